@@ -1,0 +1,1 @@
+"""The integer network, and all that can be said about how wide its values get."""

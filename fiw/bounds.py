@@ -1,0 +1,79 @@
+"""Proven bounds on every value of a network, by interval arithmetic on exact integers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fiw import wide
+from fiw.checks import Shape
+from fiw.errors import WidthError
+from fiw.evaluate import multiply
+from fiw.graph import Node, walk
+from fiw.layers import Add, Linear, Square
+
+MAX_WIDTH_BITS = 8192
+
+
+@dataclass(frozen=True)
+class Range:
+    """The integers from `low` to `high`, both included."""
+
+    low: int
+    high: int
+
+    @property
+    def bits(self) -> int:
+        """The width that holds them, sign bit included."""
+        return wide.signed_bits(self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """For each value of a tensor, Python ints that it never leaves."""
+
+    low: NDArray[np.object_]
+    high: NDArray[np.object_]
+
+    @property
+    def range(self) -> Range:
+        """The range of the tensor as a whole."""
+        return Range(self.low.min(), self.high.max())
+
+
+def prove(nodes: Sequence[Node], input_shape: Shape, input_range: tuple[int, int]) -> dict[str, Intervals]:
+    """Intervals for the input and for each node that hold for every input within `input_range`."""
+    start = Intervals(*(np.full(input_shape, end, dtype=object) for end in input_range))
+    return dict(walk(nodes, start, _bound))
+
+
+def _bound(node: Node, *inputs: Intervals) -> Intervals:
+    layer, x = node.layer, inputs[0]
+    if isinstance(layer, Linear):
+        result = _bound_linear(layer, x)
+    elif isinstance(layer, Square):
+        nearest = np.maximum(np.maximum(x.low, -x.high), 0)  # the distance from zero to the interval
+        result = Intervals(nearest**2, np.maximum(-x.low, x.high) ** 2)
+    elif isinstance(layer, Add):
+        result = Intervals(x.low + inputs[1].low, x.high + inputs[1].high)
+    else:
+        shape = layer.output_shape(x.low.shape)
+        result = Intervals(x.low.reshape(shape), x.high.reshape(shape))
+    if (bits := result.range.bits) > MAX_WIDTH_BITS:
+        raise WidthError(
+            f"{node.name}: the network is too deep: values here can be {bits:,} bits wide and the limit is "
+            f"{MAX_WIDTH_BITS:,}; each square doubles the width, so remove a square at or before this layer"
+        )
+    return result
+
+
+def _bound_linear(layer: Linear, x: Intervals) -> Intervals:
+    """W x lies within W (high + low) / 2 -+ |W| (high - low) / 2, and reaches both ends."""
+
+    def times(matrix: NDArray[np.int64], values: NDArray[np.object_]) -> NDArray[np.object_]:
+        return wide.to_ints(multiply(layer, matrix, wide.from_ints(values[..., None])))[..., 0]
+
+    middle, spread = times(layer.matrix, x.high + x.low), times(np.abs(layer.matrix), x.high - x.low)
+    bias = layer.bias.reshape(-1, *[1] * (middle.ndim - 1))
+    return Intervals((middle - spread) // 2 + bias, (middle + spread) // 2 + bias)

@@ -1,0 +1,86 @@
+"""Turn loosely typed arguments into exact values, or refuse them."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fiw.errors import InputError, NetworkError
+
+Shape = tuple[int, ...]
+Integers = NDArray[Any]
+"""An array of int64, or of Python ints (dtype object) where 64 bits might not hold the values."""
+
+
+def finite_numbers(values: ArrayLike, what: str) -> NDArray[Any]:
+    """`values` as an array of real numbers, with no NaN and no infinity among them."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{what} is not an array of numbers ({error}); pass a NumPy array") from error
+    if array.dtype == object and all(isinstance(v, int | np.integer) for v in array.flat):
+        return array
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{what} has dtype {array.dtype}; pass an array of integers or floats")
+    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
+        raise InputError(f"{what} holds {first_of(array, ~finite)}; replace or drop NaN and infinite values")
+    return array
+
+
+def whole_numbers(values: ArrayLike, what: str, remedy: str) -> NDArray[Any]:
+    """`values` as an array of whole numbers, in the dtype that they came in."""
+    if isinstance(values, list | tuple):  # NumPy would turn a mix of negative and 64-bit ints into floats
+        exact = np.array(values, dtype=object) if len(values) else np.zeros(0, dtype=np.int64)
+        if all(isinstance(v, int) for v in exact.flat):
+            return exact
+    array = finite_numbers(values, what)
+    if array.dtype.kind == "f" and (fractional := array != np.rint(array)).any():
+        raise InputError(f"{what} holds {first_of(array, fractional)}, which is not a whole number; {remedy}")
+    return array
+
+
+def python_ints(array: NDArray[Any]) -> NDArray[np.object_]:
+    """A copy of an array of whole numbers in which arithmetic cannot overflow."""
+    return np.array([int(v) for v in array.flat], dtype=object).reshape(array.shape)
+
+
+def first_of(array: NDArray[Any], chosen: NDArray[np.bool_]) -> str:
+    """The first chosen value and its place, for a message.
+
+    >>> first_of(np.array([[1, 7]]), np.array([[False, True]]))
+    '7 at index [0, 1]'
+    """
+    index = np.unravel_index(int(np.argmax(chosen)), array.shape)
+    return f"{array[index]} at index {[int(i) for i in index]}"
+
+
+def int_tuple(value: int | Iterable[int], what: str, *, least: int, length: int | None = None) -> tuple[int, ...]:
+    """`value` as a tuple of ints. A lone int stands for `length` equal ones."""
+    try:
+        items = tuple(map(operator.index, value if isinstance(value, Iterable) else [value] * (length or 1)))
+    except TypeError:
+        items = ()
+    if not items or min(items) < least or length not in (None, len(items)):
+        raise NetworkError(f"{what} is {value!r}; give {length or 'one or more'} whole number(s) of {least} or more")
+    return items
+
+
+def name_tuple(names: Iterable[str] | None, what: str) -> tuple[str, ...] | None:
+    """`names` as a tuple of strings that are safe to show on a terminal."""
+    if names is None:
+        return None
+    items = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
+    for name in items:
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise NetworkError(f"{name!r} cannot be one of the {what}; use text without control characters")
+    return items
+
+
+def settle(instance: object, **fields: object) -> None:
+    """Store the checked fields of a frozen dataclass. Arrays among them become read-only."""
+    for name, value in fields.items():
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False
+        object.__setattr__(instance, name, value)

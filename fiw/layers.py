@@ -1,0 +1,243 @@
+"""The layers of an integer network. Shapes leave out the batch; images are (channels, height, width)."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike, NDArray
+
+from fiw.checks import Shape, int_tuple, python_ints, settle, whole_numbers
+from fiw.errors import NetworkError
+
+MAX_WEIGHT = 2**53
+MAX_FAN_IN = 2**20  # keeps the sums of fiw.wide exact in float64
+MAX_VALUES = 2**24  # in one tensor, padding included
+MAX_PATCH_VALUES = 2**28  # in one input, once every window of it is written out
+
+
+class Layer(ABC):
+    """One operation on integer tensors."""
+
+    kind: ClassVar[str]
+    arity: ClassVar[int] = 1
+
+    @abstractmethod
+    def output_shape(self, *shapes: Shape) -> Shape:
+        """The shape that inputs of these shapes give. Raises NetworkError if they do not fit."""
+
+
+class Linear(Layer):
+    """A layer that multiplies patches of its input by a matrix, group by group.
+
+        output[group, row, position] = sum over taps of matrix[group, row, tap] * patches[group, tap, position]
+
+    Evaluation, the bounds and the compiler know a linear layer by this form alone.
+    """
+
+    bias: NDArray[np.object_]
+    """Python ints: one per output channel, or one for all."""
+
+    @property
+    @abstractmethod
+    def matrix(self) -> NDArray[np.int64]:
+        """[groups, rows, taps]. Where all groups have the same matrix, the first axis may be 1."""
+
+    @abstractmethod
+    def patches(self, x: NDArray[Any], fill: int = 0) -> NDArray[Any]:
+        """[*shape, batch] -> [groups, taps, positions * batch], with `fill` where a tap lands on padding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Conv(Linear):
+    """A 2-D cross-correlation, as in PyTorch.
+
+    `weight` is [out channels, in channels / groups, height, width]; `padding` is (top, bottom, left, right).
+    """
+
+    kind: ClassVar[str] = "conv"
+    weight: NDArray[np.int64] = field(repr=False)
+    bias: NDArray[np.object_] = field(default_factory=lambda: np.zeros(1, dtype=object), repr=False)
+    stride: tuple[int, ...] = (1, 1)
+    padding: tuple[int, ...] = (0, 0, 0, 0)
+    dilation: tuple[int, ...] = (1, 1)
+    groups: int = 1
+
+    def __post_init__(self) -> None:
+        _settle_parameters(self, self.weight, self.bias, ndim=4)
+        settle(
+            self,
+            stride=int_tuple(self.stride, "stride", least=1, length=2),
+            padding=int_tuple(self.padding, "padding (top, bottom, left, right)", least=0, length=4),
+            dilation=int_tuple(self.dilation, "dilation", least=1, length=2),
+            groups=int_tuple(self.groups, "groups", least=1, length=1)[0],
+        )
+        if len(self.weight) % self.groups:
+            raise NetworkError(f"{len(self.weight)} output channels do not split into {self.groups} groups")
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        (shape,) = shapes
+        height, width = _window_counts(shape, self.weight.shape[2:], self.stride, self.padding, self.dilation)
+        if shape[0] != (channels := self.weight.shape[1] * self.groups):
+            raise NetworkError(f"it takes {channels} channel(s) but gets shape {shape}; make the two agree")
+        return len(self.weight), height, width
+
+    @property
+    def matrix(self) -> NDArray[np.int64]:
+        return self.weight.reshape(self.groups, len(self.weight) // self.groups, -1)
+
+    def patches(self, x: NDArray[Any], fill: int = 0) -> NDArray[Any]:
+        windows = _windows(x, self.weight.shape[2:], self.stride, self.padding, self.dilation, fill)
+        return windows.reshape(self.groups, self.weight[0].size, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Linear):
+    """A fully connected layer on a flat tensor. `weight` is [outputs, inputs]."""
+
+    kind: ClassVar[str] = "dense"
+    weight: NDArray[np.int64] = field(repr=False)
+    bias: NDArray[np.object_] = field(default_factory=lambda: np.zeros(1, dtype=object), repr=False)
+
+    def __post_init__(self) -> None:
+        _settle_parameters(self, self.weight, self.bias, ndim=2)
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        (shape,) = shapes
+        if shape != self.weight.shape[1:]:
+            remedy = "flatten the tensor first" if len(shape) > 1 else "make the two agree"
+            raise NetworkError(f"it takes {self.weight.shape[1]} features but gets shape {shape}; {remedy}")
+        return (len(self.weight),)
+
+    @property
+    def matrix(self) -> NDArray[np.int64]:
+        return self.weight[None]
+
+    def patches(self, x: NDArray[Any], fill: int = 0) -> NDArray[Any]:
+        return x[None]
+
+
+@dataclass(frozen=True, eq=False)
+class SumPool(Linear):
+    """The sum over each window of each channel. Windows may overlap; `stride` defaults to `kernel`."""
+
+    kind: ClassVar[str] = "sum_pool"
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...] = ()
+    padding: tuple[int, ...] = (0, 0, 0, 0)
+
+    def __post_init__(self) -> None:
+        settle(
+            self,
+            kernel=int_tuple(self.kernel, "kernel", least=1, length=2),
+            stride=int_tuple(self.kernel if self.stride == () else self.stride, "stride", least=1, length=2),
+            padding=int_tuple(self.padding, "padding (top, bottom, left, right)", least=0, length=4),
+            bias=np.zeros(1, dtype=object),
+        )
+        _check_fan_in(math.prod(self.kernel))
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        (shape,) = shapes
+        return shape[0], *_window_counts(shape, self.kernel, self.stride, self.padding, (1, 1))
+
+    @property
+    def matrix(self) -> NDArray[np.int64]:
+        return np.ones((1, 1, math.prod(self.kernel)), dtype=np.int64)
+
+    def patches(self, x: NDArray[Any], fill: int = 0) -> NDArray[Any]:
+        windows = _windows(x, self.kernel, self.stride, self.padding, (1, 1), fill)
+        return windows.reshape(len(x), math.prod(self.kernel), -1)
+
+
+@dataclass(frozen=True)
+class Square(Layer):
+    """x * x, value by value."""
+
+    kind: ClassVar[str] = "square"
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        return shapes[0]
+
+
+@dataclass(frozen=True)
+class Add(Layer):
+    """The sum of two tensors of one shape."""
+
+    kind: ClassVar[str] = "add"
+    arity: ClassVar[int] = 2
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        if shapes[0] != shapes[1]:
+            raise NetworkError(f"it adds shapes {shapes[0]} and {shapes[1]}; give both branches the same shape")
+        return shapes[0]
+
+
+@dataclass(frozen=True)
+class Reshape(Layer):
+    """The same values, in row-major order, under another shape."""
+
+    kind: ClassVar[str] = "reshape"
+    shape: Shape
+
+    def __post_init__(self) -> None:
+        settle(self, shape=int_tuple(self.shape, "shape", least=1))
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        if math.prod(shapes[0]) != math.prod(self.shape):
+            raise NetworkError(f"shape {shapes[0]} cannot become {self.shape}; keep the number of values")
+        return self.shape
+
+
+LAYER_TYPES: dict[str, type[Layer]] = {layer.kind: layer for layer in (Conv, Dense, SumPool, Square, Add, Reshape)}
+
+
+def check_size(shape: Shape) -> None:
+    """Refuse a tensor too large to handle."""
+    if math.prod(shape) > MAX_VALUES or len(shape) > 8:
+        raise NetworkError(f"shape {shape} is over the limit of {MAX_VALUES:,} values on 8 axes; use a smaller one")
+
+
+def _check_fan_in(fan_in: int) -> None:
+    if fan_in > MAX_FAN_IN:
+        raise NetworkError(f"each output sums {fan_in:,} inputs and the limit is {MAX_FAN_IN:,}; pool them first")
+
+
+def _settle_parameters(layer: Linear, weight: ArrayLike, bias: ArrayLike, ndim: int) -> None:
+    weights = whole_numbers(weight, "the weight", "quantise it first")
+    biases = python_ints(whole_numbers(bias, "the bias", "round it first"))
+    if weights.ndim != ndim or not weights.size:
+        raise NetworkError(f"the weight has shape {weights.shape}; give a {layer.kind} layer {ndim} non-empty axes")
+    if max(-int(weights.min()), int(weights.max())) > MAX_WEIGHT:
+        raise NetworkError("a weight is larger than 2^53; quantise to fewer bits")
+    if biases.shape not in ((1,), (len(weights),)):
+        raise NetworkError(f"the bias has shape {biases.shape}; give one value for each of {len(weights)} outputs")
+    _check_fan_in(weights[0].size)
+    settle(layer, weight=weights.astype(np.int64), bias=np.resize(biases, len(weights)))
+
+
+def _window_counts(shape: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> tuple[int, int]:
+    if len(shape) != 3:
+        raise NetworkError(f"it takes (channels, height, width) but gets shape {shape}; reshape the tensor first")
+    padded = shape[1] + padding[0] + padding[1], shape[2] + padding[2] + padding[3]
+    check_size((shape[0], *padded))
+    span = _span(kernel, dilation)
+    if span[0] > padded[0] or span[1] > padded[1]:
+        raise NetworkError(f"its window spans {span}, more than the padded image {padded}; pad more or shrink it")
+    height, width = ((size - extent) // step + 1 for size, extent, step in zip(padded, span, stride, strict=True))
+    if (values := shape[0] * math.prod(kernel) * height * width) > MAX_PATCH_VALUES:
+        raise NetworkError(f"its windows cover {values:,} values and the limit is {MAX_PATCH_VALUES:,}; add a stride")
+    return height, width
+
+
+def _span(kernel: Shape, dilation: Shape) -> tuple[int, int]:
+    return (kernel[0] - 1) * dilation[0] + 1, (kernel[1] - 1) * dilation[1] + 1
+
+
+def _windows(x: NDArray[Any], kernel: Shape, stride: Shape, padding: Shape, dilation: Shape, fill: int) -> NDArray[Any]:
+    """[C, H, W, batch] -> [C, kernel H, kernel W, output H, output W, batch]."""
+    if any(padding):
+        x = np.pad(x, ((0, 0), (padding[0], padding[1]), (padding[2], padding[3]), (0, 0)), constant_values=fill)
+    view = sliding_window_view(x, _span(kernel, dilation), axis=(1, 2))
+    return view[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]].transpose(0, 4, 5, 1, 2, 3)

@@ -1,0 +1,118 @@
+"""The integer network: the one truth that training exports and that decryption must equal."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fiw import container, wide
+from fiw.bounds import Intervals, Range, prove
+from fiw.checks import Integers, Shape, name_tuple, settle
+from fiw.errors import FewbitsError, FileError, NetworkError
+from fiw.evaluate import activations
+from fiw.files import PathLike, read_bytes, write_atomically
+from fiw.graph import Node, infer_shapes
+from fiw.layers import LAYER_TYPES
+from fiw.processing import InputSpec, OutputSpec
+
+_FORMAT = container.Format(kind="network", version=1)
+MAX_FILE_BYTES = 2**30
+
+
+def narrowed(logits: NDArray[np.object_], proven: Range) -> Integers:
+    """`logits` as int64 if the proof says that it holds them for every input, and as Python ints otherwise."""
+    return logits.astype(np.int64) if proven.bits <= 64 else logits
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network:
+    """A graph of integer layers, with its pre- and post-processing. The last node gives the logits.
+
+    `notes` is free text about where the network comes from, such as {"dataset": "mnist"}.
+
+    >>> from fiw.graph import chain
+    >>> from fiw.layers import Dense, Square
+    >>> net = Network(InputSpec(shape=(2,), range=(0, 3)), chain([Dense([[1, -1]], [1]), Square()]))
+    >>> net([[3, 0], [0, 3]]).tolist(), net.proven_range
+    ([[16], [4]], Range(low=0, high=16))
+    """
+
+    input: InputSpec
+    nodes: tuple[Node, ...]
+    output: OutputSpec = field(default_factory=OutputSpec)
+    notes: Mapping[str, str] = field(default_factory=dict)
+    shapes: Mapping[str, Shape] = field(init=False)
+
+    def __post_init__(self) -> None:
+        settle(self, nodes=tuple(self.nodes), notes=dict(self.notes))
+        if not self.nodes:
+            raise NetworkError("the network has no layers; give it at least one")
+        name_tuple([*self.notes, *self.notes.values()], "notes")
+        settle(self, shapes=infer_shapes(self.nodes, self.input.shape))
+        self.output.check_outputs(self.outputs)
+
+    @property
+    def outputs(self) -> int:
+        """The number of logits for one input."""
+        return math.prod(self.shapes[self.nodes[-1].name])
+
+    @cached_property
+    def intervals(self) -> Mapping[str, Intervals]:
+        """Proven bounds on the input and on every node, by name."""
+        return prove(self.nodes, self.input.shape, self.input.range)
+
+    @property
+    def proven_range(self) -> Range:
+        """No valid input gives a logit outside this range. Its width is the final integer width (FIW)."""
+        return self.intervals[self.nodes[-1].name].range
+
+    def quantize(self, raw: ArrayLike) -> NDArray[np.int64]:
+        """Raw inputs [batch, *shape] -> the integers that get encrypted."""
+        return self.input.quantize(raw)
+
+    def __call__(self, x: ArrayLike) -> Integers:
+        """The exact logits [batch, outputs]: int64 up to a proven width of 64 bits, and Python ints beyond."""
+        batch, proven = self.input.check(x), self.proven_range
+        chunks = [np.zeros((0, self.outputs), dtype=object)]
+        for name, values in activations(self.nodes, self.shapes, batch):
+            if name == self.nodes[-1].name:
+                chunks.append(wide.to_ints(values).reshape(self.outputs, -1).T)
+        return narrowed(np.concatenate(chunks), proven)
+
+    def dequantize(self, logits: ArrayLike) -> NDArray[np.float64]:
+        """Logits -> floats on the scale of the trained model."""
+        return self.output.dequantize(logits)
+
+    def to_bytes(self) -> bytes:
+        """The contents of the network's file. Equal networks give equal bytes."""
+        nodes = [
+            {"name": node.name, "kind": node.layer.kind, "inputs": node.inputs, "layer": _fields_of(node.layer)}
+            for node in self.nodes
+        ]
+        content = {"input": asdict(self.input), "output": asdict(self.output), "notes": self.notes, "nodes": nodes}
+        return container.pack(_FORMAT, content)
+
+    def save(self, path: PathLike) -> None:
+        """Write the network to `path`. A failed write leaves what was there."""
+        write_atomically(path, self.to_bytes())
+
+    def __repr__(self) -> str:
+        return f"Network({self.input.shape} -> {' -> '.join(node.name for node in self.nodes)} -> {self.outputs})"
+
+
+def load(path: PathLike) -> Network:
+    """Read a network that `Network.save` wrote. It passes the same checks as one built in code."""
+    content = container.unpack(_FORMAT, read_bytes(path, MAX_FILE_BYTES), source=str(path))
+    try:
+        nodes = [Node(n["name"], LAYER_TYPES[n["kind"]](**n["layer"]), n["inputs"]) for n in content["nodes"]]
+        return Network(InputSpec(**content["input"]), tuple(nodes), OutputSpec(**content["output"]), content["notes"])
+    except (FewbitsError, LookupError, TypeError, ValueError, OverflowError) as error:
+        raise FileError(f"{path} does not hold a valid network ({error!r}); export the network again") from error
+
+
+def _fields_of(layer: Any) -> dict[str, Any]:
+    return {entry.name: getattr(layer, entry.name) for entry in fields(layer)}

@@ -1,0 +1,169 @@
+"""What happens before and after the integer network: raw data to integers, and logits to scores."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fiw.checks import Shape, finite_numbers, first_of, int_tuple, name_tuple, settle, whole_numbers
+from fiw.errors import InputError, NetworkError
+from fiw.layers import check_size
+
+MAX_INPUT = 2**52
+
+RawType = Literal["float", "uint8"]
+OutOfRange = Literal["refuse", "clip"]
+Task = Literal["classes", "binary", "regression"]
+
+
+class ClippedInputWarning(UserWarning):
+    """`count` raw values lay outside the input range, and were moved to its ends."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(f"{count} raw value(s) lay outside the network's input range and were clipped")
+        self.count = count
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """The integers that a network takes, and how raw data becomes them: x = round((raw - offset) / scale).
+
+    `scale` and `offset` hold one number for all, or one for each entry of the first axis (channel or feature).
+    With `raw_type="uint8"`, raw values are whole numbers from 0 to 255: an image scaled to [0, 1] is then refused,
+    where it would otherwise round to a black one.
+    """
+
+    shape: Shape
+    range: tuple[int, int]
+    scale: tuple[float, ...] = (1.0,)
+    offset: tuple[float, ...] = (0.0,)
+    raw_type: RawType = "float"
+    out_of_range: OutOfRange = "refuse"
+    feature_names: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        shape = int_tuple(self.shape, "the input shape", least=1)
+        check_size(shape)
+        ends = whole_numbers(self.range, "the input range", "give the least and the greatest integer input")
+        if ends.shape != (2,) or not -MAX_INPUT <= int(ends[0]) < int(ends[1]) <= MAX_INPUT:
+            raise NetworkError(f"the input range is {self.range!r}; give (low, high) with low < high, within 2^52")
+        settle(
+            self,
+            shape=shape,
+            range=(int(ends[0]), int(ends[1])),
+            scale=_per_channel(self.scale, "input scale", shape[0]),
+            offset=_per_channel(self.offset, "input offset", shape[0]),
+            feature_names=name_tuple(self.feature_names, "feature names"),
+        )
+        if min(self.scale) <= 0:
+            raise NetworkError(f"the input scale is {self.scale}; give positive numbers")
+        if self.feature_names is not None and len(self.feature_names) != shape[0]:
+            raise NetworkError(f"there are {len(self.feature_names)} feature names; give {shape[0]}")
+        _check_choice("raw_type", self.raw_type, RawType)
+        _check_choice("out_of_range", self.out_of_range, OutOfRange)
+
+    def quantize(self, raw: ArrayLike) -> NDArray[np.int64]:
+        """The integers for a batch of raw inputs. Halves round to even."""
+        if self.raw_type == "uint8":
+            values = whole_numbers(raw, "the raw input", "this network takes pixels from 0 to 255, not normalised ones")
+        else:
+            values = finite_numbers(raw, "the raw input")
+        self._check_shape(values)
+        if values.dtype == object:  # such ints may be too large for a float, and are then out of range anyway
+            values = np.clip(values, -(2**1000), 2**1000)
+        scale, offset = (np.reshape(v, (-1, *[1] * (len(self.shape) - 1))) for v in (self.scale, self.offset))
+        rounded = np.rint((values.astype(np.float64) - offset) / scale)
+        low, high = self.range
+        outside = (rounded < low) | (rounded > high)
+        if self.raw_type == "uint8":
+            outside |= (values < 0) | (values > 255)
+        if outside.any():
+            if self.out_of_range == "refuse":
+                raise InputError(
+                    f"the raw input holds {first_of(values, outside)}, outside the range that the network is proven "
+                    f"for ({self._raw_range(int(np.argwhere(outside)[0][1]))}); rescale or clip the data"
+                )
+            warnings.warn(ClippedInputWarning(int(outside.sum())), stacklevel=3)
+        integers: NDArray[np.int64] = np.clip(rounded, low, high).astype(np.int64)
+        return integers
+
+    def check(self, x: ArrayLike) -> NDArray[np.int64]:
+        """A copy of a batch of integer inputs. Refuses any that the proof does not cover."""
+        remedy = "pass raw data through quantize() first"
+        values = whole_numbers(x, "the input", remedy)
+        self._check_shape(values)
+        low, high = self.range
+        if values.size and (int(values.min()) < low or int(values.max()) > high):
+            exact = values.astype(object)
+            culprit = first_of(values, (exact < low) | (exact > high))
+            raise InputError(f"the input holds {culprit}, outside the input range {low} to {high}; {remedy}")
+        return values.astype(np.int64)
+
+    def _check_shape(self, values: NDArray[Any]) -> None:
+        if values.shape[1:] != self.shape:
+            remedy = "for one input, add the batch axis with x[None]" if values.shape == self.shape else "reshape it"
+            wanted = ", ".join(map(str, self.shape))
+            raise InputError(f"the input has shape {values.shape} but the network takes (batch, {wanted}); {remedy}")
+
+    def _raw_range(self, channel: int) -> str:
+        scale, offset = self.scale[channel % len(self.scale)], self.offset[channel % len(self.offset)]
+        return " to ".join(f"{end * scale + offset:g}" for end in self.range)
+
+
+@dataclass(frozen=True)
+class OutputSpec:
+    """What a network's integers mean: score = logit * scale + offset."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+    task: Task = "classes"
+    class_names: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        settle(
+            self,
+            scale=_per_channel(self.scale, "output scale", 1)[0],
+            offset=_per_channel(self.offset, "output offset", 1)[0],
+            class_names=name_tuple(self.class_names, "class names"),
+        )
+        if self.scale <= 0:
+            raise NetworkError(f"the output scale is {self.scale}; give a positive number")
+        _check_choice("task", self.task, Task)
+
+    def check_outputs(self, outputs: int) -> None:
+        """Refuse a task or class names that do not fit a network with this many outputs."""
+        if self.task == "binary" and outputs != 1:
+            raise NetworkError(f"a binary task has one logit, not {outputs}; use task='classes'")
+        classes = 2 if self.task == "binary" else outputs
+        if self.class_names is not None and len(self.class_names) != classes:
+            raise NetworkError(f"there are {len(self.class_names)} class names; give {classes}")
+
+    def dequantize(self, logits: ArrayLike) -> NDArray[np.float64]:
+        """Floats on the scale of the trained model. A score beyond float64 becomes an infinity."""
+        values = whole_numbers(logits, "the logits", "pass what the network, or decrypt(), returned")
+        if values.dtype != object:
+            return values.astype(np.float64) * self.scale + self.offset
+        return np.array([_times(int(v), self.scale) for v in values.flat]).reshape(values.shape) + self.offset
+
+
+def _times(logit: int, scale: float) -> float:
+    try:
+        return float(logit * Fraction(scale))
+    except OverflowError:
+        return math.inf if logit > 0 else -math.inf
+
+
+def _per_channel(value: ArrayLike, what: str, channels: int) -> tuple[float, ...]:
+    numbers = np.atleast_1d(finite_numbers(value, f"the {what}"))
+    if numbers.shape not in ((1,), (channels,)):
+        raise NetworkError(f"the {what} has shape {numbers.shape}; give one number, or {channels}")
+    return tuple(map(float, numbers))
+
+
+def _check_choice(what: str, value: object, choices: object) -> None:
+    if value not in get_args(choices):
+        raise NetworkError(f"{what}={value!r} is unknown; pick one of {', '.join(get_args(choices))}")

@@ -1,0 +1,1 @@
+"""Data, models, training and import. The product of all of them is an integer network."""

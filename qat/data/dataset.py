@@ -1,0 +1,49 @@
+"""A data set in memory: raw inputs and their labels, in three splits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fiw.processing import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Raw inputs (uint8 images [count, C, H, W], or float64 features), and a label or a target for each."""
+
+    x: NDArray[Any]
+    y: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, indices: NDArray[np.intp] | slice) -> "Split":
+        """The chosen examples."""
+        return Split(self.x[indices], self.y[indices])
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Labels are int64 indices into `class_names`; for regression they are float64 and there are no class names."""
+
+    name: str
+    train: Split
+    validation: Split
+    test: Split
+    task: Task = "classes"
+    class_names: tuple[str, ...] | None = None
+    feature_names: tuple[str, ...] | None = None
+
+    @property
+    def outputs(self) -> int:
+        """How many outputs a network for this data has."""
+        return len(self.class_names or ()) if self.task == "classes" else 1
+
+
+def hold_out(split: Split, share: float, seed: int) -> tuple[Split, Split]:
+    """Cut a random `share` off `split`. Returns the rest and that part, each in its old order."""
+    order = np.random.default_rng(seed).permutation(len(split))
+    count = max(1, round(share * len(split)))
+    return split.take(np.sort(order[count:])), split.take(np.sort(order[:count]))

@@ -1,0 +1,1 @@
+"""Float and quantisation-aware training."""
