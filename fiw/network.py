@@ -23,11 +23,6 @@ _FORMAT = container.Format(kind="network", version=1)
 MAX_FILE_BYTES = 2**30
 
 
-def narrowed(logits: NDArray[np.object_], proven: Range) -> Integers:
-    """`logits` as int64 if the proof says that it holds them for every input, and as Python ints otherwise."""
-    return logits.astype(np.int64) if proven.bits <= 64 else logits
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
     """A graph of integer layers, with its pre- and post-processing. The last node gives the logits.
@@ -66,6 +61,11 @@ class Network:
         return prove(self.nodes, self.input.shape, self.input.range)
 
     @property
+    def logit_dtype(self) -> type:
+        """np.int64 if plain intervals show that it holds every logit, and `object` (Python ints) otherwise."""
+        return np.int64 if self.intervals[self.nodes[-1].name].range.bits <= 64 else object
+
+    @property
     def proven_range(self) -> Range:
         """No valid input gives a logit outside this range. Its width is the final integer width (FIW)."""
         return self.intervals[self.nodes[-1].name].range
@@ -75,13 +75,13 @@ class Network:
         return self.input.quantize(raw)
 
     def __call__(self, x: ArrayLike) -> Integers:
-        """The exact logits [batch, outputs]: int64 up to a proven width of 64 bits, and Python ints beyond."""
-        batch, proven = self.input.check(x), self.proven_range
+        """The exact logits [batch, outputs], of type `logit_dtype`."""
+        batch, dtype = self.input.check(x), self.logit_dtype
         chunks = [np.zeros((0, self.outputs), dtype=object)]
         for name, values in activations(self.nodes, self.shapes, batch):
             if name == self.nodes[-1].name:
                 chunks.append(wide.to_ints(values).reshape(self.outputs, -1).T)
-        return narrowed(np.concatenate(chunks), proven)
+        return np.concatenate(chunks).astype(dtype)
 
     def dequantize(self, logits: ArrayLike) -> NDArray[np.float64]:
         """Logits -> floats on the scale of the trained model."""
