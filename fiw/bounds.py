@@ -45,10 +45,11 @@ class Intervals:
 def prove(nodes: Sequence[Node], input_shape: Shape, input_range: tuple[int, int]) -> dict[str, Intervals]:
     """Intervals for the input and for each node that hold for every input within `input_range`."""
     start = Intervals(*(np.full(input_shape, end, dtype=object) for end in input_range))
-    return dict(walk(nodes, start, _bound))
+    return dict(walk(nodes, start, propagate))
 
 
-def _bound(node: Node, *inputs: Intervals) -> Intervals:
+def propagate(node: Node, *inputs: Intervals) -> Intervals:
+    """The intervals of one node, given those of its inputs."""
     layer, x = node.layer, inputs[0]
     if isinstance(layer, Linear):
         result = _bound_linear(layer, x)

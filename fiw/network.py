@@ -18,6 +18,7 @@ from fiw.files import PathLike, read_bytes, write_atomically
 from fiw.graph import Node, infer_shapes
 from fiw.layers import LAYER_TYPES
 from fiw.processing import InputSpec, OutputSpec
+from fiw.proof.tighten import tighten
 
 _FORMAT = container.Format(kind="network", version=1)
 MAX_FILE_BYTES = 2**30
@@ -57,18 +58,23 @@ class Network:
 
     @cached_property
     def intervals(self) -> Mapping[str, Intervals]:
-        """Proven bounds on the input and on every node, by name."""
+        """Plain interval bounds on the input and on every node, by name. Cheap."""
         return prove(self.nodes, self.input.shape, self.input.range)
+
+    @cached_property
+    def tight_intervals(self) -> Mapping[str, Intervals]:
+        """The tightest bounds that we can prove, by name. Takes seconds on a large network."""
+        return tighten(self.nodes, self.intervals)
 
     @property
     def logit_dtype(self) -> type:
         """np.int64 if plain intervals show that it holds every logit, and `object` (Python ints) otherwise."""
         return np.int64 if self.intervals[self.nodes[-1].name].range.bits <= 64 else object
 
-    @property
+    @cached_property
     def proven_range(self) -> Range:
         """No valid input gives a logit outside this range. Its width is the final integer width (FIW)."""
-        return self.intervals[self.nodes[-1].name].range
+        return self.tight_intervals[self.nodes[-1].name].range
 
     def quantize(self, raw: ArrayLike) -> NDArray[np.int64]:
         """Raw inputs [batch, *shape] -> the integers that get encrypted."""

@@ -1,0 +1,1 @@
+"""Bounds tighter than plain intervals. Floats propose them, and a check with outward rounding accepts them."""
