@@ -1,9 +1,9 @@
-"""The width report: what each layer can reach, and what it does reach on given inputs."""
+"""The width report: what each layer is proven to stay within, what a search reaches, and what given inputs reach."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fiw import wide
 from fiw.bounds import Range
@@ -13,53 +13,93 @@ from fiw.evaluate import activations
 from fiw.graph import INPUT
 from fiw.layers import Conv, Dense
 from fiw.network import Network
+from fiw.search import widest_input
 
 
 @dataclass(frozen=True)
 class LayerReport:
-    """One layer's values. `observed` is None without inputs; `zero_share` is None for a layer without weights."""
+    """One layer's values. Each range lies within the one before it.
+
+    `found` covers the widest input that the search found and the given inputs; it is None without a search.
+    `observed` is None without inputs, and `zero_share` is None for a layer without weights.
+    """
 
     name: str
     kind: str
     shape: Shape
+    interval: Range  # proven by plain interval arithmetic
     proven: Range
+    found: Range | None
     observed: Range | None
     zero_share: float | None
 
 
 @dataclass(frozen=True)
 class Report:
-    """The input, then every layer in order."""
+    """The input, then every layer in order. Widths are those of the logits, and count the sign bit."""
 
     layers: tuple[LayerReport, ...]
+    widest_input: NDArray[np.int64] | None = field(default=None, repr=False, compare=False)
+    """A batch of one valid input with a logit of `found_bits`, or None without a search."""
+
+    @property
+    def interval_bits(self) -> int:
+        """The width that plain interval arithmetic proves."""
+        return self.layers[-1].interval.bits
 
     @property
     def proven_bits(self) -> int:
-        """The final integer width: no valid input gives a wider logit. Counts the sign bit."""
+        """The final integer width: no valid input gives a wider logit."""
         return self.layers[-1].proven.bits
 
     @property
+    def found_bits(self) -> int | None:
+        """The widest logit that the search reached, or None without a search."""
+        found = self.layers[-1].found
+        return None if found is None else found.bits
+
+    @property
     def observed_bits(self) -> int | None:
-        """The widest logit on the given inputs, or None without any. Counts the sign bit."""
+        """The widest logit on the given inputs, or None without any."""
         observed = self.layers[-1].observed
         return None if observed is None else observed.bits
 
 
-def analyze(net: Network, x: ArrayLike | None = None) -> Report:
-    """Prove the range of every layer, and measure it on the integer inputs `x` if there are any."""
+def analyze(net: Network, x: ArrayLike | None = None, search: bool = False) -> Report:
+    """Prove the range of every layer, and measure it on the integer inputs `x` if there are any.
+
+    With `search`, also look for the valid input that gives the widest logit.
+    """
     if not isinstance(net, Network):
         raise InputError(f"analyze() takes an integer network, not a {type(net).__name__}; see from_torch() and load()")
-    proven = {name: intervals.range for name, intervals in net.intervals.items()}
-    observed: dict[str, Range] = {}
-    if x is not None:
-        for name, values in activations(net.nodes, net.shapes, net.input.check(x)):
-            low, high = wide.extremes(values)
-            seen = observed.get(name, Range(low, high))
-            observed[name] = Range(min(low, seen.low), max(high, seen.high))
+    observed = {} if x is None else _measure(net, net.input.check(x), {})
+    widest = widest_input(net, x) if search else None
+    found = {} if widest is None else _measure(net, widest, observed)
 
-    layers = [LayerReport(INPUT, INPUT, net.input.shape, proven[INPUT], observed.get(INPUT), None)]
-    for node in net.nodes:
-        name, layer = node.name, node.layer
-        zero_share = float(np.mean(layer.weight == 0)) if isinstance(layer, Conv | Dense) else None
-        layers.append(LayerReport(name, layer.kind, net.shapes[name], proven[name], observed.get(name), zero_share))
-    return Report(tuple(layers))
+    layers = {node.name: node.layer for node in net.nodes}
+    reports = []
+    for name, shape in net.shapes.items():
+        layer = layers.get(name)
+        reports.append(
+            LayerReport(
+                name=name,
+                kind=INPUT if layer is None else layer.kind,
+                shape=shape,
+                interval=net.intervals[name].range,
+                proven=net.tight_intervals[name].range,
+                found=found.get(name),
+                observed=observed.get(name),
+                zero_share=float(np.mean(layer.weight == 0)) if isinstance(layer, Conv | Dense) else None,
+            )
+        )
+    return Report(tuple(reports), widest)
+
+
+def _measure(net: Network, x: NDArray[np.int64], before: dict[str, Range]) -> dict[str, Range]:
+    """The ranges `before`, widened to hold every layer's values on the batch `x`."""
+    ranges = dict(before)
+    for name, values in activations(net.nodes, net.shapes, x):
+        low, high = wide.extremes(values)
+        seen = ranges.get(name, Range(low, high))
+        ranges[name] = Range(min(low, seen.low), max(high, seen.high))
+    return ranges
