@@ -1,0 +1,56 @@
+"""The usual figures of merit for each task."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fiw.network import Network
+from fiw.processing import ClippedInputWarning, Task
+from qat.data.dataset import Split
+
+
+def predicted_classes(task: Task, scores: NDArray[Any]) -> NDArray[np.int64]:
+    """The class that each row of scores stands for. A binary score above 0 means class 1."""
+    return np.asarray(scores[:, 0] > 0 if task == "binary" else scores.argmax(axis=1), dtype=np.int64)
+
+
+def measure(task: Task, scores: NDArray[np.float64], labels: NDArray[Any]) -> dict[str, Any]:
+    """RMSE for a regression; accuracy and confusion matrix (a row per true class) otherwise, and AUC if binary.
+
+    >>> measure("binary", np.array([[-1.0], [2.0], [1.0]]), np.array([0, 0, 1]))
+    {'accuracy': 0.6666666666666666, 'confusion': [[1, 1], [0, 1]], 'auc': 0.5}
+    """
+    if task == "regression":
+        return {"rmse": float(np.sqrt(np.mean((scores[:, 0] - labels) ** 2)))}
+    predicted, classes = predicted_classes(task, scores), max(scores.shape[1], 2)
+    confusion = np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
+    figures: dict[str, Any] = {"accuracy": float(np.mean(predicted == labels)), "confusion": confusion.tolist()}
+    if task == "binary":
+        figures["auc"] = _auc(scores[labels == 0, 0], scores[labels == 1, 0])
+    return figures
+
+
+def measure_network(net: Network, split: Split) -> dict[str, Any]:
+    """The figures of an integer network on raw inputs and their labels."""
+    with warnings.catch_warnings(action="ignore", category=ClippedInputWarning):
+        x = net.quantize(split.x)
+    return measure(net.output.task, net.dequantize(net(x)), split.y)
+
+
+def headline(figures: dict[str, Any]) -> str:
+    """The figures that `measure` gave, in a few words."""
+    if "rmse" in figures:
+        return f"RMSE {figures['rmse']:.4g}"
+    auc = "" if figures.get("auc") is None else f", AUC {figures['auc']:.4f}"
+    return f"accuracy {figures['accuracy']:.2%}{auc}"
+
+
+def _auc(negatives: NDArray[np.float64], positives: NDArray[np.float64]) -> float | None:
+    """The chance that a positive outscores a negative, ties counting half. None if a class is absent."""
+    if not len(negatives) or not len(positives):
+        return None
+    ordered = np.sort(negatives)
+    beaten = np.searchsorted(ordered, positives, "left") + np.searchsorted(ordered, positives, "right")
+    return float(beaten.mean() / (2 * len(negatives)))

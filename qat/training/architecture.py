@@ -1,0 +1,108 @@
+"""From the `layers` list of a model config to the parts of a model, freshly initialised."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fiw import layers
+from fiw.checks import Shape, int_tuple, name_tuple
+from fiw.errors import FewbitsError
+from fiw.graph import INPUT
+from qat.floatnet import SQUARE, Op, Pool, Weighted
+from qat.training.blocks import AespaBlock, BatchNormBlock, Block
+from qat.training.errors import ConfigError
+from qat.training.model import Part
+
+Built = tuple[Op | Block, Shape]
+
+_HIDDEN_BIAS = 1.0  # (x + 1)^2 is close to the best quadratic fit of ReLU, up to a scale and a shift
+
+
+class _Builder:
+    """One method per layer type. Each takes the input's shape and the layer's options, and gives the output's shape."""
+
+    def __init__(self, outputs: int, seed: int) -> None:
+        self.outputs, self.rng = outputs, np.random.default_rng(seed)
+
+    def conv(
+        self, shape: Shape, maps: int, kernel: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+    ) -> Built:
+        maps, groups = int_tuple([maps, groups], "maps and groups", least=1)
+        size = (maps, max(shape[0] // groups, 1), *int_tuple(kernel, "kernel", least=1, length=2))
+        layers.check_size(size)
+        conv = layers.Conv(np.zeros(size, np.int64), stride=stride, padding=padding, dilation=dilation, groups=groups)
+        weight, bias = self.rng.uniform(-1, 1, size), np.full(maps, _HIDDEN_BIAS)
+        return Weighted(weight, bias, conv.stride, conv.padding, conv.dilation, groups), conv.output_shape(shape)
+
+    def dense(self, shape: Shape, features: int | None = None) -> Built:
+        """Without `features`, as many as the data set has outputs."""
+        if len(shape) != 1:
+            raise ConfigError(f"it gets shape {shape}; put a flatten layer before it")
+        (count,) = int_tuple(self.outputs if features is None else features, "features", least=1, length=1)
+        layers.check_size((count, *shape))
+        bias = np.full(count, 0.0 if features is None else _HIDDEN_BIAS)
+        return Weighted(self.rng.uniform(-1, 1, (count, *shape)), bias), (count,)
+
+    def pool(self, shape: Shape, kernel: Any, stride: Any = (), padding: Any = 0) -> Built:
+        pool = layers.SumPool(kernel, stride, padding)
+        return Pool(pool.kernel, pool.stride, pool.padding), pool.output_shape(shape)
+
+    def square(self, shape: Shape) -> Built:
+        return SQUARE, shape
+
+    def aespa(self, shape: Shape) -> Built:
+        return AespaBlock(shape[0]), shape
+
+    def batch_norm(self, shape: Shape) -> Built:
+        return BatchNormBlock(shape[0]), shape
+
+    def flatten(self, shape: Shape) -> Built:
+        return layers.Reshape((math.prod(shape),)), (math.prod(shape),)
+
+    def add(self, shape: Shape, other: Shape) -> Built:
+        return layers.Add(), layers.Add().output_shape(shape, other)
+
+
+_TYPES = [name for name in vars(_Builder) if not name.startswith("_")]
+
+
+def build_parts(entries: Sequence[Mapping[str, Any]], input_shape: Shape, outputs: int, seed: int) -> list[Part]:
+    """Each entry has a `type` and that type's options; it may have a `name`, and an `input` other than the last layer."""
+    builder, shapes = _Builder(outputs, seed), {INPUT: input_shape}
+    parts: list[Part] = []
+    seen: list[str] = []
+    for place, entry in enumerate(entries, start=1):
+        if not isinstance(entry, Mapping) or entry.get("type") not in _TYPES:
+            raise ConfigError(
+                f"layer {place} of the model is {entry!r}; give it a type out of {', '.join(_TYPES)} "
+                "(square or aespa stands in for ReLU, and pool for max pooling)"
+            )
+        options = dict(entry)
+        seen.append(kind := options.pop("type"))
+        name = options.pop("name", f"{kind}{seen.count(kind)}")
+        try:
+            name_tuple([name], "layer names")
+            inputs = [options.pop("input", parts[-1].name if parts else INPUT)]
+            inputs += [options["other"]] if kind == "add" and "other" in options else []
+            if name in shapes or not all(isinstance(source, str) and source in shapes for source in inputs):
+                raise ConfigError(f"it needs a new name, and inputs out of {', '.join(shapes)}")
+            options |= {"other": shapes[inputs[1]]} if len(inputs) == 2 else {}
+            source, shapes[name] = _call(getattr(builder, kind), shapes[inputs[0]], options)
+        except FewbitsError as error:
+            raise ConfigError(f"layer {place} of the model ({name}): {error}") from None
+        parts.append(Part(name, source, tuple(inputs)))
+    if not parts or math.prod(shapes[parts[-1].name]) != outputs:
+        raise ConfigError(f"the data needs {outputs} output(s); end the model with {{type: dense}}, which gives them")
+    return parts
+
+
+def _call(build: Callable[..., Built], shape: Shape, options: dict[str, Any]) -> Built:
+    signature = inspect.signature(build)
+    try:
+        signature.bind(shape, **options)
+    except TypeError as error:
+        raise ConfigError(f"{error}; its options are: {', '.join(list(signature.parameters)[1:]) or 'none'}") from None
+    return build(shape, **options)

@@ -1,0 +1,11 @@
+"""The errors of training."""
+
+from fiw.errors import FewbitsError
+
+
+class ConfigError(FewbitsError, ValueError):
+    """A setting that is unknown, out of range, or at odds with another."""
+
+
+class TrainingError(FewbitsError):
+    """A run that ended without a usable network."""

@@ -1,0 +1,68 @@
+"""Compose configs with Hydra, and run a task on each. `@hydra.main` is avoided: it fails on Python 3.14."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+from hydra import compose, version
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from qat.training.errors import ConfigError
+from qat.training.settings import QuantSettings, TrainSettings
+
+_ROOT_CONFIG = "config"
+_KEYS = {"model", "data", "quant", "train", "output_root", "output_dir"}
+
+Config = dict[str, Any]
+
+
+def compose_config(folders: Sequence[Path], overrides: Sequence[str]) -> Config:
+    """The config of one run. The first folder holds our configs; the others hold a user's, which come first."""
+    with _hydra(folders):
+        return _plain(compose(_ROOT_CONFIG, list(overrides)))
+
+
+def multirun(folders: Sequence[Path], overrides: Sequence[str], task: Callable[[Config], None]) -> None:
+    """Run `task` on every config of a sweep, through Hydra's sweeper and launcher."""
+    with _hydra(folders) as app:
+        app.multirun(_ROOT_CONFIG, lambda config: task(_plain(config)), list(overrides))
+
+
+@contextmanager
+def _hydra(folders: Sequence[Path]) -> Iterator[Hydra]:
+    store = ConfigStore.instance()
+    store.store(name="defaults", group="quant", node=QuantSettings)
+    store.store(name="defaults", group="train", node=TrainSettings)
+    search_path = create_config_search_path(str(folders[0].resolve()))
+    for folder in folders[1:]:
+        if not folder.is_dir():
+            raise ConfigError(f"{folder} is not a folder; give one that holds groups such as model/")
+        search_path.prepend("user", f"file://{folder.resolve()}", SearchPathQuery(provider="main"))
+    version.setbase("1.3")
+    try:
+        yield Hydra.create_main_hydra2("train", search_path)
+    except (HydraException, OmegaConfBaseException, YAMLError, UnicodeError) as error:
+        cause = f"\n{error.__cause__}" if isinstance(error.__cause__, OmegaConfBaseException) else ""
+        reason = f"{error}{cause}".split("Config search path")[0].strip()
+        raise ConfigError(f"{reason}\nCheck the config; `fewbits train --show-config` lists the settings") from error
+    finally:
+        GlobalHydra.instance().clear()
+
+
+def _plain(config: DictConfig) -> Config:
+    plain = cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    if unknown := sorted(set(plain) - _KEYS):
+        raise ConfigError(f"{', '.join(unknown)} is no setting; the top level has {', '.join(sorted(_KEYS))}")
+    model = plain["model"]
+    if not isinstance(model, dict) or set(model) != {"name", "layers"} or not isinstance(model["layers"], list):
+        raise ConfigError("a model config has a `name` and a list of `layers`; copy one of those in configs/model/")
+    return plain

@@ -1,0 +1,103 @@
+"""What can be set about a run. Hydra's `quant` and `train` groups and the keywords of fb.train() are these fields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+from qat.training.errors import ConfigError
+
+WEIGHT_BITS = (1, 2, 3, 4, 5, 6, 7, 8, 16, 32)
+
+
+@dataclass
+class QuantSettings:
+    """How the network becomes integers."""
+
+    method: str = "qat"  # qat, ptq (train floats, then round them), or float (no integer network)
+    weight_bits: int = 2  # 2 bits are ternary; 1 bit is -1 or +1
+    layer_bits: dict[str, int] = field(default_factory=dict)  # exceptions, by layer name
+    input_bits: int = 4
+    centred_input: bool = True  # inputs lie around 0 and not from 0 upwards
+    ptq_scale: str = "max"  # max, range or fixed
+    fold_bits: int = 4  # precision of the multipliers that BatchNorm, AESPA and adds become
+    max_fiw: int | None = None  # a budget for the proven width
+
+    def __post_init__(self) -> None:
+        _one_of("quant.method", self.method, ("qat", "ptq", "float"))
+        _one_of("quant.weight_bits", self.weight_bits, WEIGHT_BITS)
+        if not isinstance(self.layer_bits, dict):
+            raise ConfigError(f"quant.layer_bits is {self.layer_bits!r}; map layer names to bits, as in {{conv1: 4}}")
+        for name, bits in self.layer_bits.items():
+            _one_of(f"quant.layer_bits.{name}", bits, WEIGHT_BITS)
+        _within("quant.input_bits", self.input_bits, 1, 8)
+        _one_of("quant.ptq_scale", self.ptq_scale, ("max", "range", "fixed"))
+        _within("quant.fold_bits", self.fold_bits, 2, 32)
+        if self.max_fiw is not None:
+            _within("quant.max_fiw", self.max_fiw, 2, 1000)
+            if self.method != "qat":
+                raise ConfigError(f"quant.max_fiw steers QAT, but quant.method is {self.method}; set it to qat")
+
+    def bits_of(self, layer: str) -> int:
+        """The width of one layer's weights in the integer network."""
+        return self.layer_bits.get(layer, self.weight_bits)
+
+
+@dataclass
+class TrainSettings:
+    """How the network learns."""
+
+    epochs: int = 20  # 0 only exports the weights that the run starts from
+    batch_size: int = 64
+    lr: float = 0.02  # the peak of a schedule that warms up, then falls along a cosine
+    weight_decay: float = 0.0
+    label_smoothing: float = 0.0
+    class_weights: Any = None  # "balanced", or one weight per class
+    seed: int = 0
+    device: str = "auto"  # CUDA or MPS when present; or a torch device such as cpu or cuda:1
+    shift: int = 0  # augmentation of images: pixels each way,
+    rotate: float = 0.0  # degrees each way,
+    zoom: float = 0.0  # a share of the size each way,
+    flip: bool = False  # and mirroring left to right
+    prune: float = 0.0  # the share of each hidden layer's channels to zero
+    init: str | None = None  # the folder of a finished run of the same model, to start from
+    teacher: Any = None  # the folder of a finished run to distil from; from Python, also a module
+    distill: float = 0.7  # the teacher's share of the loss
+    temperature: float = 2.0
+
+    def __post_init__(self) -> None:
+        _within("train.epochs", self.epochs, 0, 100_000)
+        _within("train.batch_size", self.batch_size, 2, 2**20)
+        _within("train.lr", self.lr, 1e-12, float("inf"))
+        _within("train.weight_decay", self.weight_decay, 0.0, 100.0)
+        _within("train.label_smoothing", self.label_smoothing, 0.0, 0.9)
+        _within("train.seed", self.seed, 0, 2**32 - 1)
+        _within("train.shift", self.shift, 0, 1024)
+        _within("train.rotate", self.rotate, 0.0, 180.0)
+        _within("train.zoom", self.zoom, 0.0, 0.9)
+        _within("train.prune", self.prune, 0.0, 0.99)
+        _within("train.distill", self.distill, 0.0, 1.0)
+        _within("train.temperature", self.temperature, 0.01, 100.0)
+
+
+Settings = TypeVar("Settings", QuantSettings, TrainSettings)
+
+
+def settings_from(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+    """Checked settings. An unknown name is an error."""
+    known = [entry.name for entry in fields(kind)]
+    if unknown := sorted(set(values) - set(known)):
+        raise ConfigError(f"{', '.join(unknown)} is no setting; pick from {', '.join(known)}")
+    return kind(**values)
+
+
+def _one_of(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if isinstance(value, bool | float) or value not in choices:
+        raise ConfigError(f"{name} is {value!r}; pick one of {', '.join(map(str, choices))}")
+
+
+def _within(name: str, value: Any, low: float, high: float) -> None:
+    """Whole bounds ask for a whole value."""
+    kind, noun = (Integral, "whole number") if isinstance(low, int) else (Real, "number")
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:
+        raise ConfigError(f"{name} is {value!r}; give a {noun} from {low} to {high}")
