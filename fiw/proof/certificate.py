@@ -18,6 +18,7 @@ from fiw.proof.forms import Terms
 from fiw.proof.rounding import Floats, round_up
 
 _VALUES_PER_CHUNK = 2**23
+_MAX_GAP = 6  # zeros across a gap this small cost less than one more product
 
 Piece = tuple[int, slice, Floats]
 """A tile, a run of variables in it, and their columns of a window's matrix."""
@@ -31,7 +32,7 @@ def certify(terms: Terms, weights: Floats, diagonals: Floats) -> Floats:
     A bound is infinite where the diagonal is too small.
     """
     diagonals = np.maximum(diagonals, 0)
-    tile = 128 if terms.front > 512 else 64
+    tile = 128 if terms.front > 400 else 32
     edges = np.array([*range(0, terms.size - 1, tile), terms.size - 1, terms.size])
     pieces = [_pieces(terms, window, edges) for window in range(len(terms.matrix))]
     count = max(1, _VALUES_PER_CHUNK // (terms.size * (terms.front + tile)))
@@ -46,17 +47,19 @@ def certify(terms: Terms, weights: Floats, diagonals: Floats) -> Floats:
 
 
 def _pieces(terms: Terms, window: int, edges: Indices) -> list[Piece]:
-    """A window's taps, cut into runs of neighbouring variables that each lie in one tile."""
+    """A window's taps, cut into runs of nearby variables that each lie in one tile."""
     taps = np.argsort(terms.variables[window], kind="stable")
     taps = taps[terms.variables[window, taps] < terms.size]
     variables = terms.variables[window, taps]
     tiles = np.searchsorted(edges, variables, side="right") - 1
-    cuts = np.flatnonzero((np.diff(variables) != 1) | (np.diff(tiles) != 0)) + 1
-    places = (variables - edges[tiles]).tolist()
-    return [
-        (int(tiles[a]), slice(places[a], places[a] + b - a), terms.matrix[window].take(taps[a:b], axis=1))
-        for a, b in pairwise([0, *cuts.tolist(), len(taps)])
-    ]
+    cuts = np.flatnonzero((np.diff(variables) > _MAX_GAP) | (np.diff(tiles) != 0)) + 1
+    pieces = []
+    for a, b in pairwise([0, *cuts.tolist(), len(taps)]):
+        places = variables[a:b] - edges[tiles[a]]
+        columns = np.zeros((terms.matrix.shape[1], places[-1] - places[0] + 1))
+        columns[:, places - places[0]] = terms.matrix[window][:, taps[a:b]]  # a window reads no variable twice
+        pieces.append((int(tiles[a]), slice(places[0], places[-1] + 1), columns))
+    return pieces
 
 
 def _assemble(pieces: list[list[Piece]], edges: Indices, weights: Floats, diagonals: Floats) -> Tiles:

@@ -29,7 +29,8 @@ class Problem:
     def work(self) -> float:
         """An estimate of the time that `solve` takes, in floating-point operations of a matrix product."""
         windows, rows, taps = self.terms.matrix.shape
-        climb = relaxation.RANK * relaxation.STEPS * windows * (2 * rows * taps + 100 * (rows + taps))
+        effort = relaxation.Effort.for_forms(len(self.constant))
+        climb = effort.rank * effort.steps * windows * (2 * rows * taps + 100 * (rows + taps))
         check = windows * (taps**2 * (rows + 50) + 5e5) + self.terms.size * (self.terms.front + 256) ** 2
         return len(self.constant) * float(climb + check) + 2e8
 

@@ -18,14 +18,25 @@ from fiw.proof.rounding import Floats
 
 Singles = NDArray[np.float32]
 
-RANK = 10
-STEPS = 22
-_LANCZOS_STEPS = 32
 _MOMENTUM = 0.8
-_RATE = 0.3
-_FLOOR = 0.3
+_SHARE_RATE = 0.3  # a share changes in each step by this power of the room under its ceiling
+_SETTLING_STEPS = 4  # at the end, with the shares fixed
 _VALUES_PER_CHUNK = 2**19
 _TINY = np.float32(1e-18)
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to try: the length of the vectors, the steps of the climb, and what is added to D for safety."""
+
+    rank: int
+    steps: int
+    margin: float
+
+    @staticmethod
+    def for_forms(count: int) -> "Effort":
+        """With many forms, give up a few percent of each bound for half the time."""
+        return Effort(rank=10, steps=22, margin=0.008) if count <= 128 else Effort(rank=6, steps=16, margin=0.025)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +53,7 @@ class _Operator:
     def __init__(self, terms: Terms) -> None:
         self.scale = np.abs(terms.matrix).max() or 1.0
         self.matrix = (terms.matrix / self.scale).astype(np.float32)
+        self.squared = self.matrix**2
         self.variables = np.minimum(terms.variables, terms.size - 1)
         # Row i of `readers` lists the taps that read variable i, filled up with a tap that `gather` sets to zero.
         flat = terms.variables.ravel()
@@ -67,32 +79,32 @@ class _Operator:
 
 def propose(terms: Terms, weights: Floats, ceilings: Floats) -> Proposal:
     """For forms with `weights` [windows, rows, forms], whose squares stay under `ceilings` [windows, rows]."""
-    operator = _Operator(terms)
+    operator, effort = _Operator(terms), Effort.for_forms(weights.shape[2])
     unit = np.abs(weights).max(axis=(0, 1))
     scaled, limits = (weights / unit).astype(np.float32), (ceilings / operator.scale**2).astype(np.float32)
-    count = max(16, _VALUES_PER_CHUNK // (RANK * terms.variables.size))
-    chunks = [_solve(operator, scaled[..., i : i + count].copy(), limits) for i in range(0, len(unit), count)]
+    count = max(16, _VALUES_PER_CHUNK // (effort.rank * terms.variables.size))
+    chunks = [_climb(operator, scaled[..., i : i + count].copy(), limits, effort) for i in range(0, len(unit), count)]
     shares, diagonals = (np.concatenate(parts, axis=-1) for parts in zip(*chunks, strict=True))
     return Proposal(weights * shares, diagonals * (unit * operator.scale**2))
 
 
-def _solve(operator: _Operator, weights: Singles, ceilings: Singles) -> tuple[Singles, Singles]:
+def _climb(operator: _Operator, weights: Singles, ceilings: Singles, effort: Effort) -> tuple[Singles, Singles]:
+    """The share of each weight that stays in the form, and the diagonals."""
     windows, rows, forms = weights.shape
-    squared = operator.matrix.mT**2
-    scales = operator.gather(squared @ np.abs(weights))
+    scales = operator.gather(operator.squared.mT @ np.abs(weights))  # how much each variable matters
     scales += 1e-6 * scales.mean(axis=0) + _TINY
-    lowest = _eigenvalues(lambda v: operator.backward(weights * operator.forward(v)), scales, 8)[0]
+    lowest = _eigenvalues(lambda v: operator.backward(weights * operator.forward(v)), scales, steps=8)[0]
     damping = (np.maximum(-lowest, 0.05) * scales)[:, None]  # the curvature that a stable step must allow for
 
-    start = np.random.default_rng(0).standard_normal((len(scales), RANK, 1), dtype=np.float32)
+    start = np.random.default_rng(0).standard_normal((len(scales), effort.rank, 1), dtype=np.float32)
     vectors = previous = np.repeat(start / _lengths(start), forms, axis=2)
     shares, positive = np.ones_like(weights), weights > 0
-    for step in range(STEPS + 1):
-        ahead = vectors + (_MOMENTUM if step < STEPS else 0) * (vectors - previous)
-        outputs = operator.forward(ahead.reshape(len(ahead), -1)).reshape(windows, rows, RANK, forms)
-        if step < STEPS - 4 and _RATE:
+    for step in range(effort.steps + 1):
+        ahead = vectors + (_MOMENTUM if step < effort.steps else 0) * (vectors - previous)
+        outputs = operator.forward(ahead.reshape(len(ahead), -1)).reshape(windows, rows, effort.rank, forms)
+        if step < effort.steps - _SETTLING_STEPS:
             room = ceilings[..., None] / (np.einsum("wrkf,wrkf->wrf", outputs, outputs) + _TINY)
-            shares = np.where(positive, np.minimum(shares * np.clip(room, 0.25, 4) ** _RATE, 1), shares)
+            shares = np.where(positive, np.minimum(shares * np.clip(room, 0.25, 4) ** _SHARE_RATE, 1), shares)
         outputs *= (weights * shares)[:, :, None]
         gradient = operator.backward(outputs.reshape(windows, rows, -1)).reshape(vectors.shape)
         moved = gradient + damping * ahead
@@ -100,9 +112,9 @@ def _solve(operator: _Operator, weights: Singles, ceilings: Singles) -> tuple[Si
 
     # Short of the top, D - Q still has negative eigenvalues. Raise D until it has none.
     kept, diagonals = weights * shares, _lengths(gradient)[:, 0]
-    lift = diagonals + _FLOOR * scales * (diagonals.sum(axis=0) / scales.sum(axis=0) + 1e-3)
-    excess = _eigenvalues(lambda v: operator.backward(kept * operator.forward(v)) - diagonals * v, lift, _LANCZOS_STEPS)
-    return shares, diagonals + (np.maximum(excess[1], 0) + 0.008) * lift
+    lift = diagonals + 0.3 * scales * (diagonals.sum(axis=0) / scales.sum(axis=0) + 1e-3)
+    excess = _eigenvalues(lambda v: operator.backward(kept * operator.forward(v)) - diagonals * v, lift, steps=32)
+    return shares, diagonals + (1.15 * np.maximum(excess[1], 0) + effort.margin) * lift
 
 
 def _lengths(vectors: Singles) -> Singles:

@@ -18,12 +18,18 @@ from fiw.proof import cones, quadratic
 from fiw.proof.cones import Stencil
 from fiw.proof.rounding import MAX_FLOAT_BITS, Floats, cap, round_up
 
-MAX_WORK = 6e11  # for the quadratic forms of one layer: see Problem.work
+# The work allowed for the quadratic forms of one layer, in the unit of Problem.work: a base, more for each product
+# that evaluating the network takes, and a cap.
+_BASE_WORK = 8e10
+_WORK_PER_PRODUCT = 5e4
+MAX_WORK = 6e11
 
 
 def tighten(nodes: Sequence[Node], plain: Mapping[str, Intervals]) -> dict[str, Intervals]:
     """Intervals for the input and for each node that lie within the `plain` ones, and hold for the same inputs."""
     graph = _Graph(nodes, plain)
+    products = sum(plain[n.name].low.size * n.layer.matrix.shape[2] for n in nodes if isinstance(n.layer, Linear))
+    max_work = min(_BASE_WORK + _WORK_PER_PRODUCT * products, MAX_WORK)
     known = {INPUT: plain[INPUT]}
     for node in nodes:
         intervals = propagate(node, *(known[name] for name in node.inputs))
@@ -33,7 +39,7 @@ def tighten(nodes: Sequence[Node], plain: Mapping[str, Intervals]) -> dict[str, 
             stencils = [Stencil(layer, shape) for layer, shape in chain]
             under = Stencil(*inner[0]) if inner else None
             with np.errstate(all="ignore"):  # an overflow ends as an infinite bound
-                intervals = _cut(intervals, stencils, _floats(known[source]), under, _floats(known[box]))
+                intervals = _cut(intervals, stencils, _floats(known[source]), under, _floats(known[box]), max_work)
         known[node.name] = intervals
     return known
 
@@ -70,7 +76,9 @@ class _Graph:
         return all(self.plain[name].range.bits <= MAX_FLOAT_BITS for name in names)
 
 
-def _cut(intervals: Intervals, chain: Sequence[Stencil], ends: Floats, inner: Stencil | None, box: Floats) -> Intervals:
+def _cut(
+    intervals: Intervals, chain: Sequence[Stencil], ends: Floats, inner: Stencil | None, box: Floats, max_work: float
+) -> Intervals:
     """Tighten the outputs of `chain`, given bounds on its source (`ends`) and on the inputs of `inner` (`box`)."""
     # A lower bound is proven as an upper bound on the negative: rows are the channels, then their negatives.
     before = np.concatenate([intervals.high, -intervals.low]).reshape(-1, chain[0].positions)
@@ -82,10 +90,10 @@ def _cut(intervals: Intervals, chain: Sequence[Stencil], ends: Floats, inner: St
         low, high = ends[:, np.stack([cone.ends for cone in members])]
         top = high @ np.maximum(sums.weights, 0) + low @ np.minimum(sums.weights, 0) + sums.constant
         bounds[:, [cone.position for cone in members]] = round_up(top, sums.magnitude(np.maximum(-low, high))).T
-        if inner and members[0].inner and work <= MAX_WORK:
+        if inner and members[0].inner and work <= max_work:
             for problem in quadratic.problems(members, sums, inner, box, high):
                 problems.append(problem)
-                if (work := work + problem.work) > MAX_WORK:
+                if (work := work + problem.work) > max_work:
                     problems.clear()
                     break
     for problem in problems:
