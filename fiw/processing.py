@@ -34,7 +34,8 @@ class InputSpec:
 
     `scale` and `offset` hold one number for all, or one for each entry of the first axis (channel or feature).
     With `raw_type="uint8"`, raw values are whole numbers from 0 to 255: an image scaled to [0, 1] is then refused,
-    where it would otherwise round to a black one.
+    where it would otherwise round to a black one. `fill` holds, like `scale`, the raw values that a reader of tables
+    puts in place of missing ones; `quantize` itself refuses NaN.
     """
 
     shape: Shape
@@ -44,6 +45,7 @@ class InputSpec:
     raw_type: RawType = "float"
     out_of_range: OutOfRange = "refuse"
     feature_names: tuple[str, ...] | None = None
+    fill: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         shape = int_tuple(self.shape, "the input shape", least=1)
@@ -58,6 +60,7 @@ class InputSpec:
             scale=_per_channel(self.scale, "input scale", shape[0]),
             offset=_per_channel(self.offset, "input offset", shape[0]),
             feature_names=name_tuple(self.feature_names, "feature names"),
+            fill=None if self.fill is None else _per_channel(self.fill, "fill for missing values", shape[0]),
         )
         if min(self.scale) <= 0:
             raise NetworkError(f"the input scale is {self.scale}; give positive numbers")
@@ -147,7 +150,7 @@ class OutputSpec:
         values = whole_numbers(logits, "the logits", "pass what the network, or decrypt(), returned")
         if values.dtype != object:
             return values.astype(np.float64) * self.scale + self.offset
-        return np.array([_times(int(v), self.scale) for v in values.flat]).reshape(values.shape) + self.offset
+        return np.array([_times(int(v), self.scale) + self.offset for v in values.flat]).reshape(values.shape)
 
 
 def _times(logit: int, scale: float) -> float:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import math
+import os
 import struct
 import zlib
 from pathlib import Path
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from fiw.errors import FileError
 from fiw.files import read_bytes
+from qat.data.checks import FETCH_AGAIN
 from qat.data.dataset import Split
 
 MAX_IDX_BYTES = 2**28
@@ -32,7 +34,6 @@ _OPENINGS = {
     (7, 2, 1, 0, 4, 1, 4, 9, 5, 9, 0, 6): "mnist",
     (9, 2, 1, 1, 6, 1, 4, 6, 5, 7, 4, 5): "fashion-mnist",
 }
-_REMEDY = "delete the data set's files and download or copy them again"
 
 
 def read_idx_set(name: str, root: Path) -> tuple[Split, Split, tuple[str, ...]] | None:
@@ -47,9 +48,9 @@ def read_idx_set(name: str, root: Path) -> tuple[Split, Split, tuple[str, ...]] 
 
 
 def _find(folder: Path, part: str, kind: str, axes: int) -> Path | None:
-    """Unpacking tools turn the last hyphen of the official name into a dot, and some keep a folder of that name."""
+    """Unpacking can turn the hyphen before `idx` into a dot."""
     names = [f"{part}-{kind}{mark}idx{axes}-ubyte{suffix}" for suffix in (".gz", "") for mark in "-."]
-    return next((folder / name for name in names if (folder / name).is_file()), None)
+    return next((folder / name for name in names if os.path.isfile(folder / name)), None)
 
 
 def _identify(test_labels: Path) -> str | None:
@@ -64,11 +65,11 @@ def _identify(test_labels: Path) -> str | None:
 def _split(images_path: Path, labels_path: Path) -> Split:
     images, labels = _read_array(images_path, 3), _read_array(labels_path, 1)
     if images.shape[1:] != (28, 28):
-        raise FileError(f"{images_path} holds images of size {images.shape[1:]}, not (28, 28); {_REMEDY}")
+        raise FileError(f"{images_path} holds images of size {images.shape[1:]}, not (28, 28); {FETCH_AGAIN}")
     if len(images) != len(labels):
-        raise FileError(f"{images_path} has {len(images):,} images but {labels_path} {len(labels):,} labels; {_REMEDY}")
+        raise FileError(f"{images_path} has {len(images):,} images for {len(labels):,} labels; {FETCH_AGAIN}")
     if labels.max() > 9:
-        raise FileError(f"{labels_path} holds the label {labels.max()}, and the last class is 9; {_REMEDY}")
+        raise FileError(f"{labels_path} holds the label {labels.max()}, and the last class is 9; {FETCH_AGAIN}")
     return Split(images[:, None].copy(), labels.astype(np.int64))
 
 
@@ -78,13 +79,13 @@ def _read_array(path: Path, axes: int) -> NDArray[np.uint8]:
         try:
             raw = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(MAX_IDX_BYTES + 1)
         except (OSError, EOFError, zlib.error) as error:
-            raise FileError(f"{path} is damaged or cut short ({error}); {_REMEDY}") from error
+            raise FileError(f"{path} is damaged or cut short ({error}); {FETCH_AGAIN}") from error
         if len(raw) > MAX_IDX_BYTES:
-            raise FileError(f"{path} unpacks to more than the limit of {MAX_IDX_BYTES:,} bytes; {_REMEDY}")
+            raise FileError(f"{path} unpacks to more than the limit of {MAX_IDX_BYTES:,} bytes; {FETCH_AGAIN}")
     header = struct.Struct(f">4s{axes}I")
     if len(raw) < header.size or raw[:4] != bytes([0, 0, 8, axes]):
-        raise FileError(f"{path} is not an IDX file of bytes on {axes} axes; {_REMEDY}")
+        raise FileError(f"{path} is not an IDX file of bytes on {axes} axes; {FETCH_AGAIN}")
     shape = header.unpack_from(raw)[1:]
     if not 0 < (size := len(raw) - header.size) == math.prod(shape):
-        raise FileError(f"{path} is damaged or cut short: it has {size:,} values for the shape {shape}; {_REMEDY}")
+        raise FileError(f"{path} is damaged or cut short: it has {size:,} values for the shape {shape}; {FETCH_AGAIN}")
     return np.frombuffer(raw, np.uint8, offset=header.size).reshape(shape)

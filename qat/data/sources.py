@@ -1,33 +1,137 @@
-"""Load a data set by its name."""
+"""Load a data set from a name, a path or memory."""
 
+import os
+from collections.abc import Iterable
+from numbers import Integral, Real
 from pathlib import Path
+from typing import Any, Literal, get_args
 
 import numpy as np
 
+from fiw.checks import first_of, int_tuple
 from fiw.errors import FileError, InputError
 from fiw.files import PathLike
-from qat.data.dataset import Dataset, Split, hold_out
-from qat.data.idx import read_idx_set
+from fiw.processing import Task
+from qat.data.arrays import from_memory, from_named
+from qat.data.builtin import BUILTIN, default_root, load_builtin
+from qat.data.cells import DECIMAL_MARKS
+from qat.data.checks import check_choice, existing_path, listing
+from qat.data.dataset import Dataset
+from qat.data.examples import MISSING_POLICIES, make_dataset
+from qat.data.features import read_examples
+from qat.data.folders import read_image_folder
+from qat.data.npz import read_arrays
+from qat.data.table import TABLE_SUFFIXES
+from qat.data.text import tidy
+
+DEFAULT_TEST_SHARE = 0.2
 
 
-def load_data(source: str, *, root: PathLike | None = None, validation: float = 0.1, seed: int = 0) -> Dataset:
-    """The data set `source`, with a `validation` share cut off its training split."""
-    folder = Path(root or "~/.cache/fewbits").expanduser()
-    if source not in ("mnist", "fashion-mnist", "cifar10"):
-        raise InputError(f"the data set {source!r} is unknown; pick one of mnist, fashion-mnist, cifar10")
-    found = _read_cifar10(folder / "cifar-10-batches-bin") if source == "cifar10" else read_idx_set(source, folder)
-    if found is None:
-        raise FileError(f"{folder} does not hold {source}; give another root")
-    train, test, class_names = found
-    return Dataset(source, *hold_out(train, validation, seed), test, class_names=class_names)
+def load_data(
+    source: object,
+    *,
+    root: PathLike | None = None,
+    download: bool = True,
+    validation: float = 0.1,
+    test: float | None = None,
+    seed: int = 0,
+    task: Task | None = None,
+    class_names: Iterable[str] | None = None,
+    shape: Iterable[int] | None = None,
+    missing: Literal["fill", "refuse"] = "fill",
+    label: str | None = None,
+    features: Iterable[str] | None = None,
+    ignore: Iterable[str] | None = None,
+    categorical: Iterable[str] | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> Dataset:
+    """A data set in three splits. docs/data.md describes every source and option.
+
+    `source` is "mnist", "fashion-mnist", "cifar10" or "cifar100"; the path of a folder of images per class, a .npz or
+    a CSV file; arrays `(x, y)`; a torch-style data set of (input, label) pairs; or a Dataset, which is returned.
+
+    >>> data = load_data((np.arange(40.0).reshape(20, 2), ["no", "yes"] * 10))
+    >>> data.task, data.class_names, len(data.train), len(data.validation), len(data.test)
+    ('binary', ('no', 'yes'), 14, 2, 4)
+    """
+    test_share = DEFAULT_TEST_SHARE if test is None else test
+    _check_split(validation, test_share, seed)
+    check_choice("task", task, get_args(Task))
+    check_choice("missing", missing, MISSING_POLICIES)
+    check_choice("decimal", decimal, DECIMAL_MARKS)
+    if root is not None and not isinstance(root, str | os.PathLike):
+        raise InputError(f"root={root!r} is not a path; give the name of a folder")
+    folder = None if root is None else Path(os.path.expanduser(root))
+    table_options = {"label": label, "features": features, "ignore": ignore, "categorical": categorical}
+    table_options |= {"decimal": decimal, "encoding": encoding}
+
+    if isinstance(source, Dataset) or (isinstance(source, str) and source in BUILTIN):
+        name, own_task = (source.name, source.task) if isinstance(source, Dataset) else (source, "classes")
+        other_task = None if task == own_task else task
+        _refuse(name, test=test, task=other_task, class_names=class_names, shape=shape, **table_options)
+        if isinstance(source, Dataset):
+            return source
+        return load_builtin(source, folder or default_root(), validation, seed, download=download)
+
+    sizes = None if shape is None else int_tuple(shape, "shape", least=1)
+    if not isinstance(source, str | os.PathLike):
+        _refuse("data in memory", **table_options)
+        name, examples = "the data", from_memory(source, sizes)
+    else:
+        path = _locate(source, folder)
+        name = tidy(Path(os.path.abspath(path)).name) or "the data"
+        if path.is_dir():
+            _refuse("a folder of images", **table_options)
+            examples = read_image_folder(path, sizes)
+        elif path.suffix.lower() == ".npz":
+            _refuse("a .npz file", **table_options)
+            examples = from_named(read_arrays(path), sizes, str(path))
+        elif path.suffix.lower() in TABLE_SUFFIXES:
+            _refuse("a table", shape=shape)
+            examples = read_examples(
+                path,
+                label=None if label is None else str(label),
+                features=_names(features),
+                ignore=_names(ignore) or (),
+                categorical=_names(categorical) or (),
+                refuse_missing=missing == "refuse",
+                decimal=decimal,
+                encoding=encoding,
+            )
+        else:
+            raise FileError(f"{path} is of no known kind; give a folder of images per class, a .csv or a .npz file")
+    if missing == "refuse" and examples.x.ndim == 2 and (absent := np.isnan(examples.x)).any():
+        raise InputError(
+            f"{name} has a missing value ({first_of(examples.x, absent)}); fill it in, or drop the example"
+        )
+    return make_dataset(
+        name, examples, task=task, class_names=_names(class_names), validation=validation, test=test_share, seed=seed
+    )
 
 
-def _read_cifar10(folder: Path) -> tuple[Split, Split, tuple[str, ...]] | None:
-    def read(*names: str) -> Split:
-        records = np.concatenate([np.fromfile(folder / f"{name}.bin", np.uint8) for name in names]).reshape(-1, 3073)
-        return Split(records[:, 1:].reshape(-1, 3, 32, 32).copy(), records[:, 0].astype(np.int64))
+def _locate(source: PathLike, root: Path | None) -> Path:
+    path = (root or Path()) / os.path.expanduser(source)
+    if not os.fspath(source) or (not os.path.lexists(path) and not path.suffix):
+        raise FileError(f"there is no data set or folder {str(source)!r}; give a path, or one of {listing(BUILTIN)}")
+    return existing_path(path)
 
-    if not folder.is_dir():
+
+def _check_split(validation: float, test: float, seed: int) -> None:
+    for option, share in (("validation", validation), ("test", test)):
+        if not isinstance(share, Real) or not 0 <= float(share) < 1:
+            raise InputError(f"{option}={share!r} is not a share; give a number from 0 to below 1, such as 0.1")
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise InputError(f"seed={seed!r} cannot seed the split; give a whole number of 0 or more")
+
+
+def _refuse(kind: str, **options: object) -> None:
+    if given := [option for option, value in options.items() if value is not None]:
+        raise InputError(f"the option(s) {listing(given)} do not apply to {kind}; leave them unset")
+
+
+def _names(value: Any) -> tuple[str, ...] | None:
+    """One name or several as text: YAML reads a column called 2024 as a number."""
+    if value is None:
         return None
-    names = tuple((folder / "batches.meta.txt").read_text().split())
-    return read(*(f"data_batch_{i}" for i in range(1, 6))), read("test_batch"), names
+    return tuple(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else (str(value),)
