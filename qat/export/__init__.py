@@ -1,0 +1,1 @@
+"""From networks over the reals to integer ones. Needs no PyTorch."""

@@ -1,0 +1,161 @@
+"""Rewrite a network over the reals into one that computes the same with fewer kinds of operation."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import fields, replace
+
+import numpy as np
+
+from fiw.errors import NetworkError
+from fiw.graph import INPUT
+from fiw.layers import Add
+from fiw.processing import InputSpec
+from qat.export.absorb import IDENTITY, Absorber, is_identity
+from qat.floatnet import SQUARE, Affine, FloatNet, FloatNode, Pool, Quadratic, Weighted
+
+# Completing the square leaves a channel's linear term to weights that are scaled by its `a`. These are the least
+# shares of the largest |a| that a channel with the largest |b| may have: in floats, and ahead of rounding.
+_LEAST_FLOAT_SHARE = 2.0**-12
+_LEAST_ROUNDED_SHARE = 2.0**-5
+_FARTHEST_VERTEX = 2.0**20  # beyond it, the constant that completing the square takes off cancels too many digits
+
+
+def on_integers(net: FloatNet, spec: InputSpec) -> FloatNet:
+    """From a network on raw units, the same network on the integers of `spec`."""
+    check_input(net, spec)
+    return after(Affine(np.array(spec.scale), np.array(spec.offset)), "input.scale", net)
+
+
+def after(affine: Affine, name: str, net: FloatNet) -> FloatNet:
+    """The network that applies `affine` to its input, and then `net`."""
+    if is_identity(affine):
+        return net
+    name = unused(name, {node.name for node in net.nodes})
+    nodes = (replace(node, inputs=tuple(name if n == INPUT else n for n in node.inputs)) for node in net.nodes)
+    return FloatNet(net.input_shape, (FloatNode(name, affine, (INPUT,)), *nodes))
+
+
+def fold(net: FloatNet) -> FloatNet:
+    """The same function, with each Affine and Quadratic absorbed into float weights and biases where that is exact.
+
+    An Affine stays where it shifts a square or the input ahead of zero padding, or where no weights can take it.
+    A Quadratic stays where some channel is linear, or all but linear. Plain squares are SQUARE itself.
+    """
+    expanded, _ = _expand(net, _LEAST_FLOAT_SHARE, split=False)
+    absorber = Absorber(expanded, keep_steps=False)
+    for name, affine in _affines(expanded, absorber):
+        for early, late in _factorings(affine):
+            back, ahead = absorber.backward(name, early), absorber.forward(name, late)
+            if back is not None and ahead is not None:
+                absorber.change(back | ahead | {name: IDENTITY})
+                break
+    return absorber.result()
+
+
+def fold_for_export(net: FloatNet) -> tuple[FloatNet, dict[str, str]]:
+    """The same function with no Quadratic but SQUARE, and the node of `net` that each new node comes from.
+
+    Float weights take the per-channel scales that follow them, and biases take the shifts, so that each is rounded
+    once. Quantised weights stay as they are.
+    """
+    expanded, origins = _expand(net, _LEAST_ROUNDED_SHARE, split=True)
+    absorber = Absorber(expanded, keep_steps=True)
+    for name, affine in _affines(expanded, absorber):
+        if (changes := absorber.backward(name, affine)) is not None:
+            absorber.change(changes | {name: IDENTITY})
+    for name, affine in _affines(expanded, absorber):
+        early, late = _shift_first(affine)
+        if (changes := absorber.backward(name, early)) is not None:
+            absorber.change(changes | {name: late})
+    return absorber.result(), origins
+
+
+def check_input(net: FloatNet, spec: InputSpec) -> None:
+    """Refuse an input of another shape than the network's."""
+    if tuple(net.input_shape) != spec.shape:
+        raise NetworkError(f"the network takes shape {net.input_shape}, its input has {spec.shape}; make them agree")
+
+
+def check_parameters(net: FloatNet) -> None:
+    """Refuse parameters that are not finite, or that do not fit the channels."""
+    shapes = net.shapes
+    for node in net.nodes:
+        if not isinstance(node.op, Weighted | Pool | Affine | Quadratic):
+            continue
+        for entry in fields(node.op):
+            value, channels = getattr(node.op, entry.name), shapes[node.name][0]
+            if isinstance(value, np.ndarray | float) and not np.isfinite(value).all():
+                raise NetworkError(f"{node.name}: its {entry.name} holds NaN or an infinity; train the model again")
+            if isinstance(value, np.ndarray) and entry.name != "weight" and value.shape not in ((1,), (channels,)):
+                raise NetworkError(
+                    f"{node.name}: its {entry.name} has shape {value.shape}; give 1 or {channels} values"
+                )
+
+
+def unused(name: str, taken: Collection[str]) -> str:
+    """`name`, or `name` with the first number that makes it new.
+
+    >>> unused("pool", {"pool", "pool_2"})
+    'pool_3'
+    """
+    candidates = (name if number == 1 else f"{name}_{number}" for number in range(1, len(taken) + 3))
+    return next(candidate for candidate in candidates if candidate not in taken and candidate != INPUT)
+
+
+def _affines(net: FloatNet, absorber: Absorber) -> Iterator[tuple[str, Affine]]:
+    for node in net.nodes:
+        if isinstance(op := absorber.op(node.name), Affine):
+            yield node.name, op
+
+
+def _factorings(affine: Affine) -> Iterator[tuple[Affine, Affine]]:
+    """Pairs that give `affine` when applied in turn."""
+    yield affine, IDENTITY
+    yield IDENTITY, affine
+    yield Affine(affine.scale, np.zeros(1)), Affine(np.ones(1), affine.shift)
+    yield _shift_first(affine)
+
+
+def _shift_first(affine: Affine) -> tuple[Affine, Affine]:
+    """s x + t as s (x + t / s). A channel whose scale is all but zero keeps its shift."""
+    scale, shift = np.broadcast_arrays(affine.scale, affine.shift)
+    live = np.abs(scale) > np.abs(scale).max() / _FARTHEST_VERTEX
+    early = np.divide(shift, scale, out=np.zeros(len(scale)), where=live)
+    return Affine(np.ones(1), early), Affine(affine.scale, np.where(live, 0.0, shift))
+
+
+def _expand(net: FloatNet, least_share: float, *, split: bool) -> tuple[FloatNet, dict[str, str]]:
+    """Write each Quadratic as a (x + h)^2 + k or, failing that and if `split`, as the sum of a x^2 + c and b x."""
+    check_parameters(net)
+    nodes: list[FloatNode] = []
+    origins = {node.name: node.name for node in net.nodes}
+    alias: dict[str, str] = {}
+
+    def part(whole: str, role: str, op: Affine | Add, *inputs: str) -> str:
+        name = unused(f"{whole}.{role}", origins)
+        origins[name] = whole
+        nodes.append(FloatNode(name, op, inputs))
+        return name
+
+    for node in net.pruned().nodes:
+        name, op, inputs = node.name, node.op, tuple(alias.get(source, source) for source in node.inputs)
+        if not isinstance(op, Quadratic):
+            nodes.append(FloatNode(name, op, inputs))
+        elif not op.a.any():
+            nodes.append(FloatNode(name, Affine(op.b, op.c), inputs))
+        elif _completes(op, least_share):
+            h = op.b / np.where(op.a == 0, 1, 2 * op.a)
+            shifted = part(name, "shift", Affine(np.ones(1), h), *inputs)
+            nodes.append(FloatNode(name, SQUARE, (shifted,)))
+            alias[name] = part(name, "scale", Affine(op.a, op.c - op.b * h / 2), name)
+        elif split:
+            nodes.append(FloatNode(name, SQUARE, inputs))
+            curved = part(name, "scale", Affine(op.a, op.c), name)
+            alias[name] = part(name, "add", Add(), curved, part(name, "linear", Affine(op.b, np.zeros(1)), *inputs))
+        else:
+            nodes.append(FloatNode(name, op, inputs))
+    return FloatNet(net.input_shape, tuple(nodes)), origins
+
+
+def _completes(op: Quadratic, least_share: float) -> bool:
+    a, b = np.abs(op.a), np.abs(op.b)
+    return bool((b / _FARTHEST_VERTEX <= a).all() and (a / a.max() * b.max() >= least_share * b).all())

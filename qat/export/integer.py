@@ -1,0 +1,95 @@
+"""Export a network over the reals as an integer network."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from fiw.errors import InputError, WidthError
+from fiw.layers import Add
+from fiw.network import Network
+from fiw.processing import InputSpec, OutputSpec
+from qat.export.fold import check_input, fold_for_export
+from qat.export.lowering import Precision, lower
+from qat.export.ptq import PtqScale, WeightBits, bits_by_layer
+from qat.floatnet import Affine, FloatNet, Op, Quadratic
+
+FOLD_BITS = 8
+BIAS_BITS = 4
+_MAX_PRECISION_BITS = 32
+_PLAIN_OUTPUT = OutputSpec()
+
+
+@dataclass(frozen=True)
+class FoldCost:
+    """About how many bits a node's multipliers add to the final integer width, by interval arithmetic."""
+
+    name: str
+    bits: float
+
+
+@dataclass(frozen=True)
+class Export:
+    """An integer network, and what its folds cost.
+
+    Each BatchNorm, general quadratic and add has a cost, if only zero. Other layers have one where they needed a
+    multiplier: for steps that differ between channels, or to round a bias finely enough.
+    """
+
+    network: Network
+    fold_costs: tuple[FoldCost, ...]
+
+
+def export(
+    net: FloatNet,
+    spec: InputSpec,
+    *,
+    weight_bits: WeightBits = None,
+    ptq_scale: PtqScale = "max",
+    fold_bits: int = FOLD_BITS,
+    bias_bits: int = BIAS_BITS,
+    output: OutputSpec = _PLAIN_OUTPUT,
+    notes: Mapping[str, str] | None = None,
+) -> Export:
+    """The integer form of `net`, which takes the integers of `spec`. Its scores are those of `output` on `net`'s.
+
+    Weights with a step keep their integers, and the others are quantised to `weight_bits`. A scale that differs
+    between channels and meets quantised weights, an add or the output becomes multipliers of about `fold_bits`.
+    A layer is multiplied by a small integer if rounding its bias would move it by more than 2^-bias_bits of its
+    widest interval, which only the few integers of a first layer can; `bias_bits=0` turns that off.
+    """
+    check_input(net, spec)
+    check_precision(fold_bits, bias_bits)
+    precision = Precision(bits_by_layer(net, weight_bits, ptq_scale), ptq_scale, fold_bits, bias_bits)
+    folded, origins = fold_for_export(net)
+    nodes, result = lower(folded, spec.range, precision)
+    costs = {node.name: 0.0 for node in net.nodes if _is_fold(node.op)}
+    for name, bits in result.costs.items():
+        source = origins.get(name, name)
+        costs[source] = costs.get(source, 0.0) + bits
+    network = Network(spec, nodes, composed(output, result.scale[0], net.output), notes or {})
+    return Export(network, tuple(FoldCost(name, round(bits, 1)) for name, bits in costs.items()))
+
+
+def check_precision(fold_bits: int, bias_bits: int) -> None:
+    """Refuse a precision that is out of range."""
+    for what, bits, least in (("fold_bits", fold_bits, 1), ("bias_bits", bias_bits, 0)):
+        if bits not in range(least, _MAX_PRECISION_BITS + 1):
+            raise InputError(f"{what}={bits!r} is unsupported; pick a whole number, {least} to {_MAX_PRECISION_BITS}")
+
+
+def composed(output: OutputSpec, scale: Fraction, name: str) -> OutputSpec:
+    """`output` for integers that count steps of `scale`, which node `name` gives."""
+    total = Fraction(output.scale) * scale
+    if not sys.float_info.min <= total <= sys.float_info.max:
+        exponent = total.numerator.bit_length() - total.denominator.bit_length()
+        raise WidthError(
+            f"{name}: the output's scale is about 2^{exponent}, beyond a float64; use fewer weight bits or squares"
+        )
+    return replace(output, scale=float(total))
+
+
+def _is_fold(op: Op) -> bool:
+    if isinstance(op, Quadratic):
+        return bool((op.a != 1).any() or op.b.any() or op.c.any())
+    return isinstance(op, Affine | Add)
