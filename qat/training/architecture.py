@@ -28,7 +28,14 @@ class _Builder:
         self.outputs, self.rng = outputs, np.random.default_rng(seed)
 
     def conv(
-        self, shape: Shape, maps: int, kernel: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+        self,
+        shape: Shape,
+        maps: int,
+        kernel: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
     ) -> Built:
         maps, groups = int_tuple([maps, groups], "maps and groups", least=1)
         size = (maps, max(shape[0] // groups, 1), *int_tuple(kernel, "kernel", least=1, length=2))

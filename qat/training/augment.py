@@ -16,7 +16,9 @@ def augment(raw: NDArray[Any], settings: TrainSettings, rng: np.random.Generator
     if not (settings.shift or settings.rotate or settings.zoom or settings.flip):
         return raw
     if raw.ndim != 4:
-        raise ConfigError(f"shift, rotate, zoom and flip need images, but inputs have shape {raw.shape[1:]}; unset them")
+        raise ConfigError(
+            f"shift, rotate, zoom and flip need images, but inputs have shape {raw.shape[1:]}; unset them"
+        )
     count, _, height, width = raw.shape
     angle = np.radians(rng.uniform(-settings.rotate, settings.rotate, count))
     size = 1 + rng.uniform(-settings.zoom, settings.zoom, count)
@@ -24,7 +26,10 @@ def augment(raw: NDArray[Any], settings: TrainSettings, rng: np.random.Generator
     right, down = rng.integers(-settings.shift, settings.shift + 1, (2, count))
     cos, sin = size * np.cos(angle), size * np.sin(angle)
     # The grid runs from -1 to 1 along each axis, whatever its length.
-    rows = [[mirror * cos, -sin * height / width, 2 * right / width], [mirror * sin * width / height, cos, 2 * down / height]]
+    rows = [
+        [mirror * cos, -sin * height / width, 2 * right / width],
+        [mirror * sin * width / height, cos, 2 * down / height],
+    ]
     transforms = torch.tensor(np.moveaxis(np.array(rows), -1, 0), dtype=torch.float32)
     grid = functional.affine_grid(transforms, list(raw.shape), align_corners=False)
     moved = functional.grid_sample(torch.tensor(raw).float(), grid, padding_mode="border", align_corners=False)

@@ -56,7 +56,9 @@ def _earlier_model(folder: str | Path, data: Dataset) -> Model:
     mismatch = ConfigError(f"the run in {folder} has other inputs or outputs than {data.name}; train it on this data")
     if spec.shape != data.train.x.shape[1:]:
         raise mismatch
-    model = Model(spec, build_parts(identity["layers"], spec.shape, data.outputs, 0), QuantSettings(**identity["quant"]))
+    model = Model(
+        spec, build_parts(identity["layers"], spec.shape, data.outputs, 0), QuantSettings(**identity["quant"])
+    )
     try:
         model.load_state_dict(checkpoint.groups["best"])
     except RuntimeError:

@@ -66,6 +66,10 @@ def _class_weights(data: Dataset, wanted: Any) -> NDArray[np.float64] | None:
     if isinstance(wanted, str) and wanted == "balanced":
         return len(data.train) / (classes * np.maximum(np.bincount(data.train.y, minlength=classes), 1))
     weights = np.asarray(wanted)
-    if weights.shape != (classes,) or weights.dtype.kind not in "iuf" or not (np.isfinite(weights) & (weights > 0)).all():
+    if (
+        weights.shape != (classes,)
+        or weights.dtype.kind not in "iuf"
+        or not (np.isfinite(weights) & (weights > 0)).all()
+    ):
         raise ConfigError(f"train.class_weights is {wanted!r}; give 'balanced' or {classes} positive numbers")
     return weights.astype(np.float64)

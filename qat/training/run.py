@@ -91,7 +91,10 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None) ->
             metrics["integer"] = {name: measure_network(exported.network, split) for name, split in splits.items()}
             notes = {name: headline(figures) for name, figures in metrics["integer"].items()}
             network = replace(exported.network, notes={**exported.network.notes, **notes})
-            metrics |= {"proven_bits": network.proven_range.bits, "fold_cost_bits": {cost.name: cost.bits for cost in exported.fold_costs}}
+            metrics |= {
+                "proven_bits": network.proven_range.bits,
+                "fold_cost_bits": {cost.name: cost.bits for cost in exported.fold_costs},
+            }
     if folder is not None:
         write_records(folder, metrics)
     if job.quant.max_fiw is not None and metrics["proven_bits"] > job.quant.max_fiw:

@@ -97,7 +97,9 @@ class Trainer:
                 record["proven_bits"] = proven.bits
             eligible &= record.get("proven_bits", math.inf) <= self.budget.max_fiw
         self.history.append(record)
-        if eligible and (self.best_epoch is None or self._merit(record) > self._merit(self.history[self.best_epoch - 1])):
+        if eligible and (
+            self.best_epoch is None or self._merit(record) > self._merit(self.history[self.best_epoch - 1])
+        ):
             self.best_epoch = epoch
             self.best_state = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
 

@@ -1,0 +1,1 @@
+"""Compile an integer network to a plan, and run the plan under BFV."""

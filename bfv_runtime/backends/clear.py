@@ -1,0 +1,83 @@
+"""A simulation on slots modulo t, with no encryption and no noise. It counts the operations that it stands for."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bfv_runtime.backends.base import Backend, Evaluator, Slots
+from bfv_runtime.messages import Residues
+from bfv_runtime.params import BfvParams
+from bfv_runtime.program import Rotation
+
+
+class ClearBackend(Backend):
+    name = "clear"
+    encrypted = False
+
+    def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues]) -> None:
+        self.n = params.n
+
+    def evaluator(self, t: int) -> "ClearEvaluator":
+        return ClearEvaluator(self.n, t)
+
+
+class ClearEvaluator(Evaluator[Slots, Slots]):
+    """Its "ciphertexts" are slots in [0, t)."""
+
+    def __init__(self, n: int, t: int) -> None:
+        self.n, self.t = n, t
+        self.counts: Counter[str] = Counter()
+
+    def load(self, residues: Residues) -> Slots:
+        return residues.ravel().astype(np.int64)
+
+    def store(self, x: Slots) -> Residues:
+        return x.astype(np.uint64)[None, None]
+
+    def encode(self, slots: Slots, level: int) -> Slots:
+        return slots
+
+    def switch(self, x: Slots, level: int) -> Slots:
+        self.counts["modulus switches"] += 1
+        return x
+
+    def diagonal_products(
+        self, babies: Sequence[tuple[Slots, Rotation]], rows: Sequence[Sequence[tuple[int, Slots]]], level: int
+    ) -> list[Slots]:
+        rotated = [self._rotate(x, rotation) for x, rotation in babies]
+        self.counts["plaintext products"] += sum(map(len, rows))
+        return [self._sum([self._multiply(rotated[baby], diagonal) for baby, diagonal in row]) for row in rows]
+
+    def rotate_sum(self, terms: Sequence[tuple[Slots, Rotation]], level: int) -> Slots:
+        return self._sum([self._rotate(x, rotation) for x, rotation in terms])
+
+    def combine(self, sources: Sequence[Slots], weights: NDArray[np.int64], level: int) -> Slots:
+        self.counts["scalar products"] += int(np.count_nonzero(np.abs(weights) > 1))
+        return self._sum([self._multiply(x, weight) for x, weight in zip(sources, weights, strict=True)])
+
+    def add_plain(self, x: Slots, slots: Slots) -> Slots:
+        self.counts["plaintext additions"] += 1
+        return (x + slots) % self.t
+
+    def square(self, x: Slots) -> Slots:
+        self.counts["squares"] += 1
+        return self._multiply(x, x)
+
+    def _rotate(self, x: Slots, rotation: Rotation) -> Slots:
+        self.counts["rotations"] += rotation != 0
+        rows = x.reshape(2, -1)
+        return (rows[::-1] if rotation == self.n // 2 else np.roll(rows, -rotation, axis=1)).ravel()
+
+    def _sum(self, terms: Sequence[Slots]) -> Slots:
+        self.counts["additions"] += max(len(terms) - 1, 0)
+        total = np.zeros(self.n, dtype=np.int64)
+        for term in terms:
+            total = (total + term) % self.t
+        return total
+
+    def _multiply(self, a: Slots, b: Slots) -> Slots:
+        if self.t < 2**50:  # the quotient in floats is then off by at most 1, and int64 wraps back to the small rest
+            return (a * b - (a / self.t * b).astype(np.int64) * self.t) % self.t
+        return (a.astype(object) * np.asarray(b).astype(object) % self.t).astype(np.int64)

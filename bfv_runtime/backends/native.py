@@ -1,0 +1,86 @@
+"""The default back end: our C++ core."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bfv_runtime import _core
+from bfv_runtime.backends.base import Backend, Evaluator, Slots
+from bfv_runtime.errors import ParameterError
+from bfv_runtime.messages import Residues
+from bfv_runtime.params import NATIVE_PRIME_BITS, BfvParams
+from bfv_runtime.program import RELINEARISATION, Rotation
+
+
+def instruction_set() -> str:
+    """The fastest kernels that this processor runs, unless the environment variable FEWBITS_SIMD names others."""
+    available = _core.instruction_sets()
+    name = os.environ.get("FEWBITS_SIMD") or available[0]
+    if name not in available:
+        raise ParameterError(f"FEWBITS_SIMD={name!r} does not run here; unset it, or pick from {', '.join(available)}")
+    return name
+
+
+class NativeBackend(Backend):
+    """All instances share the ring's tables and the keys."""
+
+    name = "native"
+
+    def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues]) -> None:
+        if max(*params.q, *params.moduli) >> NATIVE_PRIME_BITS:
+            raise ParameterError(f"the native core takes primes under 2^{NATIVE_PRIME_BITS}; use backend='seal'")
+        self.n, self.ring = params.n, _core.Ring(params.n, params.q, instruction_set())
+        self.keys = {
+            rotation: self.ring.load_key(params.galois_element(rotation), np.require(key, requirements="CA"))
+            for rotation, key in keys.items()
+        }
+
+    def evaluator(self, t: int) -> "NativeEvaluator":
+        return NativeEvaluator(self, t)
+
+
+class NativeEvaluator(Evaluator[_core.Ciphertext, _core.Diagonal]):
+    def __init__(self, backend: NativeBackend, t: int) -> None:
+        self.n, self.ring, self.keys = backend.n, backend.ring, backend.keys
+        self.encoder = _core.Encoder(self.ring, t)
+
+    def load(self, residues: Residues) -> _core.Ciphertext:
+        return self.ring.load(np.require(residues, requirements="CA"))
+
+    def store(self, x: _core.Ciphertext) -> Residues:
+        residues = np.empty((2, x.level, self.n), dtype=np.uint64)
+        x.store(residues)
+        return residues
+
+    def encode(self, slots: Slots, level: int) -> _core.Diagonal:
+        return self.encoder.encode(slots, level)
+
+    def switch(self, x: _core.Ciphertext, level: int) -> _core.Ciphertext:
+        return x.switch_modulus(level)
+
+    def diagonal_products(
+        self,
+        babies: Sequence[tuple[_core.Ciphertext, Rotation]],
+        rows: Sequence[Sequence[tuple[int, _core.Diagonal]]],
+        level: int,
+    ) -> list[_core.Ciphertext]:
+        return self.ring.diagonal_products(level, self._with_keys(babies), rows)
+
+    def rotate_sum(self, terms: Sequence[tuple[_core.Ciphertext, Rotation]], level: int) -> _core.Ciphertext:
+        return self.ring.rotate_sum(level, self._with_keys(terms))
+
+    def combine(self, sources: Sequence[_core.Ciphertext], weights: NDArray[np.int64], level: int) -> _core.Ciphertext:
+        return self.ring.combine(level, sources, weights)
+
+    def add_plain(self, x: _core.Ciphertext, slots: Slots) -> _core.Ciphertext:
+        return self.encoder.add_plain(x, slots)
+
+    def square(self, x: _core.Ciphertext) -> _core.Ciphertext:
+        return self.encoder.square(x, self.keys[RELINEARISATION])
+
+    def _with_keys(
+        self, terms: Sequence[tuple[_core.Ciphertext, Rotation]]
+    ) -> list[tuple[_core.Ciphertext, _core.SwitchKey | None]]:
+        return [(x, self.keys[rotation] if rotation else None) for x, rotation in terms]

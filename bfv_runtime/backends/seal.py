@@ -1,0 +1,112 @@
+"""The reference back end: stock SEAL, through seal-python. Weights are encoded once, in NTT form."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+import seal
+from numpy.typing import NDArray
+
+from bfv_runtime.backends.base import Backend, Evaluator, Slots
+from bfv_runtime.messages import Residues
+from bfv_runtime.params import BfvParams
+from bfv_runtime.program import Rotation
+from bfv_runtime.seal_format import SealContext
+
+
+class SealBackend(Backend):
+    name = "seal"
+    holds_gil = True
+
+    def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues]) -> None:
+        self.params, self.keys = params, keys
+
+    def evaluator(self, t: int) -> "SealEvaluator":
+        return SealEvaluator(SealContext(self.params, t), self.keys)
+
+
+class SealEvaluator(Evaluator[seal.Ciphertext, seal.Plaintext]):
+    def __init__(self, context: SealContext, keys: Mapping[Rotation, Residues]) -> None:
+        self.context, self.seal = context, seal.Evaluator(context.context)
+        self.relin_keys, self.galois_keys = context.relin_keys(keys), context.galois_keys(keys)
+
+    def load(self, residues: Residues) -> seal.Ciphertext:
+        return self.context.ciphertext(residues)
+
+    def store(self, x: seal.Ciphertext) -> Residues:
+        return self.context.residues(x)
+
+    def encode(self, slots: Slots, level: int) -> seal.Plaintext:
+        return self.seal.transform_to_ntt(self.context.encode(slots), self.context.parms_ids[level])
+
+    def switch(self, x: seal.Ciphertext, level: int) -> seal.Ciphertext:
+        result = seal.Ciphertext(x)
+        while result.coeff_modulus_size() > level:
+            self._in_place(self.seal.mod_switch_to_next_inplace, result)
+        return result
+
+    def diagonal_products(
+        self,
+        babies: Sequence[tuple[seal.Ciphertext, Rotation]],
+        rows: Sequence[Sequence[tuple[int, seal.Plaintext]]],
+        level: int,
+    ) -> list[seal.Ciphertext]:
+        rotated = [self.seal.transform_to_ntt(self._rotate(x, rotation)) for x, rotation in babies]
+        sums = [self._sum((self.seal.multiply_plain(rotated[b], d) for b, d in row), level) for row in rows]
+        return [self.seal.transform_from_ntt(total) if total.is_ntt_form() else total for total in sums]
+
+    def rotate_sum(self, terms: Sequence[tuple[seal.Ciphertext, Rotation]], level: int) -> seal.Ciphertext:
+        return self._sum((self._rotate(x, rotation) for x, rotation in terms), level)
+
+    def combine(self, sources: Sequence[seal.Ciphertext], weights: NDArray[np.int64], level: int) -> seal.Ciphertext:
+        total = None
+        for x, weight in zip(sources, weights.tolist(), strict=True):
+            if weight == 0:
+                continue
+            # A negative plaintext would count as t - |w|, and cost log2 t bits of budget.
+            term = x if abs(weight) == 1 else self.seal.multiply_plain(x, seal.Plaintext(f"{abs(weight):X}"))
+            if total is None:
+                total = seal.Ciphertext(term) if weight > 0 else self.seal.negate(term)
+            else:
+                self._in_place(self.seal.add_inplace if weight > 0 else self.seal.sub_inplace, total, term)
+        return self._zero(level) if total is None else total
+
+    def add_plain(self, x: seal.Ciphertext, slots: Slots) -> seal.Ciphertext:
+        return self.seal.add_plain(x, self.context.encode(slots))
+
+    def square(self, x: seal.Ciphertext) -> seal.Ciphertext:
+        result = seal.Ciphertext(x)
+        self._in_place(self.seal.square_inplace, result)
+        self._in_place(self.seal.relinearize_inplace, result, self.relin_keys)
+        return result
+
+    def _rotate(self, x: seal.Ciphertext, rotation: Rotation) -> seal.Ciphertext:
+        if not rotation:
+            return x
+        result, element = seal.Ciphertext(x), self.context.params.galois_element(rotation)
+        self._in_place(self.seal.apply_galois_inplace, result, element, self.galois_keys)
+        return result
+
+    def _sum(self, terms: Iterable[seal.Ciphertext], level: int) -> seal.Ciphertext:
+        total = None
+        for term in terms:
+            if total is None:
+                total = seal.Ciphertext(term)
+            else:
+                self._in_place(self.seal.add_inplace, total, term)
+        return self._zero(level) if total is None else total
+
+    def _in_place(self, operation: Callable[..., None], x: seal.Ciphertext, *arguments: object) -> None:
+        """SEAL computes a result whose c1 is zero, as in x - x, and then throws. Such a result is right: keep it."""
+        try:
+            operation(x, *arguments)
+        except RuntimeError:
+            if not x.is_transparent():
+                raise
+            zero = self._zero(x.coeff_modulus_size())
+            self.seal.add_inplace(x, self.seal.transform_to_ntt(zero) if x.is_ntt_form() else zero)
+
+    def _zero(self, level: int) -> seal.Ciphertext:
+        """(0, 1) decrypts to the secret key's own coefficients, which are mere noise: a zero that SEAL accepts."""
+        residues = np.zeros((2, level, self.context.params.n), dtype=np.uint64)
+        residues[1, :, 0] = 1
+        return self.load(residues)

@@ -1,0 +1,70 @@
+"""What a client does with slots: SEAL's encryption, or none at all in a simulation."""
+
+from typing import Protocol
+
+import numpy as np
+import seal
+from numpy.typing import NDArray
+
+from bfv_runtime.messages import Residues
+from bfv_runtime.params import BfvParams
+from bfv_runtime.program import Rotation
+from bfv_runtime.seal_format import SealContext
+
+
+class Cipher(Protocol):
+    """`modulus` is an index into the plaintext moduli."""
+
+    def evaluation_keys(self, levels: dict[Rotation, int]) -> dict[Rotation, Residues]: ...
+
+    def encrypt(self, slots: NDArray[np.int64], modulus: int) -> Residues: ...
+
+    def decrypt(self, residues: Residues, modulus: int) -> NDArray[np.int64]: ...
+
+    def noise_budget_bits(self, residues: Residues, modulus: int) -> int: ...
+
+
+class SealCipher:
+    """One fresh secret key for all plaintext moduli. Every ciphertext has randomness of its own."""
+
+    def __init__(self, params: BfvParams) -> None:
+        self._contexts = [SealContext(params, t) for t in params.moduli]
+        self._generator = seal.KeyGenerator(self._contexts[0].context)
+        keyed = [(each.context, each.secret_key(self._generator.secret_key())) for each in self._contexts]
+        self._encryptors = [seal.Encryptor(context, key) for context, key in keyed]
+        self._decryptors = [seal.Decryptor(context, key) for context, key in keyed]
+
+    def evaluation_keys(self, levels: dict[Rotation, int]) -> dict[Rotation, Residues]:
+        make = self._contexts[0].make_key
+        return {rotation: make(self._generator, rotation, level) for rotation, level in levels.items()}
+
+    def encrypt(self, slots: NDArray[np.int64], modulus: int) -> Residues:
+        context = self._contexts[modulus]
+        plaintext = context.encode(slots)
+        return context.residues(self._encryptors[modulus].encrypt_symmetric(plaintext))
+
+    def decrypt(self, residues: Residues, modulus: int) -> NDArray[np.int64]:
+        context = self._contexts[modulus]
+        return context.encoder.decode(self._decryptors[modulus].decrypt(context.ciphertext(residues)))
+
+    def noise_budget_bits(self, residues: Residues, modulus: int) -> int:
+        return self._decryptors[modulus].invariant_noise_budget(self._contexts[modulus].ciphertext(residues))
+
+
+class NoCipher:
+    """Slots modulo t, in the clear. They have no noise, so their budget is all of q."""
+
+    def __init__(self, params: BfvParams) -> None:
+        self._params = params
+
+    def evaluation_keys(self, levels: dict[Rotation, int]) -> dict[Rotation, Residues]:
+        return {}
+
+    def encrypt(self, slots: NDArray[np.int64], modulus: int) -> Residues:
+        return (slots % self._params.moduli[modulus]).astype(np.uint64)[None, None]
+
+    def decrypt(self, residues: Residues, modulus: int) -> NDArray[np.int64]:
+        return residues[0, 0].astype(np.int64)
+
+    def noise_budget_bits(self, residues: Residues, modulus: int) -> int:
+        return self._params.q_bits

@@ -1,0 +1,128 @@
+"""The side that holds the secret key."""
+
+import math
+import secrets
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bfv_runtime.backends import check_name
+from bfv_runtime.ciphers import Cipher, NoCipher, SealCipher
+from bfv_runtime.errors import MessageError, NoiseError, ParameterError, WrapError
+from bfv_runtime.messages import (
+    EvaluationKeys,
+    Instance,
+    Origin,
+    Part,
+    Request,
+    Response,
+    ciphertext_shape,
+    instances,
+    tiles,
+)
+from bfv_runtime.plan import ClientSpec
+from fiw.checks import Integers
+from fiw.crt import reconstruct
+
+EAGER_REQUEST_BYTES = 2**26
+"""A request up to this size is complete when `encrypt` returns. A larger one is encrypted as it is read."""
+
+
+class Client:
+    """Makes a fresh secret key, which never leaves this object.
+
+    `backend` names the server's back end. Only "clear" makes a difference: that client encrypts nothing.
+    """
+
+    def __init__(self, spec: ClientSpec, backend: str = "native") -> None:
+        if not isinstance(spec, ClientSpec):
+            raise ParameterError(f"Client() takes a client spec, not a {type(spec).__name__}; pass plan.client_spec")
+        self.spec = spec
+        self._origin = Origin(spec.plan_id, secrets.token_hex(8), encrypted=check_name(backend) != "clear")
+        self._cipher: Cipher = SealCipher(spec.params) if self._origin.encrypted else NoCipher(spec.params)
+
+    def evaluation_keys(self) -> EvaluationKeys:
+        """The public keys that the server needs: only those that the plan uses."""
+        return self._keys
+
+    def quantize(self, raw: ArrayLike) -> NDArray[np.int64]:
+        """Raw inputs -> the integers to encrypt, as the network's own `quantize` gives them."""
+        return self.spec.input.quantize(raw)
+
+    def encrypt(self, x: ArrayLike) -> Request:
+        """A request for any number of integer inputs [batch, *shape]. Bad input is refused here, before any work."""
+        spec = self.spec
+        inputs = spec.input.check(x).reshape(-1, math.prod(spec.input.shape))
+        batches = len(spec.packing.batch_sizes(len(inputs)))
+        words = math.prod(ciphertext_shape(spec, spec.params.top_level, self._origin.encrypted))
+        nbytes = batches * len(spec.params.moduli) * spec.packing.request_ciphertexts * words * 8
+        if nbytes > EAGER_REQUEST_BYTES:
+            return Request(self._origin, len(inputs), nbytes, partial(self._parts, inputs))
+        return Request(self._origin, len(inputs), nbytes, list(self._parts(inputs)).copy)
+
+    def decrypt(self, response: Response) -> Integers:
+        """The exact logits [batch, outputs], as the integer network gives them."""
+        spec = self.spec
+        residues = [[np.zeros((0, len(spec.packing.outputs)), dtype=np.int64)] for _ in spec.params.moduli]
+        for instance in self._instances(response):
+            if self._budget(instance) <= 0:
+                raise NoiseError(
+                    "the response has no noise budget left: it was damaged on the way; send the request again"
+                )
+            slots = [self._cipher.decrypt(each, instance.modulus) for tile in instance.tiles for each in tile]
+            residues[instance.modulus].append(np.concatenate(slots)[spec.packing.logit_slots(instance.count)])
+        logits = reconstruct([np.concatenate(found) for found in residues], spec.params.moduli)
+        self._check_range(logits)
+        return logits.astype(spec.logit_dtype)
+
+    def dequantize(self, logits: ArrayLike) -> NDArray[np.float64]:
+        """Logits -> floats on the scale of the trained model, as the network's own `dequantize` gives them."""
+        return self.spec.output.dequantize(logits)
+
+    def noise_budget_bits(self, response: Response) -> int:
+        """The least budget that SEAL measures in any ciphertext of `response`. Like the logits, it is private."""
+        return min(map(self._budget, self._instances(response)), default=self.spec.params.q_bits)
+
+    def __repr__(self) -> str:
+        return f"Client(plan={self._origin.plan_id}, key={self._origin.key_id})"
+
+    def __reduce__(self) -> str:
+        raise ParameterError("a client holds a secret key and cannot be copied; send its evaluation_keys() instead")
+
+    @cached_property
+    def _keys(self) -> EvaluationKeys:
+        return EvaluationKeys(self._origin, self._cipher.evaluation_keys(self.spec.key_levels))
+
+    def _parts(self, inputs: NDArray[np.int64]) -> Iterator[Part]:
+        packing = self.spec.packing
+        for batch, start in enumerate(range(0, len(inputs), packing.batch_size)):
+            values = inputs[start : start + packing.batch_size]
+            for modulus in range(len(self.spec.params.moduli)):
+                for tile, members in enumerate(tiles(packing.request_ciphertexts)):
+                    ciphertexts = [self._cipher.encrypt(packing.pack(values, each), modulus) for each in members]
+                    yield Part(batch, modulus, tile, np.stack(ciphertexts))
+
+    def _instances(self, response: Response) -> Iterator[Instance]:
+        if not isinstance(response, Response):
+            raise MessageError(f"a {type(response).__name__} is no response; pass what server.run() returned")
+        self._origin.check(response.origin, "the response")
+        return instances(response, self.spec)
+
+    def _budget(self, instance: Instance) -> int:
+        return min(self._cipher.noise_budget_bits(each, instance.modulus) for tile in instance.tiles for each in tile)
+
+    def _check_range(self, logits: NDArray[np.object_]) -> None:
+        width = self.spec.width
+        outside = np.flatnonzero(((logits < width.accepted.low) | (logits > width.accepted.high)).any(axis=1))
+        if len(outside) and width.proven:
+            raise WrapError(
+                f"a logit of input {outside[0]} is outside the proven range: the server did not run the plan"
+            )
+        if len(outside):
+            raise WrapError(
+                f"{len(outside)} input(s), the first at index {outside[0]}, have logits wider than the "
+                f"{width.accepted.bits} bits that width='observed' allows, and may have wrapped; "
+                "compile with width='proven', or with more headroom_bits"
+            )

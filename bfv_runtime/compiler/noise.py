@@ -1,0 +1,102 @@
+"""A model of BFV's noise that holds for every back end. docs/architecture.md has its formulas.
+
+Noise is SEAL's invariant noise v: a ciphertext decrypts to m + v, and is right while every coefficient has
+|v| < 1/2. The model follows the deviation of those coefficients, and takes the worse case wherever back ends differ.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bfv_runtime import program
+
+MARGIN_BITS = 4
+"""The least budget that the model must predict for a plan to be accepted."""
+
+_ERROR = 3.26  # the deviation of SEAL's centred binomial error (3.24), with the rounding of the message
+_TAIL = 8.0  # deviations; a normal variable passes that with a chance of 2^-49
+_SCATTER = 2.0  # between keys and encryptions: a few frequencies can hold much of the noise
+
+
+class Noise(NamedTuple):
+    rms: float  # the deviation, averaged over the coefficients
+    peak: float  # that of the worst coefficient: a fold piles noise up in those that its rotations leave in place
+    secrets: int  # how many factors of the secret key the noise has
+
+
+@dataclass(frozen=True)
+class _Sum:
+    """What the model needs to know of the worst row of a step."""
+
+    gain: float  # by how much the sources' deviation grows, plaintexts apart
+    terms: int
+    rotations: int
+
+
+class NoiseModel:
+    """The noise of one program, for any parameters and levels."""
+
+    def __init__(self, n: int, steps: Sequence[program.Step]) -> None:
+        self.n, self.steps, self.sums = n, steps, [_sum_of(step) for step in steps]
+
+    def budgets(self, q: Sequence[int], t: int, levels: Sequence[int]) -> list[float]:
+        """The budget in bits that each step's result has at least. It is negative once the noise has won."""
+        n, top = self.n, len(q) - 1
+        spread = math.sqrt((1 + 2 * n / 3) / 12)  # of c0 + c1 s, with c0 and c1 uniform in (-1/2, 1/2)
+        unit = {level: t / math.prod(map(float, q[:level])) for level in {top, *levels}}
+        # SEAL's digits are uniform in [0, q_j): four times the variance of the native core's signed ones.
+        switching = {level: _ERROR * math.sqrt(n / 3) * math.hypot(*q[:level]) / q[-1] for level in unit}
+
+        values = [(Noise(_ERROR * unit[top], _ERROR * unit[top], 0), top)]
+        for step, row, level in zip(self.steps, self.sums, levels, strict=True):
+            rounding = spread * unit[level]
+            key_switch = math.hypot(switching[level], spread) * unit[level]
+            sources = [_plus(values[s][0], rounding) if values[s][1] > level else values[s][0] for s in step.sources]
+            floor = Noise(_ERROR * unit[level], _ERROR * unit[level], 0)
+            rms, peak, secrets = map(max, zip(floor, *sources, strict=True))
+            # A product spreads one coefficient over all the others, and that one may have come out large.
+            mixed = rms if peak <= rms else math.hypot(rms, _TAIL * peak / math.sqrt(n))
+            if isinstance(step, program.Diagonals):
+                rms = t * math.sqrt(n / 12) * math.hypot(row.gain * mixed, math.sqrt(row.rotations) * key_switch)
+                noise = _plus(Noise(rms, rms, int(secrets)), rounding)
+            elif isinstance(step, program.RotateSum):
+                noise = Noise(row.gain * rms, row.terms * peak, int(secrets))
+                noise = _plus(noise, math.sqrt(row.rotations) * key_switch)
+            elif isinstance(step, program.Combine):
+                gain = max(min(row.gain, row.terms * t / 2), 1)
+                noise = Noise(gain * rms, gain * peak, int(secrets))
+            elif isinstance(step, program.Square):
+                # The secret is the same in every square, and E|s|^2k = k! (E|s|^2)^k at each frequency.
+                rms = 2 * mixed * t * math.sqrt(n * (secrets + 1)) * spread
+                noise = _plus(Noise(rms, rms, int(secrets) + 1), key_switch)
+            else:  # a plaintext is added, rounded to the nearest multiple of t / Q
+                noise = Noise(math.hypot(rms, unit[level] / 2), math.hypot(peak, unit[level] / 2), int(secrets))
+            values.append((noise, level))
+        return [-math.log2(2 * _TAIL * _SCATTER * noise.peak) for noise, _ in values[1:]]
+
+
+def _plus(noise: Noise, deviation: float) -> Noise:
+    """With independent noise from a rounding or a key switch, which has one factor of the secret."""
+    return Noise(math.hypot(noise.rms, deviation), math.hypot(noise.peak, deviation), max(noise.secrets, 1))
+
+
+def _sum_of(step: program.Step) -> _Sum:
+    if isinstance(step, program.Diagonals):
+        rows = [[step.babies[baby] for baby, _ in row] for row in step.rows]
+        terms = max(map(len, rows))
+        # Fresh ciphertexts are independent. Later ones may be copies of each other, and then their noise adds up.
+        shared = max(sum(map(math.sqrt, Counter(source for source, _ in row).values())) for row in rows)
+        gain = math.sqrt(terms) if step.sources == (0,) else shared
+        return _Sum(gain, terms, max(sum(rotation != 0 for _, rotation in row) for row in rows))
+    if isinstance(step, program.RotateSum):
+        terms = max(map(len, step.rows))
+        return _Sum(math.sqrt(terms), terms, max(sum(rotation != 0 for _, rotation in row) for row in step.rows))
+    if isinstance(step, program.Combine):
+        lengths = np.diff(step.starts)
+        norms = np.bincount(np.arange(step.outputs).repeat(lengths), np.abs(step.weights.astype(np.float64)), 1)
+        return _Sum(float(norms.max()), int(lengths.max()), 0)
+    return _Sum(1, 1, 0)

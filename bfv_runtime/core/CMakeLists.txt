@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.18)
+project(fewbits_core LANGUAGES CXX)
+
+option(FEWBITS_WERROR "Treat warnings as errors" OFF)
+option(FEWBITS_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
+    bindings.cpp dispatch.cpp encoder.cpp kernels_portable.cpp keyswitch.cpp linear.cpp prime.cpp ring.cpp square.cpp)
+
+# The kernels are exact only if every rounding happens where it is written: no contraction, and no fast-math.
+target_compile_options(_core PRIVATE -Wall -Wextra -ffp-contract=off -fno-fast-math)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    target_sources(_core PRIVATE kernels_avx2.cpp kernels_avx512.cpp)
+    target_compile_definitions(_core PRIVATE FEWBITS_X86)
+    set_source_files_properties(kernels_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+    set_source_files_properties(kernels_avx512.cpp PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
+endif()
+
+if(FEWBITS_WERROR)
+    target_compile_options(_core PRIVATE -Werror)
+endif()
+if(FEWBITS_SANITIZE)
+    set(SANITIZERS -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+    target_compile_options(_core PRIVATE ${SANITIZERS} -O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+    target_link_options(_core PRIVATE ${SANITIZERS})
+endif()
+
+install(TARGETS _core LIBRARY DESTINATION bfv_runtime)

@@ -1,0 +1,147 @@
+// The Python face of the core. Arrays are checked here for type and shape, and the GIL is released for all work.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <optional>
+
+#include "dispatch.hpp"
+#include "linear.hpp"
+#include "square.hpp"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace fewbits;
+
+namespace {
+
+template <typename Scalar, Size Axes>
+using Array = nb::ndarray<Scalar, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+using SharedRing = std::shared_ptr<Ring>;
+using Rotations = std::vector<std::pair<const Ciphertext*, std::optional<const SwitchKey*>>>;
+
+// The array's data, once its shape and its alignment are known to be right.
+template <typename Scalar, typename... Traits>
+Scalar* checked(const nb::ndarray<Scalar, Traits...>& array, std::initializer_list<Size> shape) {
+    Size axis = 0;
+    for (const Size length : shape) require(array.shape(axis++) == length, "an array has the wrong shape");
+    require(reinterpret_cast<std::uintptr_t>(array.data()) % alignof(Scalar) == 0, "an array is not aligned");
+    return array.data();
+}
+
+std::span<const std::int64_t> integers(const Array<const std::int64_t, 1>& array) {
+    return {checked(array, {array.size()}), array.size()};
+}
+
+std::vector<Rotated> rotations(const Rotations& pairs) {
+    std::vector<Rotated> result;
+    for (const auto& [source, key] : pairs) result.emplace_back(source, key.value_or(nullptr));
+    return result;
+}
+
+Ciphertext load(const SharedRing& ring, const Array<const Word, 3>& residues) {
+    const Size level = residues.shape(1), n = ring->n();
+    ring->check_level(level);
+    const Word* words = checked(residues, {2, level, n});
+    Ciphertext result(ring, level);
+    for (Size i = 0; i < 2 * level; ++i) {
+        ring->extended(i % level, level).load(result.limbs.at(i / level, i % level), words + i * n);
+    }
+    return result;
+}
+
+void store(const Ciphertext& source, const Array<Word, 3>& residues) {
+    const Size level = source.level, n = source.ring->n();
+    Word* words = checked(residues, {2, level, n});
+    for (Size i = 0; i < 2 * level; ++i) {
+        source.ring->extended(i % level, level).store(words + i * n, source.limbs.at(i / level, i % level));
+    }
+}
+
+void transform(const Prime& prime, const Array<Word, 2>& rows, bool inverse) {
+    Word* words = checked(rows, {rows.shape(0), prime.n()});
+    Limbs scratch(1, 1, prime.n());
+    double* limb = scratch.at(0, 0);
+    for (Size row = 0; row < rows.shape(0); ++row, words += prime.n()) {
+        prime.load(limb, words);
+        inverse ? prime.inverse(limb) : prime.forward(limb, limb);
+        prime.store(words, limb);
+    }
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+    module.def("instruction_sets", instruction_sets);
+    module.def(
+        "ntt",
+        [](Word prime, const std::string& instruction_set, const Array<Word, 2>& rows, bool inverse) {
+            transform(Prime(prime, rows.shape(1), kernels_for(instruction_set)), rows, inverse);
+        },
+        "prime"_a, "instruction_set"_a, "rows"_a.noconvert(), "inverse"_a, Unlocked());
+
+    nb::class_<Ciphertext>(module, "Ciphertext")
+        .def_ro("level", &Ciphertext::level)
+        .def("store", store, "residues"_a.noconvert(), Unlocked())
+        .def("switch_modulus", switch_modulus, "level"_a, Unlocked());
+
+    nb::class_<Diagonal>(module, "Diagonal");
+    nb::class_<SwitchKey>(module, "SwitchKey");
+
+    nb::class_<Ring>(module, "Ring")
+        .def(
+            "__init__",
+            [](Ring* self, Size n, const std::vector<Word>& q, const std::string& instruction_set) {
+                new (self) Ring(n, q, kernels_for(instruction_set));
+            },
+            "n"_a, "q"_a, "instruction_set"_a, Unlocked())
+        .def("load", load, "residues"_a.noconvert(), Unlocked())
+        .def(
+            "load_key",
+            [](const SharedRing& ring, Size galois, const Array<const Word, 4>& residues) {
+                const Size level = residues.shape(0);
+                return SwitchKey(ring, galois, level, checked(residues, {level, 2, level + 1, ring->n()}));
+            },
+            "galois"_a, "residues"_a.noconvert(), Unlocked())
+        .def(
+            "diagonal_products",
+            [](const SharedRing& ring, Size level, const Rotations& babies,
+               const std::vector<std::vector<Term>>& rows) {
+                return diagonal_products(ring, level, rotations(babies), rows);
+            },
+            "level"_a, "babies"_a, "rows"_a, Unlocked())
+        .def(
+            "rotate_sum",
+            [](const SharedRing& ring, Size level, const Rotations& terms) {
+                return rotate_sum(ring, level, rotations(terms));
+            },
+            "level"_a, "terms"_a, Unlocked())
+        .def(
+            "combine",
+            [](const SharedRing& ring, Size level, const std::vector<const Ciphertext*>& sources,
+               const Array<const std::int64_t, 1>& weights) {
+                return combine(ring, level, sources, integers(weights));
+            },
+            "level"_a, "sources"_a, "weights"_a.noconvert(), Unlocked());
+
+    nb::class_<Encoder>(module, "Encoder")
+        .def(nb::init<SharedRing, Word>(), "ring"_a, "t"_a, Unlocked())
+        .def(
+            "encode",
+            [](const Encoder& encoder, const Array<const std::int64_t, 1>& slots, Size level) {
+                return encoder.encode(integers(slots), level);
+            },
+            "slots"_a.noconvert(), "level"_a, Unlocked())
+        .def(
+            "add_plain",
+            [](const Encoder& encoder, const Ciphertext& source, const Array<const std::int64_t, 1>& slots) {
+                return encoder.add_plain(source, integers(slots));
+            },
+            "source"_a, "slots"_a.noconvert(), Unlocked())
+        .def("square", square, "source"_a, "key"_a, Unlocked());
+}

@@ -1,0 +1,52 @@
+#include "encoder.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace fewbits {
+
+Encoder::Encoder(RingPointer ring, Word t) : ring_(std::move(ring)), t_(t, ring_->n(), ring_->kernels()) {
+    const Size n = ring_->n(), top = ring_->top_level();
+    for (Size i = 0; i <= top; ++i) require(ring_->extended(i, top).value() != t, "t must not be a prime of q");
+    // Slot i of the first row is the value at psi^(3^i), and of the second row at psi^-(3^i).
+    ntt_index_.resize(n);
+    for (Size i = 0, exponent = 1; i < n / 2; ++i, exponent = 3 * exponent % (2 * n)) {
+        ntt_index_[i] = static_cast<std::uint32_t>(bit_reversed(exponent / 2, n));
+        ntt_index_[n / 2 + i] = static_cast<std::uint32_t>(bit_reversed((2 * n - exponent) / 2, n));
+    }
+}
+
+Limbs Encoder::coefficients(std::span<const std::int64_t> slots) const {
+    require(slots.size() == ring_->n(), "a plaintext must have n slots");
+    Limbs plain(1, 1, slots.size());
+    double* limb = plain.at(0, 0);
+    for (Size i = 0; i < slots.size(); ++i) limb[ntt_index_[i]] = t_.centred_signed(slots[i]);
+    t_.inverse(limb);
+    return plain;
+}
+
+Diagonal Encoder::encode(std::span<const std::int64_t> slots, Size level) const {
+    ring_->check_level(level);
+    const Limbs plain = coefficients(slots);
+    Diagonal diagonal{ring_, level, Limbs(1, level + 1, ring_->n())};
+    for (Size i = 0; i <= level; ++i) ring_->extended(i, level).forward(diagonal.limbs.at(0, i), plain.at(0, 0));
+    return diagonal;
+}
+
+// round(Q m / t) = (Q m - r) / t with r the centred residue of Q m modulo t, which is -r / t modulo each prime of Q.
+Ciphertext Encoder::add_plain(const Ciphertext& source, std::span<const std::int64_t> slots) const {
+    check_sources(*ring_, source.level, std::array{&source});
+    const auto primes = ring_->data_primes(source.level);
+    Limbs plain = coefficients(slots);
+    double* remainder = plain.at(0, 0);
+    t_.sum(remainder, {{remainder, t_.centred(product(primes, t_))}});
+    Ciphertext result(ring_, source.level);
+    for (Size i = 0; i < source.level; ++i) {
+        const Prime& prime = primes[i];
+        prime.sum(result.limbs.at(0, i), {{source.limbs.at(0, i), 1}, {remainder, -prime.centred(prime.invert(t()))}});
+        std::copy_n(source.limbs.at(1, i), ring_->n(), result.limbs.at(1, i));
+    }
+    return result;
+}
+
+}  // namespace fewbits

@@ -1,0 +1,34 @@
+// Slots modulo t, as SEAL's BatchEncoder lays them out, turned into what ciphertexts are multiplied by or added to.
+#pragma once
+
+#include "ring.hpp"
+
+namespace fewbits {
+
+// A plaintext that multiplies: one polynomial modulo Q P, in NTT form.
+struct Diagonal {
+    RingPointer ring;
+    Size level;
+    Limbs limbs;
+};
+
+class Encoder {
+  public:
+    Encoder(RingPointer ring, Word t);
+
+    const Ring& ring() const { return *ring_; }
+    Word t() const { return t_.value(); }
+
+    // `slots` holds n integers of any size, which are taken modulo t.
+    Diagonal encode(std::span<const std::int64_t> slots, Size level) const;
+    Ciphertext add_plain(const Ciphertext& source, std::span<const std::int64_t> slots) const;
+
+  private:
+    Limbs coefficients(std::span<const std::int64_t> slots) const;
+
+    RingPointer ring_;
+    Prime t_;
+    std::vector<std::uint32_t> ntt_index_;  // of each slot
+};
+
+}  // namespace fewbits

@@ -1,0 +1,23 @@
+"""The errors of compiling and of running a plan."""
+
+from fiw.errors import FewbitsError
+
+
+class ParameterError(FewbitsError, ValueError):
+    """An option or a BFV parameter that is unknown, unusable or insecure."""
+
+
+class NoiseError(FewbitsError):
+    """Noise that would drown the result, or that did."""
+
+
+class CapacityError(FewbitsError):
+    """Work that is past a stated limit, or past this machine's memory."""
+
+
+class MessageError(FewbitsError):
+    """Keys, a request or a response that are damaged, or that belong to another plan or key."""
+
+
+class WrapError(FewbitsError):
+    """A decrypted logit outside the range that the plan allows, so that it cannot be trusted."""

@@ -1,0 +1,54 @@
+"""Where inputs go in the slots of a request, and where logits lie in those of a response.
+
+Each ciphertext's n slots are cut into lanes of `batch_size` slots, one slot for each input of a batch:
+
+    latency      batch_size = 1    | x0 | x1 | x2 | ...      n lanes, each a value of the one input
+    throughput   batch_size = n    | x0 of input 0, of input 1, ... |      one lane
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+EMPTY = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Packing:
+    """`inputs[ciphertext, lane]` is the flat index of an input value, or EMPTY for zeros; a value may recur.
+    `outputs[logit]` is ciphertext * lanes + lane in the response.
+
+    >>> packing = Packing(batch_size=2, inputs=np.array([[1, EMPTY]]), outputs=np.array([0]))
+    >>> packing.pack(np.array([[5, 6], [7, 8]]), ciphertext=0).tolist()
+    [6, 8, 0, 0]
+    """
+
+    batch_size: int
+    inputs: NDArray[np.int64] = field(repr=False)
+    outputs: NDArray[np.int64] = field(repr=False)
+
+    @property
+    def request_ciphertexts(self) -> int:
+        """Per batch and modulus."""
+        return len(self.inputs)
+
+    @property
+    def response_ciphertexts(self) -> int:
+        """Per batch and modulus."""
+        return int(self.outputs.max()) // int(self.inputs.shape[1]) + 1
+
+    def batch_sizes(self, count: int) -> list[int]:
+        """How many of `count` inputs each batch holds."""
+        return [min(self.batch_size, count - start) for start in range(0, count, self.batch_size)]
+
+    def pack(self, batch: NDArray[np.int64], ciphertext: int) -> NDArray[np.int64]:
+        """The slots of one ciphertext, for a batch of flat inputs."""
+        sources = self.inputs[ciphertext]
+        slots = np.zeros((len(sources), self.batch_size), dtype=np.int64)
+        slots[:, : len(batch)] = np.where(sources == EMPTY, 0, batch[:, sources]).T
+        return slots.ravel()
+
+    def logit_slots(self, count: int) -> NDArray[np.int64]:
+        """[input, logit] -> an index into the response's slots, ciphertext after ciphertext."""
+        return self.outputs * self.batch_size + np.arange(count)[:, None]

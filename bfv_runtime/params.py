@@ -1,0 +1,60 @@
+"""BFV parameters, checked once."""
+
+import math
+from dataclasses import dataclass
+
+from bfv_runtime.errors import ParameterError
+from fiw.crt import MAX_MODULUS_BITS
+from fiw.primes import is_prime
+
+MAX_Q_BITS = {4096: 106, 8192: 214, 16384: 430, 32768: 868}
+"""Ring degree -> the largest q, special prime included, at 128-bit security (ePrint 2024/463)."""
+
+NATIVE_PRIME_BITS = 48
+"""The native core takes primes under 2^48, so the compiler picks no others."""
+
+
+@dataclass(frozen=True)
+class BfvParams:
+    """One ring, and the plaintext moduli that share it and its keys.
+
+    A ciphertext "at level l" lives modulo the first l primes of q.
+    """
+
+    n: int  # ring degree; the slots form 2 rows of n // 2
+    q: tuple[int, ...]  # the primes themselves, the special (key-switching) one last
+    moduli: tuple[int, ...]  # one instance of the program runs for each
+
+    def __post_init__(self) -> None:
+        if self.n not in MAX_Q_BITS:
+            raise ParameterError(f"n={self.n} is unsupported; pick one of {sorted(MAX_Q_BITS)}")
+        if len(self.q) < 2 or not self.moduli:
+            raise ParameterError("give at least one data prime, the special prime, and one plaintext modulus")
+        primes = (*self.q, *self.moduli)
+        for prime in primes:
+            if prime >> MAX_MODULUS_BITS or prime % (2 * self.n) != 1 or not is_prime(prime):
+                raise ParameterError(f"{prime} cannot be a modulus; pick a prime under 2^60 that is 1 mod {2 * self.n}")
+        if len(set(primes)) < len(primes):
+            raise ParameterError("a prime occurs twice in q and the plaintext moduli; pick distinct ones")
+        if self.q_bits > (cap := MAX_Q_BITS[self.n]):
+            raise ParameterError(
+                f"q has {self.q_bits} bits and n={self.n} allows {cap} at 128-bit security; shrink q or raise n"
+            )
+
+    @property
+    def q_bits(self) -> int:
+        """The size of q, special prime included."""
+        return math.prod(self.q).bit_length()
+
+    @property
+    def top_level(self) -> int:
+        """The level of a fresh ciphertext."""
+        return len(self.q) - 1
+
+    def ciphertext_bytes(self, level: int) -> int:
+        """The size of one ciphertext, in memory and on the wire."""
+        return 2 * level * self.n * 8
+
+    def galois_element(self, rotation: int) -> int:
+        """The exponent of a rotation's automorphism. See program.Rotation."""
+        return 2 * self.n - 1 if rotation == self.n // 2 else pow(3, rotation, 2 * self.n)

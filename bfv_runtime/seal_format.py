@@ -1,0 +1,113 @@
+"""SEAL's objects to our arrays of residues and back, by way of SEAL's own serialisation.
+
+Our arrays name no plaintext modulus: in SEAL's objects only the 32-byte `parms_id` depends on it. That is why one
+key set serves every instance.
+"""
+
+import struct
+from collections.abc import Mapping
+
+import numpy as np
+import seal
+from numpy.typing import NDArray
+
+from bfv_runtime.messages import Residues
+from bfv_runtime.params import BfvParams
+from bfv_runtime.program import RELINEARISATION, Rotation
+
+_HEADER = struct.Struct("<HBBBBHQ")  # magic, header size, major and minor version, compression, reserved, total size
+_PARMS_ID = struct.Struct("<4Q")
+_CIPHERTEXT = struct.Struct("<?QQQdQ")  # NTT form, polynomials, n, primes, scale, correction factor
+_COUNT = struct.Struct("<Q")
+_DATA_OFFSET = 2 * _HEADER.size + _PARMS_ID.size + _CIPHERTEXT.size + _COUNT.size
+
+
+class SealContext:
+    """SEAL's context for one plaintext modulus, with its own check of 128-bit security left on."""
+
+    def __init__(self, params: BfvParams, t: int) -> None:
+        settings = seal.EncryptionParameters(seal.scheme_type.bfv)
+        settings.set_poly_modulus_degree(params.n)
+        settings.set_coeff_modulus([seal.Modulus(prime) for prime in params.q])
+        settings.set_plain_modulus(t)
+        self.params, self.context = params, seal.SEALContext(settings, True, seal.sec_level_type.tc128)
+        self.t, self.encoder = t, seal.BatchEncoder(self.context)
+        self.parms_ids: dict[int, list[int]] = {}  # by the number of primes
+        data: seal.ContextData | None = self.context.key_context_data()
+        while data is not None:
+            self.parms_ids[len(data.parms().coeff_modulus())] = list(data.parms_id())
+            data = data.next_context_data()
+
+    def encode(self, slots: NDArray[np.int64]) -> seal.Plaintext:
+        """n integers of any size, taken modulo t. SEAL's encoder itself takes only those within t / 2 of zero."""
+        half = self.t // 2
+        return self.encoder.encode((slots % self.t + half) % self.t - half)
+
+    def ciphertext(self, residues: Residues) -> seal.Ciphertext:
+        """From [2, level, n] in coefficient form."""
+        return self.context.from_cipher_str(self._ciphertext_bytes(residues, ntt_form=False))
+
+    def residues(self, ciphertext: seal.Ciphertext) -> Residues:
+        """To [2, level, n]."""
+        return np.frombuffer(ciphertext.to_string(), np.uint64, offset=_DATA_OFFSET).reshape(2, -1, self.params.n)
+
+    def secret_key(self, key: seal.SecretKey) -> seal.SecretKey:
+        """A key of another plaintext modulus, relabelled for this one."""
+        raw = key.to_string()
+        return self.context.from_secret_str(
+            raw[: _HEADER.size] + self._id(len(self.params.q)) + raw[_HEADER.size + _PARMS_ID.size :]
+        )
+
+    def make_key(self, generator: seal.KeyGenerator, rotation: Rotation, level: int) -> Residues:
+        """A new key, cut down to the digits and the primes that ciphertexts up to `level` need."""
+        n, primes = self.params.n, len(self.params.q)
+        if rotation == RELINEARISATION:
+            raw = generator.create_relin_keys().to_string()
+        else:
+            keys = seal.GaloisKeys()
+            generator.create_galois_keys([rotation % (n // 2)], keys)  # to SEAL, 0 is the swap of the rows
+            raw = keys.to_string()
+        start = _HEADER.size + _PARMS_ID.size + _COUNT.size * (2 + self._index(rotation)) + _DATA_OFFSET
+        words = 2 * primes * n
+        digits = [np.frombuffer(raw, np.uint64, words, start + j * (_DATA_OFFSET + 8 * words)) for j in range(level)]
+        return np.ascontiguousarray(np.reshape(digits, (level, 2, primes, n))[:, :, [*range(level), -1]])
+
+    def relin_keys(self, keys: Mapping[Rotation, Residues]) -> seal.RelinKeys:
+        """The relinearisation key among `keys`, if any."""
+        chosen = {rotation: key for rotation, key in keys.items() if rotation == RELINEARISATION}
+        return self.context.from_relin_str(self._key_bytes(chosen, len(chosen)))
+
+    def galois_keys(self, keys: Mapping[Rotation, Residues]) -> seal.GaloisKeys:
+        """The rotation keys among `keys`."""
+        chosen = {rotation: key for rotation, key in keys.items() if rotation != RELINEARISATION}
+        return self.context.from_galois_str(self._key_bytes(chosen, self.params.n))
+
+    def _index(self, rotation: Rotation) -> int:
+        """The place of a key in SEAL's table."""
+        return self.params.galois_element(rotation) // 2
+
+    def _id(self, primes: int) -> bytes:
+        return _PARMS_ID.pack(*self.parms_ids[primes])
+
+    def _ciphertext_bytes(self, residues: Residues, ntt_form: bool) -> bytes:
+        polynomials, primes, n = residues.shape
+        fields = _CIPHERTEXT.pack(ntt_form, polynomials, n, primes, 1.0, 1)
+        return _framed(self._id(primes), fields, _framed(_COUNT.pack(residues.size), residues.tobytes()))
+
+    def _key_bytes(self, keys: Mapping[Rotation, Residues], places: int) -> bytes:
+        """What a key was cut down by is filled with zeros: SEAL wants it there, and never reads it at those levels."""
+        top, table = self.params.top_level, [[_COUNT.pack(0)] for _ in range(places)]
+        for rotation, key in keys.items():
+            whole = np.zeros((top, 2, top + 1, self.params.n), dtype=np.uint64)
+            whole[: len(key), :, [*range(len(key)), -1]] = key
+            table[self._index(rotation)] = [
+                _COUNT.pack(top),
+                *(self._ciphertext_bytes(d, ntt_form=True) for d in whole),
+            ]
+        return _framed(self._id(top + 1), _COUNT.pack(places), *(piece for entry in table for piece in entry))
+
+
+def _framed(*pieces: bytes) -> bytes:
+    """Under the header of format 4.4, which every later SEAL reads too."""
+    header = _HEADER.pack(0xA15E, _HEADER.size, 4, 4, 0, 0, _HEADER.size + sum(map(len, pieces)))
+    return b"".join([header, *pieces])
