@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from fiw.errors import MissingExtraError
 
 _MODULES = {
-    "train": ("torch", "torchvision", "brevitas", "hydra", "matplotlib", "PIL", "safetensors", "sklearn"),
+    "train": ("torch", "torchvision", "brevitas", "hydra", "matplotlib", "PIL", "safetensors"),
     "onnx": ("onnx",),
 }
 

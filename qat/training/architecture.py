@@ -15,10 +15,9 @@ from qat.floatnet import SQUARE, Op, Pool, Weighted
 from qat.training.blocks import AespaBlock, BatchNormBlock, Block
 from qat.training.errors import ConfigError
 from qat.training.model import Part
+from qat.training.weighted import HIDDEN_BIAS
 
 Built = tuple[Op | Block, Shape]
-
-_HIDDEN_BIAS = 1.0  # (x + 1)^2 is close to the best quadratic fit of ReLU, up to a scale and a shift
 
 
 class _Builder:
@@ -41,7 +40,7 @@ class _Builder:
         size = (maps, max(shape[0] // groups, 1), *int_tuple(kernel, "kernel", least=1, length=2))
         layers.check_size(size)
         conv = layers.Conv(np.zeros(size, np.int64), stride=stride, padding=padding, dilation=dilation, groups=groups)
-        weight, bias = self.rng.uniform(-1, 1, size), np.full(maps, _HIDDEN_BIAS)
+        weight, bias = self.rng.uniform(-1, 1, size), np.full(maps, HIDDEN_BIAS)
         return Weighted(weight, bias, conv.stride, conv.padding, conv.dilation, groups), conv.output_shape(shape)
 
     def dense(self, shape: Shape, features: int | None = None) -> Built:
@@ -50,7 +49,7 @@ class _Builder:
             raise ConfigError(f"it gets shape {shape}; put a flatten layer before it")
         (count,) = int_tuple(self.outputs if features is None else features, "features", least=1, length=1)
         layers.check_size((count, *shape))
-        bias = np.full(count, 0.0 if features is None else _HIDDEN_BIAS)
+        bias = np.full(count, 0.0 if features is None else HIDDEN_BIAS)
         return Weighted(self.rng.uniform(-1, 1, (count, *shape)), bias), (count,)
 
     def pool(self, shape: Shape, kernel: Any, stride: Any = (), padding: Any = 0) -> Built:
@@ -77,7 +76,7 @@ _TYPES = [name for name in vars(_Builder) if not name.startswith("_")]
 
 
 def build_parts(entries: Sequence[Mapping[str, Any]], input_shape: Shape, outputs: int, seed: int) -> list[Part]:
-    """Each entry has a `type` and that type's options; it may have a `name`, and an `input` other than the last layer."""
+    """Each entry has a `type` and its options. It may have a `name`, and an `input` other than the layer before."""
     builder, shapes = _Builder(outputs, seed), {INPUT: input_shape}
     parts: list[Part] = []
     seen: list[str] = []

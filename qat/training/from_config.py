@@ -1,6 +1,7 @@
 """Train the model that a config describes, perhaps from an earlier run's weights or with it as the teacher."""
 
 import hashlib
+import inspect
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,22 +18,25 @@ from qat.training.errors import ConfigError
 from qat.training.model import Model
 from qat.training.objective import output_spec
 from qat.training.run import Job, Result, run
-from qat.training.settings import QuantSettings, TrainSettings, settings_from
-from qat.training.trainer import Teacher, predict, quantised
+from qat.training.settings import QuantSettings, TrainSettings, check_names, names_of
+from qat.training.trainer import Teacher, calibration_sample, predict, quantised
 
 
 def train_from_config(config: Mapping[str, Any]) -> tuple[Result, Path]:
     """Run a composed config. Returns the result and the folder that holds its files."""
-    quant, settings = settings_from(QuantSettings, config["quant"]), settings_from(TrainSettings, config["train"])
+    check_names(config["quant"], names_of(QuantSettings))
+    check_names(config["train"], names_of(TrainSettings))
+    quant, settings = QuantSettings(**config["quant"]), TrainSettings(**config["train"])
     if settings.epochs == 0 and settings.init is None:
         raise ConfigError("train.epochs is 0 and there are no weights to start from; set train.init, or train")
+    check_names(config["data"], list(inspect.signature(load_data).parameters))
     data = load_data(**config["data"])
     job = Job(data, quant, settings, {"layers": config["model"]["layers"]})
     spec = fit_input_spec(data, quant.input_bits, centred=quant.centred_input)
     model = Model(spec, build_parts(job.origin["layers"], spec.shape, data.outputs, settings.seed), quant)
     model.to(job.device())
     imitate = {} if settings.init is None else _warm_start(model, _earlier_model(settings.init, data))
-    model.calibrate(quantised(model, job.calibration_inputs()), imitate)
+    model.calibrate(quantised(model, calibration_sample(data, settings).x), imitate)
     teacher = None if settings.teacher is None else teacher_from_run(settings.teacher, job)
 
     # The same settings give the same folder, so that a command run again resumes.

@@ -17,10 +17,10 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from qat.training.errors import ConfigError
-from qat.training.settings import QuantSettings, TrainSettings
+from qat.training.settings import QuantSettings, TrainSettings, check_names
 
 _ROOT_CONFIG = "config"
-_KEYS = {"model", "data", "quant", "train", "output_root", "output_dir"}
+_KEYS = ("model", "data", "quant", "train", "output_root", "output_dir")
 
 Config = dict[str, Any]
 
@@ -60,8 +60,7 @@ def _hydra(folders: Sequence[Path]) -> Iterator[Hydra]:
 
 def _plain(config: DictConfig) -> Config:
     plain = cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
-    if unknown := sorted(set(plain) - _KEYS):
-        raise ConfigError(f"{', '.join(unknown)} is no setting; the top level has {', '.join(sorted(_KEYS))}")
+    check_names(plain, _KEYS)
     model = plain["model"]
     if not isinstance(model, dict) or set(model) != {"name", "layers"} or not isinstance(model["layers"], list):
         raise ConfigError("a model config has a `name` and a list of `layers`; copy one of those in configs/model/")

@@ -24,7 +24,6 @@ from qat.training.settings import QuantSettings, TrainSettings
 from qat.training.trainer import Teacher, Trainer
 
 NETWORK_FILE = "network.fbn"
-_CALIBRATION_INPUTS = 512
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +36,10 @@ class Job:
     quant: QuantSettings
     settings: TrainSettings
     origin: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if len(self.data.train) < 2 or not len(self.data.validation):
+            raise ConfigError(f"{self.data.name} needs two examples to train on and one to validate; give it more data")
 
     def identity(self) -> dict[str, Any]:
         """All that decides the result."""
@@ -59,11 +62,6 @@ class Job:
         except (RuntimeError, AssertionError, ImportError, TypeError) as error:
             raise ConfigError(f"train.device={name} is not available here; set it to auto or cpu") from error
 
-    def calibration_inputs(self) -> np.ndarray[Any, Any]:
-        """Raw training inputs from which the layers take their first statistics."""
-        order = np.random.default_rng(self.settings.seed).permutation(len(self.data.train))
-        return self.data.train.x[order[:_CALIBRATION_INPUTS]]
-
 
 @dataclass(frozen=True)
 class Result:
@@ -81,7 +79,7 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None) ->
         model.load_state_dict(trainer.best_state)
 
     metrics: dict[str, Any] = {"history": trainer.history, "best_epoch": trainer.best_epoch}
-    splits = {"validation": job.data.validation, "test": job.data.test}
+    splits = {name: split for name in ("validation", "test") if len(split := getattr(job.data, name))}
     if job.quant.method != "qat":
         metrics["float"] = {name: trainer.evaluate(split) for name, split in splits.items()}
     network = None

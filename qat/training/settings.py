@@ -1,9 +1,9 @@
 """What can be set about a run. Hydra's `quant` and `train` groups and the keywords of fb.train() are these fields."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 from qat.training.errors import ConfigError
 
@@ -51,6 +51,7 @@ class TrainSettings:
     batch_size: int = 64
     lr: float = 0.02  # the peak of a schedule that warms up, then falls along a cosine
     weight_decay: float = 0.0
+    settle: float = 0.3  # how hard weights are pulled onto their quantised values towards the end
     label_smoothing: float = 0.0
     class_weights: Any = None  # "balanced", or one weight per class
     seed: int = 0
@@ -70,6 +71,7 @@ class TrainSettings:
         _within("train.batch_size", self.batch_size, 2, 2**20)
         _within("train.lr", self.lr, 1e-12, float("inf"))
         _within("train.weight_decay", self.weight_decay, 0.0, 100.0)
+        _within("train.settle", self.settle, 0.0, 100.0)
         _within("train.label_smoothing", self.label_smoothing, 0.0, 0.9)
         _within("train.seed", self.seed, 0, 2**32 - 1)
         _within("train.shift", self.shift, 0, 1024)
@@ -80,15 +82,15 @@ class TrainSettings:
         _within("train.temperature", self.temperature, 0.01, 100.0)
 
 
-Settings = TypeVar("Settings", QuantSettings, TrainSettings)
+def names_of(kind: type[QuantSettings | TrainSettings]) -> list[str]:
+    """The settings of one group."""
+    return [entry.name for entry in fields(kind)]
 
 
-def settings_from(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
-    """Checked settings. An unknown name is an error."""
-    known = [entry.name for entry in fields(kind)]
-    if unknown := sorted(set(values) - set(known)):
+def check_names(given: Iterable[str], known: Sequence[str]) -> None:
+    """An unknown setting is an error."""
+    if unknown := sorted(map(str, set(given) - set(known))):
         raise ConfigError(f"{', '.join(unknown)} is no setting; pick from {', '.join(known)}")
-    return kind(**values)
 
 
 def _one_of(name: str, value: object, choices: tuple[object, ...]) -> None:

@@ -29,6 +29,13 @@ Teacher = Callable[[NDArray[Any]], NDArray[np.float64]]
 _WARM_UP = 0.05  # shares of the run
 _PRUNED_BY = 0.5
 _EVALUATION_BATCH = 128
+_CALIBRATION_INPUTS = 512
+_STEPS_TO_TRACK_STATISTICS = 60  # in a shorter epoch, the layers' running means lag behind their weights
+
+
+def calibration_sample(data: Dataset, settings: TrainSettings) -> Split:
+    """The training examples from which layers take their statistics, where no running mean has them."""
+    return data.train.take(np.random.default_rng(settings.seed).permutation(len(data.train))[:_CALIBRATION_INPUTS])
 
 
 def quantised(model: Model, raw: NDArray[Any]) -> Tensor:
@@ -87,6 +94,8 @@ class Trainer:
             losses.append(self._step(self.data.train.take(indices), progress, rng))
             on_step()
 
+        if self.steps_per_epoch < _STEPS_TO_TRACK_STATISTICS:
+            self.model.calibrate(quantised(self.model, calibration_sample(self.data, self.settings).x), {})
         record = {"epoch": epoch, "train_loss": float(np.mean(losses)), **self.evaluate(self.data.validation)}
         record.pop("confusion", None)
         eligible = not self.settings.prune or epoch >= _PRUNED_BY * epochs
@@ -127,8 +136,9 @@ class Trainer:
         self.budget = None if facts["budget"] is None else Budget(**facts["budget"])
 
     def _step(self, batch: Split, progress: float, rng: np.random.Generator) -> float:
+        lr = self.settings.lr * min(progress / _WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2
         for group in self.optimizer.param_groups:
-            group["lr"] = self.settings.lr * min(progress / _WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2
+            group["lr"] = lr
         raw = augment(batch.x, self.settings, rng)
         taught = None if self.teacher is None else self.teacher(raw)
         loss = self.objective(self.model(quantised(self.model, raw)), batch.y, taught)
@@ -141,6 +151,7 @@ class Trainer:
         self.optimizer.step()
         for block in self.model.weighted.values():
             block.keep_in_range()
+            block.settle(min(self.settings.settle * lr * progress**4, 1))
         return value
 
     def _finite(self, loss: Tensor) -> float:

@@ -23,6 +23,7 @@ from torch.nn import functional
 from qat.floatnet import Op, Weighted
 from qat.training.blocks import Block, Box, pad, precise, to_floats
 
+HIDDEN_BIAS = 1.0  # (x + 1)^2 is close to the best quadratic fit of ReLU, up to a scale and a shift
 _MOMENTUM = 0.05
 _TINY = 1e-12
 
@@ -108,14 +109,28 @@ class WeightedBlock(Block):
         self.bias.copy_((bias + self._on_channels(weight, self.mean)) / gain)
 
     @torch.no_grad()
+    def restart(self, *, hidden: bool) -> None:
+        """Keep the weights, and give the gain and the bias the values that a new layer has."""
+        self.log_gain.zero_()
+        self.bias.fill_(HIDDEN_BIAS if hidden else 0)
+
+    @torch.no_grad()
     def keep_in_range(self) -> None:
         """Stop latent weights from drifting to where no gradient could bring them back in time."""
         if self.bits is not None:
             self.latent.clamp_(-1, 1)
 
     @torch.no_grad()
+    def settle(self, rate: float) -> None:
+        """Pull latent weights towards their quantised values, so that one near a threshold stops flipping over it."""
+        if self.bits is not None:
+            self.latent.lerp_(
+                (self.latent * self.top).round() / self.top if self.bits > 1 else self.latent.sign(), rate
+            )
+
+    @torch.no_grad()
     def prune(self, share: float) -> None:
-        """Zero the weakest `share` of the output channels. The compiler then drops them, and all that only they feed."""
+        """Zero the weakest `share` of the output channels. The compiler then drops them from the plan."""
         strength = (self.latent.abs() + _TINY).sum(1) * self.alive[:, 0]
         self.alive[strength.argsort()[: min(round(share * len(strength)), len(strength) - 1)]] = 0
 

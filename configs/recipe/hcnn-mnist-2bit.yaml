@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /model: hcnn-mnist
+
+quant: {weight_bits: 2, input_bits: 2}
+train: {epochs: 25, lr: 0.03, batch_size: 128, shift: 1, rotate: 6, zoom: 0.06, settle: 0.2}

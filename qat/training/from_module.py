@@ -1,0 +1,142 @@
+"""Train or fine-tune a user's own module from Python."""
+
+import hashlib
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import nn
+
+from fiw.files import PathLike
+from fiw.network import Network
+from qat.data.dataset import Dataset
+from qat.data.quantiser import fit_input_spec
+from qat.data.sources import load_data
+from qat.export.fold import after, fold, on_integers, unused
+from qat.floatnet import Affine, FloatNet, FloatNode, Weighted
+from qat.importing.inputs import RawInput
+from qat.importing.modules import copy_of
+from qat.importing.trace import trace
+from qat.training.errors import ConfigError
+from qat.training.from_config import teacher_from_run
+from qat.training.model import Model, Part
+from qat.training.objective import Objective, output_spec
+from qat.training.run import Job, run
+from qat.training.settings import QuantSettings, TrainSettings, check_names, names_of
+from qat.training.trainer import Teacher, calibration_sample, predict, quantised
+
+_LEAST_STEPS = 1000
+
+
+def train(
+    module: nn.Module,
+    data: object,
+    *,
+    mean: ArrayLike = 0.0,
+    std: ArrayLike | None = None,
+    output_dir: PathLike | None = None,
+    **settings: Any,
+) -> Network:
+    """The integer network that quantisation-aware training makes of `module`, starting from its present weights.
+
+    `data` is a Dataset, or anything that `load_data` takes. The module, which is left as it is, takes
+    (raw - mean) / std; by default that is pixels / 255 for uint8 images, and the raw values otherwise.
+    `settings` are the fields of QuantSettings and TrainSettings, such as weight_bits, max_fiw, epochs and teacher.
+    With `output_dir`, the run saves its checkpoints, metrics and curves there, and resumes from them.
+    """
+    teacher = settings.pop("teacher", None)
+    quant, options = _split(settings)
+    dataset = load_data(data)
+    if "epochs" not in settings:  # a small table has few steps in an epoch
+        steps = max(len(dataset.train) // options.batch_size, 1)
+        options = replace(options, epochs=max(options.epochs, _LEAST_STEPS // steps))
+    if std is None:
+        std = 255.0 if dataset.train.x.dtype == np.uint8 else 1.0
+    spec = fit_input_spec(dataset, quant.input_bits, centred=quant.centred_input)
+    normalise = RawInput(spec.shape, None, None, mean, std, None, None).normalisation
+    traced = trace(module, spec.shape)
+    dataset = _for_outputs(dataset, int(np.prod(traced.shapes[traced.output])))
+    net = fold(on_integers(_standardised(after(normalise, "input.normalise", traced), dataset), spec))
+
+    origin: dict[str, Any] = {"module": _digest(module), "normalise": [normalise.scale, normalise.shift]}
+    origin["teacher"] = _digest(teacher) if isinstance(teacher, nn.Module) else str(teacher)
+    job = Job(dataset, quant, options, origin)
+    model = Model(spec, [Part(node.name, node.op, node.inputs) for node in net.nodes], quant).to(job.device())
+    _start_from(model, net, job)
+    folder = None if output_dir is None else Path(output_dir).expanduser()
+    network = run(job, model, _teacher(teacher, normalise, job), folder).network
+    assert network is not None
+    return network
+
+
+def _split(settings: dict[str, Any]) -> tuple[QuantSettings, TrainSettings]:
+    quant_names = names_of(QuantSettings)
+    check_names(settings, quant_names + names_of(TrainSettings))
+    quant = QuantSettings(**{name: value for name, value in settings.items() if name in quant_names})
+    options = TrainSettings(**{name: value for name, value in settings.items() if name not in quant_names})
+    if quant.method == "float" or options.init is not None:
+        raise ConfigError("train() goes from the module's weights to integers; leave out method='float' and init")
+    return quant, options
+
+
+def _for_outputs(data: Dataset, outputs: int) -> Dataset:
+    """Two classes suit a module with one logit, and a module with two."""
+    if outputs in (1, 2) and len(data.class_names or ()) == 2:
+        return replace(data, task="binary" if outputs == 1 else "classes")
+    if outputs != data.outputs:
+        raise ConfigError(f"the module has {outputs} output(s) and {data.name} needs {data.outputs}; make them agree")
+    return data
+
+
+def _standardised(net: FloatNet, data: Dataset) -> FloatNet:
+    """The network whose outputs are on the scale that training uses."""
+    output = output_spec(data)
+    affine = Affine(np.array([1 / output.scale]), np.array([-output.offset / output.scale]))
+    last = FloatNode(unused("output.standardise", {node.name for node in net.nodes}), affine, (net.output,))
+    return FloatNet(net.input_shape, (*net.nodes, last))
+
+
+def _start_from(model: Model, net: FloatNet, job: Job) -> None:
+    """Imitate the module. If that is worse than a guess, as after convert(), only its weights' directions are kept."""
+    sample = calibration_sample(job.data, job.settings)
+    x = quantised(model, sample.x)
+    model.calibrate(x, {node.name: node.op for node in net.nodes if isinstance(node.op, Weighted)})
+    objective, outputs = Objective(job.data, job.settings), predict(model, sample.x)
+    if job.settings.epochs and not objective(outputs, sample.y) < objective(torch.zeros_like(outputs), sample.y):
+        for block in model.weighted.values():
+            block.restart(hidden=block is not list(model.weighted.values())[-1])
+        model.calibrate(x, {})
+
+
+def _teacher(teacher: object, normalise: Affine, job: Job) -> Teacher | None:
+    if teacher is None:
+        return None
+    if isinstance(teacher, str | os.PathLike):
+        return teacher_from_run(Path(teacher), job)
+    if not isinstance(teacher, nn.Module):
+        raise ConfigError(f"the teacher is a {type(teacher).__name__}; give a module, or the folder of a run")
+    device = job.device()
+    module = copy_of(teacher).float().to(device).eval()
+
+    @torch.no_grad()
+    def scores(raw: NDArray[Any]) -> NDArray[np.float64]:
+        scale, shift = (values.reshape(-1, *[1] * (raw.ndim - 2)) for values in (normalise.scale, normalise.shift))
+        try:
+            outputs = module(torch.tensor(raw * scale + shift, dtype=torch.float32, device=device))
+            taught: NDArray[np.float64] = outputs.reshape(len(raw), job.data.outputs).cpu().double().numpy()
+        except (RuntimeError, AttributeError) as error:
+            raise ConfigError(f"the teacher fails ({error}); give it the student's inputs and outputs") from error
+        return taught
+
+    return scores
+
+
+def _digest(module: nn.Module) -> str:
+    digest = hashlib.sha256(repr(module).encode())
+    for tensor in module.state_dict().values():
+        digest.update(tensor.detach().cpu().double().numpy().tobytes())
+    return digest.hexdigest()

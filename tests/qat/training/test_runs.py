@@ -1,0 +1,130 @@
+"""Whole runs from a config."""
+
+import json
+
+import numpy as np
+import pytest
+from oracle import naive_logits
+from PIL import Image
+
+import fewbits as fb
+from qat.training.checkpoint import FILE_NAME
+from qat.training.trainer import Trainer
+
+
+def accuracy(result, kind="integer"):
+    return result.metrics[kind]["validation"]["accuracy"]
+
+
+def test_a_run_leaves_its_network_metrics_and_curves(fit, digits):
+    result, folder = fit()
+    net, metrics = fb.load(folder / "network.fbn"), json.loads((folder / "metrics.json").read_text())
+    test = fb.load_data(digits).test
+    predicted = np.argmax(naive_logits(net, net.quantize(test.x)), axis=1)
+    assert metrics["integer"]["test"]["accuracy"] == np.mean(predicted == test.y) > 0.7
+    assert metrics["best_epoch"] == max(metrics["history"], key=lambda r: (r["accuracy"], -r["loss"]))["epoch"]
+    assert accuracy(result) == pytest.approx(metrics["history"][metrics["best_epoch"] - 1]["accuracy"], abs=0.01)
+    with Image.open(folder / "curves.png") as picture:
+        assert picture.width > picture.height
+
+
+def test_a_seed_gives_the_same_network_even_across_a_kill(fit, tmp_path, monkeypatch):
+    settings = "train.shift=1", "quant.max_fiw=30"
+    whole = fit(*settings)[0].network.to_bytes()
+    assert fit(*settings, "train.seed=1")[0].network.to_bytes() != whole
+
+    run_epoch, epochs = Trainer.run_epoch, []
+
+    def dies_in_the_third(self, on_step):
+        epochs.append(len(self.history) + 1)
+        run_epoch(self, on_step)
+        if len(epochs) == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Trainer, "run_epoch", dies_in_the_third)
+    with pytest.raises(KeyboardInterrupt):
+        fit(*settings, f"output_dir={tmp_path}/killed")
+    assert fit(*settings, f"output_dir={tmp_path}/killed")[0].network.to_bytes() == whole
+    assert epochs == [1, 2, 3, 3, 4]
+
+
+def test_another_run_or_a_damaged_checkpoint_is_never_overwritten(fit, tmp_path):
+    place = "train.epochs=1", f"output_dir={tmp_path}/run"
+    checkpoint = fit(*place)[1] / FILE_NAME
+    before = checkpoint.read_bytes()
+    with pytest.raises(fb.ConfigError, match="differs in quant; pick another output folder"):
+        fit(*place, "quant.weight_bits=3")
+    assert checkpoint.read_bytes() == before
+    checkpoint.write_bytes(before[:-9])
+    with pytest.raises(fb.FileError, match="damaged"):
+        fit(*place)
+
+
+def test_a_budget_is_met_by_the_proof(fit):
+    free = fit("train.epochs=8")[0]
+    budget = free.network.proven_range.bits - 4
+    tight = fit("train.epochs=8", f"quant.max_fiw={budget}")[0]
+    assert fb.analyze(tight.network).proven_bits <= budget
+    assert accuracy(tight) > 0.6
+
+
+def test_a_budget_that_was_not_met_is_an_error(fit, tmp_path):
+    with pytest.raises(fb.TrainingError, match=r"could not meet quant.max_fiw=4: the narrowest .* \d+ bits"):
+        fit("train.epochs=1", "train.lr=0.0001", "quant.max_fiw=4")
+    assert not list(tmp_path.glob("*/network.fbn"))
+
+
+def test_nan_stops_the_run_with_advice(fit):
+    with pytest.raises(fb.TrainingError, match=r"the loss became (nan|inf) in epoch 1; lower train.lr"):
+        fit("train.lr=1000")
+
+
+def test_a_float_run_serves_for_ptq_a_warm_start_and_distillation(fit):
+    floats, folder = fit("quant.method=float", "train.epochs=6")
+    assert floats.network is None
+    start = f"train.init={folder}", "train.epochs=0", "quant.method=ptq"
+    for scale in ("max", "range", "fixed"):
+        rounded = fit(*start, "quant.weight_bits=8", f"quant.ptq_scale={scale}")[0]
+        assert accuracy(rounded, "float") == accuracy(floats, "float")
+        assert accuracy(rounded) == pytest.approx(accuracy(floats, "float"), abs=0.05)
+
+    brief = "train.epochs=1", "train.lr=0.003", "quant.weight_bits=4"
+    assert accuracy(fit(*brief, f"train.init={folder}")[0]) > accuracy(fit(*brief)[0]) + 0.1
+    assert accuracy(fit(f"train.teacher={folder}", "train.distill=1")[0]) > 0.7  # it never sees a label
+    with pytest.raises(fb.ConfigError, match="quantises its input in another way"):
+        fit(*start, "quant.input_bits=3")
+
+
+def test_pruning_zeroes_whole_channels_and_the_plan_skips_them(fit):
+    pruned, full = fit("train.prune=0.5")[0].network, fit()[0].network
+    alive = {n.name: n.layer.weight.reshape(len(n.layer.weight), -1).any(axis=1).sum() for n in pruned.nodes[::3]}
+    assert alive == {"conv1": 2, "dense1": 8}
+    squares = [fb.operation_counts(fb.compile(net, "throughput"))["squares"] for net in (pruned, full)]
+    assert squares[0] <= squares[1] / 2
+
+
+def test_the_cost_of_folds_is_reported(fit):
+    layers = [{"type": "conv", "maps": 4, "kernel": 3}, {"type": "aespa"}, {"type": "flatten"}, {"type": "dense"}]
+    result = fit(layers=layers)[0]
+    assert result.metrics["fold_cost_bits"]["aespa1"] > 0
+    assert accuracy(result) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("quant.weight_bits=9", "pick one of 1, 2, 3"),
+        ("quant.weight_bits=two", "could not be converted to Integer"),
+        ("quant.weight_bit=2", "Could not override 'quant.weight_bit'"),
+        ("quant.input_bits=9", "from 1 to 8"),
+        ("+epochs=3", "epochs is no setting"),
+        ("+data.colour=red", "colour is no setting"),
+        ("model=resnet", "Available options in 'model'"),
+        ("train.epochs=0", "set train.init"),
+        ("train.device=abacus", "not available here"),
+        ("train.class_weights=[1,2]", "10 positive numbers"),
+    ],
+)
+def test_a_bad_setting_is_explained(fit, override, message):
+    with pytest.raises(fb.ConfigError, match=message):
+        fit(override)
