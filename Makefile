@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --constraint constraints.txt
+SOURCES := pyproject.toml constraints.txt $(wildcard bfv_runtime/core/*)
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.train
+	$(BIN)/fewbits demo
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror bfv_runtime/core/*.?pp
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.train
+	$(BIN)/python experiments/latency.py
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fewbits needs Python 3.11 or later; try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+# An editable install. A change to the C++ core makes these targets build it again.
+$(VENV)/.train: $(SOURCES) | $(BIN)/python
+	$(PIP) --editable '.[train]'
+	@touch $@
+
+$(VENV)/.test: $(SOURCES) | $(BIN)/python
+	$(PIP) --editable '.[train,onnx,test,lint]'
+	@touch $@ $(VENV)/.train

@@ -1,0 +1,83 @@
+"""Train low-bit networks, prove how wide their integers get, and run them exactly on encrypted data.
+
+Importing this package loads no PyTorch. The names that need it are imported when they are first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bfv_runtime.client import Client
+from bfv_runtime.compiler.compile import compile
+from bfv_runtime.counts import operation_counts
+from bfv_runtime.errors import CapacityError, MessageError, NoiseError, ParameterError, WrapError
+from bfv_runtime.plan import ClientSpec, Plan
+from bfv_runtime.server import Server
+from fewbits.shipped import pretrained, pretrained_names, sample_mnist
+from fiw.analysis import analyze
+from fiw.errors import FewbitsError, FileError, InputError, MissingExtraError, NetworkError, WidthError
+from fiw.extras import require_extra
+from fiw.network import Network, load
+from fiw.processing import ClippedInputWarning
+from qat.data.checks import DataWarning
+from qat.data.inputs import read_inputs
+from qat.data.sources import load_data
+from qat.metrics import measure_network as measure
+from qat.training.errors import ConfigError, TrainingError
+
+if TYPE_CHECKING:
+    from qat.importing.convert import convert as convert
+    from qat.importing.from_onnx import from_onnx as from_onnx
+    from qat.importing.from_torch import from_torch as from_torch
+    from qat.layers import Square as Square
+    from qat.layers import SumPool2d as SumPool2d
+    from qat.training.from_module import train as train
+
+__all__ = [
+    "CapacityError",
+    "Client",
+    "ClientSpec",
+    "ClippedInputWarning",
+    "ConfigError",
+    "DataWarning",
+    "FewbitsError",
+    "FileError",
+    "InputError",
+    "MessageError",
+    "MissingExtraError",
+    "Network",
+    "NetworkError",
+    "NoiseError",
+    "ParameterError",
+    "Plan",
+    "Server",
+    "TrainingError",
+    "WidthError",
+    "WrapError",
+    "analyze",
+    "compile",
+    "load",
+    "load_data",
+    "measure",
+    "operation_counts",
+    "pretrained",
+    "pretrained_names",
+    "read_inputs",
+    "sample_mnist",
+]
+
+_WITH_AN_EXTRA = {
+    "Square": ("train", "qat.layers"),
+    "SumPool2d": ("train", "qat.layers"),
+    "convert": ("train", "qat.importing.convert"),
+    "from_onnx": ("onnx", "qat.importing.from_onnx"),
+    "from_torch": ("train", "qat.importing.from_torch"),
+    "train": ("train", "qat.training.from_module"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _WITH_AN_EXTRA:
+        raise AttributeError(f"module 'fewbits' has no attribute {name!r}")
+    extra, module = _WITH_AN_EXTRA[name]
+    require_extra(extra, f"fewbits.{name}")
+    return getattr(import_module(module), name)

@@ -1,0 +1,79 @@
+"""Train a model from Hydra configs, and export its integer network.
+
+The same command run again resumes from the last finished epoch.
+
+examples: fewbits train model=hcnn-mnist quant.weight_bits=2 data.root=DIR
+          fewbits train --multirun model=hcnn-mnist,lola-mnist quant.weight_bits=2,4
+"""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import Any
+
+from fewbits.cli.output import print_facts
+from fewbits.shipped import CONFIGS
+from fiw.extras import require_extra
+from qat.metrics import headline
+from qat.training.errors import ConfigError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
+    parser.add_argument(
+        "--config-dir",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder with your own model/, data/ or recipe/ configs",
+    )
+    parser.add_argument("--show-config", action="store_true", help="print the composed config, and stop")
+
+
+def run(options: argparse.Namespace) -> int:
+    require_extra("train", "fewbits train")
+    from omegaconf import OmegaConf
+
+    from qat.training.hydra_app import compose_config, multirun
+
+    logging.getLogger("qat").setLevel(logging.INFO)
+    folders = [CONFIGS, *options.config_dir]
+    if options.show_config:
+        print(OmegaConf.to_yaml(compose_config(folders, options.overrides)), end="")
+    elif options.multirun:
+        multirun(folders, options.overrides, _train_in_sweep)
+    else:
+        _train(compose_config(folders, options.overrides))
+    return 0
+
+
+def _train_in_sweep(config: dict[str, Any]) -> None:
+    if config["output_dir"] is not None:
+        raise ConfigError("the runs of a sweep cannot share output_dir; set output_root instead")
+    _train(config)
+    print(flush=True)
+
+
+def _train(config: dict[str, Any]) -> None:
+    from qat.training.from_config import train_from_config
+    from qat.training.run import NETWORK_FILE
+
+    result, folder = train_from_config(config)
+    metrics = result.metrics
+    facts = [
+        (
+            f"{kind.capitalize()} network",
+            "; ".join(f"{split} {headline(figures)}" for split, figures in metrics[kind].items()),
+        )
+        for kind in ("float", "integer")
+        if kind in metrics
+    ]
+    if metrics["best_epoch"] is not None:
+        facts.append(("Epoch kept", f"{metrics['best_epoch']} of {len(metrics['history'])}"))
+    if result.network is not None:
+        facts.append(("Proven width", f"{metrics['proven_bits']} bits"))
+        if costs := metrics["fold_cost_bits"]:
+            facts.append(("Fold costs", ", ".join(f"{name} +{bits:g} bits" for name, bits in costs.items())))
+    print_facts([*facts, ("Saved", str(folder if result.network is None else folder / NETWORK_FILE))])
