@@ -37,6 +37,10 @@ class Builder:
         self.shapes[name] = node.output_shape(*(self.shapes[source] for source in inputs))
         return name
 
+    def name_after(self, source: str, role: str) -> str:
+        """A new name for a node that serves `source`."""
+        return unused(f"{source}.{role}", self._reserved | self._nodes.keys())
+
     def rescale(self, name: str, multipliers: Exact, addends: Exact, *, in_place: bool) -> str:
         """The name of a node that gives multipliers * x + addends per channel, where node `name` gives x.
 
@@ -74,7 +78,7 @@ class Builder:
         return self._append(self._append(image, "align", layer), "back", Reshape(shape))
 
     def _append(self, source: str, role: str, layer: Layer) -> str:
-        return self.add(unused(f"{source}.{role}", self._reserved | self._nodes.keys()), layer, source)
+        return self.add(self.name_after(source, role), layer, source)
 
 
 def _weight_sized_factor(number: int) -> int:

@@ -1,0 +1,142 @@
+"""Translate PyTorch's basic operations. Every module, function and operator comes down to these."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fiw.checks import Shape
+from fiw.errors import NetworkError
+from qat.floatnet import Floats
+from qat.importing import linear, pointwise
+from qat.importing.graph import Graph, Symbol
+from qat.importing.linear import Window
+from qat.importing.pointwise import Operand
+from qat.importing.refusals import no_integer_form
+
+SQUASHES = {"_softmax", "_log_softmax", "sigmoid"}
+_RESHAPES = {"view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "clone", "detach", "alias", "_to_copy"}
+_NO_OPS_IF_SHAPE_IS_KEPT = {"slice", "expand"}
+
+
+@dataclass(frozen=True)
+class Call:
+    """An operation with its arguments by name. Tensors that depend on the input are Symbols, the others arrays."""
+
+    name: str
+    args: dict[str, Any]
+    full_shape: Shape
+    step: Floats | None  # of the weight quantiser that ran last
+
+    def operand(self, name: str, default: float = 0.0) -> Operand:
+        """An argument that may be a tensor, a number or None."""
+        value = self.args.get(name)
+        return value if isinstance(value, Symbol) else np.asarray(default if value is None else value, dtype=np.float64)
+
+    def constant(self, name: str, default: float = 0.0) -> Floats:
+        """An argument that must not depend on the input."""
+        if isinstance(value := self.operand(name, default), Symbol):
+            raise NetworkError(f"its {name} depends on the input; use a fixed one")
+        return value
+
+    def per_axis(self, name: str, axes: int) -> list[int]:
+        """A size for each spatial axis. PyTorch lets one stand for all."""
+        sizes = np.ravel(self.args[name]).tolist()
+        return list(sizes * axes if len(sizes) == 1 else sizes)
+
+
+def translate(graph: Graph, call: Call) -> Symbol:
+    """Record a call. Raises NetworkError if it has no integer form."""
+    x = call.args.get("self")
+    if call.name in _RESHAPES and isinstance(x, Symbol):
+        return graph.reshape(x, call.full_shape)
+    if call.name in _NO_OPS_IF_SHAPE_IS_KEPT and isinstance(x, Symbol) and x.shape == call.full_shape[1:]:
+        return x
+    if call.name in SQUASHES and isinstance(x, Symbol):
+        return graph.squash(x, call.name, call.args.get("dim"))
+    if call.name not in _TRANSLATIONS or call.args.get("rounding_mode"):
+        raise NetworkError(no_integer_form(call.args.get("rounding_mode") or call.name))
+    return _TRANSLATIONS[call.name](graph, call)
+
+
+def _add(graph: Graph, call: Call) -> Symbol:
+    x, y, alpha = call.operand("self"), call.operand("other"), call.args["alpha"]
+    x, y = (y, x) if call.name == "rsub" else (x, y)
+    return pointwise.add(graph, x, pointwise.times(graph, y, alpha if call.name == "add" else -alpha))
+
+
+def _dense(graph: Graph, call: Call) -> Symbol:
+    weight = call.constant("mat2").T * call.args.get("alpha", 1)
+    if call.name == "mm":
+        return linear.dense(graph, call.operand("self"), weight, np.zeros(1), call.step)
+    return linear.dense(graph, call.operand("mat1"), weight, call.constant("self") * call.args["beta"], call.step)
+
+
+def _convolution(graph: Graph, call: Call) -> Symbol:
+    if call.args["transposed"]:
+        raise NetworkError("a transposed convolution is unsupported; use a plain convolution or a dense layer")
+    weight = call.constant("weight")
+    stride, padding, dilation = (call.per_axis(name, weight.ndim - 2) for name in ("stride", "padding", "dilation"))
+    operands, window = (
+        (call.operand("input"), weight, call.operand("bias")),
+        Window(weight.shape[2:], stride, padding, padding),
+    )
+    return linear.convolve(graph, operands, window, dilation, call.args["groups"], call.step)
+
+
+def _image(call: Call) -> Symbol:
+    x: Symbol = call.args["self"]
+    if len(x.shape) != 3:
+        raise NetworkError(f"it pools shape {x.shape} as an image; give it (channels, height, width)")
+    return x
+
+
+def _average_pool(graph: Graph, call: Call) -> Symbol:
+    kernel, stride, padding = (call.per_axis(name, 2) for name in ("kernel_size", "stride", "padding"))
+    window, divisor = Window(kernel, stride or kernel, padding, padding), call.args["divisor_override"]
+    counts_padding = call.args["count_include_pad"]
+    return linear.sliding_pool(graph, _image(call), window, call.full_shape[2:], divisor, counts_padding=counts_padding)
+
+
+def _reduce(graph: Graph, call: Call) -> Symbol:
+    axes = call.args.get("dim") or ()
+    return linear.reduce(graph, call.args["self"], axes, call.full_shape, average=call.name == "mean")
+
+
+def _pad(graph: Graph, call: Call) -> Symbol:
+    last_first = [*call.args["pad"], *[0] * (2 * len(call.full_shape) - len(call.args["pad"]))]
+    return linear.pad(graph, call.args["self"], last_first[-2::-2], last_first[::-2], call.args["value"])
+
+
+def _batch_norm(graph: Graph, call: Call) -> Symbol:
+    if call.args.get("training") or call.args.get("running_mean") is None:
+        raise NetworkError("it normalises by statistics of the data; use BatchNorm with track_running_stats=True")
+    statistics = call.constant("running_mean"), call.constant("running_var") + call.args["eps"]
+    return pointwise.batch_norm(
+        graph, call.args["input"], call.constant("weight", 1), call.constant("bias"), *statistics
+    )
+
+
+def _add_product(graph: Graph, call: Call) -> Symbol:
+    x, y = call.operand("tensor1"), call.operand("tensor2")
+    product = pointwise.multiply(graph, x, y) if isinstance(x, Symbol) or isinstance(y, Symbol) else x * y
+    return pointwise.add(graph, call.operand("self"), pointwise.times(graph, product, call.args["value"]))
+
+
+_TRANSLATIONS: dict[str, Callable[[Graph, Call], Symbol]] = {
+    **dict.fromkeys(("add", "sub", "rsub"), _add),
+    **dict.fromkeys(("mm", "addmm"), _dense),
+    **dict.fromkeys(("mean", "sum"), _reduce),
+    **dict.fromkeys(("native_batch_norm", "_native_batch_norm_legit_no_training"), _batch_norm),
+    "mul": lambda graph, call: pointwise.multiply(graph, call.operand("self"), call.operand("other")),
+    "div": lambda graph, call: pointwise.divide(graph, call.operand("self"), call.operand("other")),
+    "pow": lambda graph, call: pointwise.power(graph, call.operand("self"), call.operand("exponent")),
+    "neg": lambda graph, call: pointwise.multiply(graph, call.operand("self"), np.array(-1.0)),
+    "addcmul": _add_product,
+    "convolution": _convolution,
+    "avg_pool2d": _average_pool,
+    "_adaptive_avg_pool2d": lambda graph, call: linear.adaptive_pool(graph, _image(call), call.full_shape[2:]),
+    "constant_pad_nd": _pad,
+}
+TRANSLATED = frozenset(_TRANSLATIONS)

@@ -1,0 +1,114 @@
+"""Make a model with ReLUs, max pools or quantisers between its layers fit for fine-tuning and import."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from torch import nn
+
+from fiw.extras import require_extra
+from fiw.files import PathLike
+from qat.importing.convert_calls import sum_pool, with_calls_replaced
+from qat.importing.float_module import FloatModule
+from qat.importing.modules import copy_of, is_brevitas, is_layer, parts
+from qat.importing.refusals import ACTIVATION, UnsupportedModelError, no_integer_form, plain_name
+from qat.importing.trace import trace
+from qat.layers import Square
+
+if TYPE_CHECKING:
+    import onnx
+
+_SUPPORTED = (
+    *(nn.Conv1d, nn.Conv2d, nn.Linear, nn.BatchNorm1d, nn.BatchNorm2d, nn.Flatten, nn.Unflatten, nn.Identity),
+    *(nn.AvgPool1d, nn.AvgPool2d, nn.AdaptiveAvgPool1d, nn.AdaptiveAvgPool2d, nn.ConstantPad1d, nn.ConstantPad2d),
+    *(nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.AlphaDropout, nn.Softmax, nn.LogSoftmax, nn.Sigmoid),
+    *(nn.ParameterList, nn.ParameterDict),
+)
+
+
+def convert(model: "nn.Module | PathLike | onnx.ModelProto", input_shape: Iterable[int] | None = None) -> nn.Module:
+    """A copy of a module or an ONNX model with squares for activations, sums for max pools, and no inner quantisers.
+
+    It keeps the weights but computes another function, so fine-tune it before you import it. A module keeps its
+    layers' names and its quantisers on weights and on the input; an ONNX model becomes a plain float module.
+    Layers with no replacement are refused. With `input_shape`, the copy is traced to make sure that none is left.
+
+    >>> convert(nn.Sequential(nn.ReLU(), nn.MaxPool2d(2)))
+    Sequential(
+      (0): Square()
+      (1): SumPool2d(kernel_size=2, stride=2, padding=0)
+    )
+    """
+    if not isinstance(model, nn.Module):
+        require_extra("onnx", "converting an ONNX model")
+        from qat.importing.onnx_trace import trace_onnx
+
+        return FloatModule(trace_onnx(model, input_shape, convert=True).net)
+    result = copy_of(model)
+    layers = [layer for _, layer in parts(result) if is_layer(layer)]
+    first = next((x for x in layers if is_brevitas(x, "QuantLayerMixin") or any(True for _ in x.parameters())), None)
+    result = _converted(result, first, is_last=True, done={}).train(model.training)
+    if input_shape is not None:
+        trace(result, input_shape)
+    elif left := [(path, type(x).__name__) for path, x in parts(result) if _is_unsupported(x)]:
+        raise UnsupportedModelError((path or kind, kind, no_integer_form(kind)) for path, kind in left)
+    return result
+
+
+def _converted(
+    module: nn.Module, first: nn.Module | None, is_last: bool, done: dict[nn.Module, nn.Module]
+) -> nn.Module:
+    """Convert a module's parts in place, then itself. `first` may quantise the input; `done` keeps sharing intact."""
+    if module not in done:
+        children = [] if is_layer(module) else [(name, x) for name, x in module._modules.items() if x is not None]
+        for name, child in children:
+            module.add_module(name, _converted(child, first, is_last and child is children[-1][1], done))
+        if is_brevitas(module, "QuantLayerMixin"):
+            done[module] = _without_quantisers(module, on_input=module is first, is_last=is_last)
+        else:
+            done[module] = with_calls_replaced(_replacement(module, is_last), is_last=is_last)
+    return done[module]
+
+
+def _replacement(layer: Any, is_last: bool) -> nn.Module:
+    kinds = [plain_name(base.__name__) for base in type(layer).__mro__ if base.__module__.startswith("torch.nn")]
+    if any(map(ACTIVATION.fullmatch, kinds)) and not (is_last and isinstance(layer, nn.Sigmoid)):
+        return Square()
+    if isinstance(layer, nn.MaxPool1d | nn.MaxPool2d) and layer.dilation in (1, (1, 1)) and not layer.return_indices:
+        axes = 1 if isinstance(layer, nn.MaxPool1d) else 2
+        return sum_pool(axes, layer.kernel_size, layer.stride, layer.padding, layer.ceil_mode)
+    if "adaptivemaxpool1d" in kinds or "adaptivemaxpool2d" in kinds:
+        return (nn.AdaptiveAvgPool1d if "adaptivemaxpool1d" in kinds else nn.AdaptiveAvgPool2d)(layer.output_size)
+    if isinstance(layer, nn.AvgPool2d) and layer.ceil_mode:
+        return sum_pool(2, layer.kernel_size, layer.stride, layer.padding, ceil_mode=True)
+    if isinstance(layer, nn.AvgPool1d | nn.AvgPool2d):
+        layer.count_include_pad = True
+    if isinstance(layer, nn.Conv1d | nn.Conv2d):
+        layer.padding_mode = "zeros"
+    result: nn.Module = layer
+    return result
+
+
+def _without_quantisers(layer: Any, *, on_input: bool, is_last: bool) -> nn.Module:
+    if is_brevitas(layer, "QuantReLU", "QuantTanh", "QuantSigmoid", "QuantHardTanh", "QuantIdentity"):
+        if on_input and is_brevitas(layer, "QuantIdentity", "QuantHardTanh"):
+            result: nn.Module = layer
+            return result
+        if is_last and is_brevitas(layer, "QuantSigmoid"):
+            return nn.Sigmoid()
+        return nn.Identity() if is_brevitas(layer, "QuantIdentity") else Square()
+    if is_brevitas(layer, "TruncAvgPool2d"):
+        return nn.AvgPool2d(layer.kernel_size, layer.stride, layer.padding)
+    if is_brevitas(layer, "TruncAdaptiveAvgPool2d"):
+        return nn.AdaptiveAvgPool2d(layer.output_size)
+    layer.return_quant_tensor = False
+    for name, quantiser in layer.named_children():
+        needs_input_step = name == "bias_quant" and quantiser.requires_input_scale
+        if name == "output_quant" or (not on_input and (name == "input_quant" or needs_input_step)):
+            quantiser.disable_quant = True
+    return _replacement(layer, is_last)
+
+
+def _is_unsupported(module: nn.Module) -> bool:
+    stock = type(module).__module__.startswith("torch.nn.modules")
+    container = type(module) in (nn.Module, nn.Sequential, nn.ModuleList, nn.ModuleDict)
+    return stock and not container and not isinstance(module, _SUPPORTED)

@@ -1,0 +1,102 @@
+"""A FloatNet as a trainable PyTorch module."""
+
+import torch
+from torch import nn
+
+from fiw.graph import INPUT
+from fiw.layers import Add, Reshape
+from qat.floatnet import SQUARE, Affine, FloatNet, Floats, Op, Pool, Quadratic, Weighted, by_channel
+from qat.layers import Square, SumPool2d
+
+
+class FloatModule(nn.Module):
+    """Runs the network's nodes in float32. `layers` holds them by name, with underscores for dots."""
+
+    def __init__(self, net: FloatNet) -> None:
+        super().__init__()
+        self.layers = nn.ModuleDict()
+        self._wiring: list[tuple[str, tuple[str, ...]]] = []
+        keys, shapes = {INPUT: INPUT}, net.shapes
+        for node in net.nodes:
+            key = node.name.replace(".", "_")
+            while key == INPUT or hasattr(self.layers, key):
+                key += "_"
+            keys[node.name] = key
+            self.layers[key] = _module(node.op, len(shapes[node.name]))
+            self._wiring.append((key, tuple(keys[name] for name in node.inputs)))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        values = {INPUT: x}
+        for key, inputs in self._wiring:
+            x = values[key] = self.layers[key](*(values[name] for name in inputs))
+        return x
+
+
+class _Polynomial(nn.Module):
+    """Trainable coefficients per channel, from the highest power down."""
+
+    def __init__(self, ndim: int, *coefficients: Floats) -> None:
+        super().__init__()
+        self.coefficients = nn.ParameterList(_parameter(by_channel(values, ndim)) for values in coefficients)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        result, *others = self.coefficients
+        for coefficient in others:
+            result = result * x + coefficient
+        return torch.as_tensor(result)
+
+
+class _Add(nn.Module):
+    def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return x + y
+
+
+def _module(op: Op, ndim: int) -> nn.Module:
+    if isinstance(op, Affine):
+        return _Polynomial(ndim, op.scale, op.shift)
+    if isinstance(op, Quadratic):
+        return Square() if op is SQUARE else _Polynomial(ndim, op.a, op.b, op.c)
+    if isinstance(op, Add):
+        return _Add()
+    if isinstance(op, Reshape):
+        return nn.Flatten() if len(op.shape) == 1 else nn.Sequential(nn.Flatten(), nn.Unflatten(1, op.shape))
+    layer = _pool(op) if isinstance(op, Pool) else _weighted(op)
+    top, bottom, left, right = op.padding
+    return nn.Sequential(nn.ZeroPad2d((left, right, top, bottom)), layer) if any(op.padding) else layer
+
+
+def _pool(op: Pool) -> nn.Module:
+    kernel, stride = _pair(op.kernel), _pair(op.stride)
+    return (
+        SumPool2d(kernel, stride)
+        if op.factor == 1
+        else nn.AvgPool2d(kernel, stride, divisor_override=round(1 / op.factor))
+    )
+
+
+def _weighted(op: Weighted) -> nn.Module:
+    outputs, inputs, *kernel = op.weight.shape
+    layer: nn.Conv2d | nn.Linear
+    if kernel:
+        layer = nn.Conv2d(
+            inputs * op.groups,
+            outputs,
+            _pair(op.weight.shape[2:]),
+            _pair(op.stride),
+            0,
+            _pair(op.dilation),
+            op.groups,
+            device="meta",
+        )
+    else:
+        layer = nn.Linear(inputs, outputs, device="meta")
+    layer.weight, layer.bias = _parameter(op.weight), _parameter(op.bias)
+    return layer
+
+
+def _pair(sizes: tuple[int, ...]) -> tuple[int, int]:
+    return sizes[0], sizes[1]
+
+
+def _parameter(values: Floats) -> nn.Parameter:
+    return nn.Parameter(torch.tensor(values, dtype=torch.float32).contiguous())

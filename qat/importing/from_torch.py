@@ -1,0 +1,35 @@
+"""Import a PyTorch or Brevitas module."""
+
+from collections.abc import Iterable
+from typing import Unpack
+
+from torch import nn
+
+from fiw.network import Network
+from qat.importing.inputs import InputRange
+from qat.importing.network import ImportOptions, check_options, to_network
+from qat.importing.trace import trace_module
+
+
+def from_torch(
+    module: nn.Module,
+    input_shape: Iterable[int],
+    input_range: InputRange | None = None,
+    **options: Unpack[ImportOptions],
+) -> Network:
+    """The integer network for what `module` computes in evaluation mode. The module is left as it is.
+
+    `input_shape` leaves out the batch. `input_range` gives the least and the greatest raw input: two ints, or real
+    values with `input_bits`. A model that quantises its own input needs none.
+
+    Whole-number weights are taken as they are, and the result is then exact. Brevitas's weights keep their integers.
+    Float weights need `weight_bits`. What was rounded, what the folds cost and the agreement on a `sample` are
+    printed, and kept in the network's `notes`. See ImportOptions for the rest.
+
+    >>> layer = nn.Linear(2, 1, bias=False)
+    >>> _ = nn.init.constant_(layer.weight, 2)
+    >>> from_torch(layer, input_shape=(2,), input_range=(0, 3))([[1, 3]]).tolist()
+    [[8]]
+    """
+    check_options(options)
+    return to_network(trace_module(module, input_shape), input_range, options)

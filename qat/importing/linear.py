@@ -1,0 +1,144 @@
+"""Record dense layers, convolutions, pools and padding. A signal (channels, length) is held as an image of height 1."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fiw.checks import Shape
+from fiw.errors import NetworkError
+from qat.floatnet import Floats, Pool, Weighted, by_channel
+from qat.importing.graph import Graph, Symbol
+from qat.importing.pointwise import Operand
+
+_OFF_GRID = 2.0**-20  # the relative error that float32 can leave in a whole multiple of a step
+
+
+@dataclass(frozen=True)
+class Window:
+    """One entry for each spatial axis. `before` and `after` are the zeros that pad it."""
+
+    kernel: Sequence[int]
+    stride: Sequence[int]
+    before: Sequence[int]
+    after: Sequence[int]
+
+
+def dense(graph: Graph, x: Operand, weight: Operand, bias: Operand, step: Floats | None) -> Symbol:
+    """weight @ x + bias. `step` is that of the weights' quantiser, if they have one."""
+    x, weight, bias = _parameters(x, weight, bias)
+    if weight.ndim != 2 or x.shape[-1:] != (math.prod(x.shape),) or bias.size not in (1, len(weight)):
+        raise NetworkError(f"it multiplies only a part of shape {x.shape}; flatten the tensor first, or use a Conv1d")
+    op = Weighted(weight, np.resize(bias, len(weight)), step=_confirmed(step, weight))
+    return replace(graph.emit(op, graph.node_in(x, x.shape[-1:])), shape=(*x.shape[:-1], len(weight)))
+
+
+def convolve(
+    graph: Graph,
+    operands: tuple[Operand, Operand, Operand],
+    window: Window,
+    dilation: Sequence[int],
+    groups: int,
+    step: Floats | None,
+) -> Symbol:
+    """A convolution over one or two axes. The operands are the tensor, the weight and the bias."""
+    x, weight, bias = _parameters(*operands)
+    node, padding = _padded_image(graph, x, window)
+    weight = weight.reshape(*weight.shape[:2], *_two(window.kernel, 1))
+    geometry = _two(window.stride, 1), padding, _two(dilation, 1), groups
+    op = Weighted(weight, np.resize(bias, len(weight)), *geometry, step=_confirmed(step, weight))
+    return _like(x, graph.emit(op, node))
+
+
+def pool(graph: Graph, x: Symbol, window: Window, divisor: int) -> Symbol:
+    """The sum over each window, over `divisor`."""
+    node, padding = _padded_image(graph, x, window)
+    return _like(x, graph.emit(Pool(_two(window.kernel, 1), _two(window.stride, 1), padding, 1 / divisor), node))
+
+
+def sliding_pool(
+    graph: Graph, x: Symbol, window: Window, counts: Shape, divisor: int | None, *, counts_padding: bool
+) -> Symbol:
+    """A pool that gives `counts` windows along each axis, the last of which may overhang. No `divisor`: an average."""
+    ends = zip(counts, window.kernel, window.stride, window.before, x.shape[1:], strict=True)
+    needed = [max(0, (count - 1) * stride + kernel - before - size) for count, kernel, stride, before, size in ends]
+    if divisor is None and any(n > given for n, given in zip(needed, window.after, strict=True)):
+        raise NetworkError("ceil_mode makes its last windows smaller than the rest; turn it off, or use fb.SumPool2d")
+    if divisor is None and not counts_padding and (any(window.before) or any(needed)):
+        raise NetworkError("its divisor shrinks at the borders; set count_include_pad=True, or use fb.SumPool2d")
+    after = list(map(max, needed, window.after))
+    return pool(graph, x, replace(window, after=after), divisor or math.prod(window.kernel))
+
+
+def adaptive_pool(graph: Graph, x: Symbol, counts: Shape, *, average: bool = True) -> Symbol:
+    """Windows that cover each axis in `counts` steps, placed as PyTorch places them."""
+    kernel, stride = [], []
+    for size, count in zip(_spatial(x), counts, strict=True):
+        starts, ends = np.arange(count) * size // count, -(-np.arange(1, count + 1) * size // count)
+        if len(set(ends - starts)) > 1 or len(set(np.diff(starts))) > 1 or count > size:
+            raise NetworkError(f"it cuts {size} values into {count} uneven windows; pick a count that divides {size}")
+        kernel.append(int(ends[0]))
+        stride.append(int(starts[1]) if count > 1 else 1)
+    zeros = [0] * len(kernel)
+    return pool(graph, x, Window(kernel, stride, zeros, zeros), math.prod(kernel) if average else 1)
+
+
+def reduce(graph: Graph, x: Symbol, axes: Sequence[int], full_shape: Shape, *, average: bool) -> Symbol:
+    """A mean or a sum over spatial axes. Axes count the batch."""
+    chosen = {axis % (len(x.shape) + 1) for axis in axes}
+    if min(chosen, default=0) < 2:
+        raise NetworkError("it sums over the batch or the channels; sum over height and width, or use a dense layer")
+    counts = tuple(1 if axis in chosen else size for axis, size in enumerate(x.shape[1:], start=2))
+    return graph.reshape(adaptive_pool(graph, x, counts, average=average), full_shape)
+
+
+def pad(graph: Graph, x: Symbol, before: Sequence[int], after: Sequence[int], value: float) -> Symbol:
+    """Padding for every axis, the batch included. It merges into a convolution or a pool that follows."""
+    if not any(before) and not any(after):
+        return x
+    if value != 0 or min(*before, *after) < 0 or any(before[:2]) or any(after[:2]):
+        raise NetworkError("it crops, pads channels or pads with other values; pad height and width with zeros")
+    ones = [1] * len(before[2:])
+    return pool(graph, x, Window(ones, ones, before[2:], after[2:]), 1)
+
+
+def _parameters(x: Operand, weight: Operand, bias: Operand) -> tuple[Symbol, Floats, Floats]:
+    if not isinstance(x, Symbol) or isinstance(weight, Symbol) or isinstance(bias, Symbol):
+        raise NetworkError("its weight or bias depends on the input; put the data first, and fixed parameters after it")
+    return x, weight, bias
+
+
+def _confirmed(step: Floats | None, weight: Floats) -> Floats | None:
+    """A step for each output channel, if the weights are whole multiples of it."""
+    if step is None or step.size not in (1, len(weight)) or not (step > 0).all():
+        return None
+    steps = weight / by_channel(step, weight.ndim)
+    on_grid = np.abs(steps - np.rint(steps)) <= _OFF_GRID * np.abs(steps).max()
+    return np.resize(step, len(weight)) if on_grid.all() else None
+
+
+def _spatial(x: Symbol) -> Shape:
+    if len(x.shape) not in (2, 3):
+        raise NetworkError(f"it slides over shape {x.shape}; use (channels, length) or (channels, height, width)")
+    return x.shape[1:]
+
+
+def _padded_image(graph: Graph, x: Symbol, window: Window) -> tuple[str, tuple[int, ...]]:
+    """The node that a window reads, and its padding (top, bottom, left, right) with any padding layer's added."""
+    if len(window.kernel) != len(_spatial(x)):
+        raise NetworkError(f"it takes the channels of shape {x.shape} for a spatial axis; add a channel axis")
+    node = graph.node_in(x, (x.shape[0], *_two(x.shape[1:], 1)))
+    (top, left), (bottom, right) = _two(window.before, 0), _two(window.after, 0)
+    op, padding = graph.entries[node].op, (top, bottom, left, right)
+    if isinstance(op, Pool) and (op.kernel, op.stride, op.factor) == ((1, 1), (1, 1), 1):
+        return graph.entries[node].inputs[0], tuple(a + b for a, b in zip(padding, op.padding, strict=True))
+    return node, padding
+
+
+def _two(values: Sequence[int], fill: int) -> tuple[int, ...]:
+    return (fill, *map(int, values))[-2:]
+
+
+def _like(x: Symbol, image: Symbol) -> Symbol:
+    return image if len(x.shape) == 3 else replace(image, shape=image.shape[::2])

@@ -1,0 +1,62 @@
+"""Read an ONNX model, and refuse a damaged one."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import onnx
+import onnx.inliner
+from numpy.typing import NDArray
+
+from fiw.checks import Shape, int_tuple
+from fiw.errors import FileError, InputError, NetworkError
+from fiw.files import PathLike, read_bytes
+from fiw.layers import check_size
+
+_MAX_FILE_BYTES = 2**31  # protobuf's own limit
+_MAX_BATCH = 4096
+
+
+def load_model(source: PathLike | onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, NDArray[Any]]]:
+    """The model, with its local functions written out, and its stored tensors by name."""
+    in_memory = isinstance(source, onnx.ModelProto)
+    data = b"" if isinstance(source, onnx.ModelProto) else read_bytes(source, _MAX_FILE_BYTES)
+    what = "the model" if in_memory else str(source)
+    if data.startswith(b"PK"):
+        raise FileError(f"{what} is a zip archive, such as torch.save writes; load it yourself and use fb.from_torch")
+    try:
+        if isinstance(source, onnx.ModelProto):
+            model = source
+        else:
+            model = onnx.load_model_from_string(data)
+            onnx.load_external_data_for_model(model, os.path.dirname(os.path.abspath(os.path.expanduser(source))))
+        if not model.graph.output or not model.opset_import:
+            raise ValueError("it holds no complete graph")
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        return model, {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    except Exception as error:  # protobuf, onnx and NumPy each raise their own kinds
+        raise FileError(
+            f"{what} is not a readable ONNX model ({error}); export it again, and keep any .data file beside it"
+        ) from error
+
+
+def model_input(model: onnx.ModelProto, given: Iterable[int] | None) -> tuple[str, Shape, int | None]:
+    """The name and the shape of the model's one input, and its batch size if that is fixed."""
+    stored = {tensor.name for tensor in model.graph.initializer}
+    inputs = [value for value in model.graph.input if value.name not in stored]
+    if len(inputs) != 1 or len(model.graph.output) != 1:
+        raise NetworkError(
+            f"the model has {len(inputs)} inputs and {len(model.graph.output)} outputs; give it one of each"
+        )
+    batch, *sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in inputs[0].type.tensor_type.shape.dim] or [
+        None
+    ]
+    if given is None and not (sizes and all(sizes)):
+        raise InputError("the model does not fix the shape of its input; pass input_shape, without the batch axis")
+    shape = int_tuple([size or 0 for size in sizes] if given is None else given, "input_shape", least=1)
+    if sizes and (len(sizes) != len(shape) or any(a not in (None, b) for a, b in zip(sizes, shape, strict=True))):
+        raise InputError(f"input_shape is {shape} but the model takes {tuple(sizes)}; leave input_shape out")
+    check_size(shape)
+    if (batch or 0) > _MAX_BATCH:
+        raise NetworkError(f"the model takes batches of exactly {batch:,}; export it with a batch of one")
+    return inputs[0].name, shape, batch

@@ -1,0 +1,162 @@
+"""Arithmetic value by value. Whatever is a polynomial of degree 2 or less in one tensor becomes a single node."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fiw.errors import NetworkError
+from fiw.layers import Add
+from qat.floatnet import SQUARE, Affine, Floats, Op, Quadratic, by_channel, regrouped
+from qat.importing.graph import Graph, Symbol
+
+Operand = Symbol | Floats
+Polynomial = list[Floats]
+"""Per-channel coefficients, from the constant one upwards."""
+
+_X: Polynomial = [np.zeros(1), np.ones(1)]
+
+
+def add(graph: Graph, x: Operand, y: Operand) -> Symbol:
+    """x + y, where at least one depends on the input."""
+    x, y = _symbol_first(x, y)
+    if not isinstance(y, Symbol):
+        return affine(graph, x, np.ones(()), y)
+    if shared := _in_one_tensor(graph, x, y):
+        base, p, q = shared
+        return _emit(graph, base, _sum(p, q), x)
+    total = graph.emit(Add(), x.node, graph.node_in(y, graph.entries[x.node].shape))
+    return replace(x, node=total.node)
+
+
+def subtract(graph: Graph, x: Operand, y: Operand) -> Symbol:
+    """x - y."""
+    return add(graph, x, times(graph, y, -1))
+
+
+def times(graph: Graph, x: Operand, factor: float) -> Operand:
+    """factor * x, whether or not `x` depends on the input."""
+    return multiply(graph, x, np.array(float(factor))) if isinstance(x, Symbol) else x * factor
+
+
+def multiply(graph: Graph, x: Operand, y: Operand) -> Symbol:
+    """x * y."""
+    x, y = _symbol_first(x, y)
+    if not isinstance(y, Symbol):
+        return affine(graph, x, y, np.zeros(()))
+    if not (shared := _in_one_tensor(graph, x, y)):
+        raise NetworkError("it multiplies two different tensors; multiply a tensor only by itself or by parameters")
+    base, p, q = shared
+    if len(product := _product(p, q)) > 3:
+        raise NetworkError(f"it is a polynomial of degree {len(product) - 1}; use a quadratic, or square twice")
+    return _emit(graph, base, product, x)
+
+
+def divide(graph: Graph, x: Operand, y: Operand) -> Symbol:
+    """x / y."""
+    if isinstance(y, Symbol) or not y.all():
+        raise NetworkError("it divides by zero, or by values that depend on the input; divide only by constants")
+    return multiply(graph, x, 1 / y)
+
+
+def power(graph: Graph, x: Operand, exponent: Operand) -> Symbol:
+    """x to the power of 1, 2, 4 or 8."""
+    if not isinstance(x, Symbol) or isinstance(exponent, Symbol) or set(exponent.flat) not in ({1}, {2}, {4}, {8}):
+        raise NetworkError("its exponent has no form in squares; use the power 2")
+    for _ in range(int(math.log2(exponent.flat[0]))):
+        x = multiply(graph, x, x)
+    return x
+
+
+def batch_norm(graph: Graph, x: Symbol, gain: Floats, bias: Floats, mean: Floats, variance: Floats) -> Symbol:
+    """BatchNorm with fixed statistics. `variance` includes the epsilon."""
+    if (variance <= 0).any():
+        raise NetworkError("a variance is not positive; train the model again")
+    scale = gain / np.sqrt(variance)
+    return affine(graph, x, by_channel(scale, len(x.shape)), by_channel(bias - mean * scale, len(x.shape)))
+
+
+def affine(graph: Graph, x: Symbol, scale: Floats, shift: Floats) -> Symbol:
+    """scale * x + shift, for constants that broadcast against a batch of `x`."""
+    flat = [_for_one_input(graph, x, constant) for constant in (shift, scale)]
+    if (flat[1] == 1).all() and not flat[0].any():
+        return x
+    size = (len(flat[0]),)
+    for shape in (graph.entries[x.node].shape, x.shape, size):
+        polynomial = [values for v in flat if (values := regrouped(v, size, shape or size)) is not None]
+        if len(polynomial) == 2:
+            break
+    base = graph.node_in(x, shape or size)
+    entry = graph.entries[base]
+    if entry.place == graph.place and (inner := _polynomial(entry.op)):  # one layer's arithmetic stays one node
+        base, polynomial = entry.inputs[0], _composed(polynomial, inner)
+    return _emit(graph, base, polynomial, x)
+
+
+def _for_one_input(graph: Graph, x: Symbol, constant: Floats) -> Floats:
+    try:
+        rows = np.broadcast_to(constant, (graph.batch, *x.shape)).reshape(graph.batch, -1)
+    except ValueError:
+        raise NetworkError(f"a constant of shape {constant.shape} enlarges shape {x.shape}; keep the shape") from None
+    if not np.isfinite(rows).all():
+        raise NetworkError("it holds NaN or an infinity; train the model again")
+    if (rows != rows[0]).any():
+        raise NetworkError("it treats the inputs of a batch differently; apply the same constants to each")
+    first: Floats = rows[0]
+    return first
+
+
+def _symbol_first(x: Operand, y: Operand) -> tuple[Symbol, Operand]:
+    if not isinstance(x, Symbol):
+        return _symbol_first(y, x)
+    if isinstance(y, Symbol) and x.shape != y.shape:
+        raise NetworkError(f"it joins shapes {x.shape} and {y.shape}; give both branches the same shape")
+    return x, y
+
+
+def _in_one_tensor(graph: Graph, x: Symbol, y: Symbol) -> tuple[str, Polynomial, Polynomial] | None:
+    """The nearest node in which both are polynomials, and those."""
+    others = dict(_forms(graph, y.node))
+    return next(((base, p, others[base]) for base, p in _forms(graph, x.node) if base in others), None)
+
+
+def _forms(graph: Graph, node: str) -> Iterator[tuple[str, Polynomial]]:
+    """`node` as a polynomial in itself, then in each earlier node for as long as the degree stays within 2."""
+    polynomial = _X
+    while len(polynomial) <= 3:
+        yield node, polynomial
+        if not (inner := _polynomial(graph.entries[node].op)):
+            return
+        node, polynomial = graph.entries[node].inputs[0], _composed(polynomial, inner)
+
+
+def _polynomial(op: Op | None) -> Polynomial | None:
+    if isinstance(op, Quadratic):
+        return [op.c, op.b, op.a]
+    return [op.shift, op.scale] if isinstance(op, Affine) else None
+
+
+def _emit(graph: Graph, base: str, polynomial: Polynomial, like: Symbol) -> Symbol:
+    c, b, a = (v[:1].copy() if (v == v[0]).all() else v for v in [*polynomial, np.zeros(1)][:3])
+    op: Op = Quadratic(a, b, c) if a.any() else Affine(b, c)
+    plain = (a == 1).all() and not b.any() and not c.any()
+    return replace(like, node=graph.emit(SQUARE if plain else op, base).node)
+
+
+def _sum(p: Polynomial, q: Polynomial) -> Polynomial:
+    return [a + b for a, b in zip(p, q, strict=False)] + p[len(q) :] + q[len(p) :]
+
+
+def _product(p: Polynomial, q: Polynomial) -> Polynomial:
+    result: Polynomial = []
+    for degree, coefficient in enumerate(p):
+        result = _sum(result, [np.zeros(1)] * degree + [coefficient * other for other in q])
+    return result
+
+
+def _composed(outer: Polynomial, inner: Polynomial) -> Polynomial:
+    result = outer[-1:]
+    for coefficient in outer[-2::-1]:
+        result = _sum(_product(result, inner), [coefficient])
+    return result

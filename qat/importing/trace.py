@@ -1,0 +1,215 @@
+"""Trace a PyTorch or Brevitas module, by running a copy of it and watching the basic operations that result.
+
+Hooks, subclasses and Python control flow thus need no rules of their own: they show in the operations that run.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from fiw.checks import int_tuple
+from fiw.errors import FewbitsError, NetworkError
+from fiw.layers import check_size
+from qat.export.fold import unused
+from qat.floatnet import FloatNet, Floats
+from qat.importing import aten
+from qat.importing.graph import Graph, Place, Symbol, Traced
+from qat.importing.modules import copy_of, is_brevitas, is_layer, parts
+from qat.importing.probe import checked_trace
+from qat.importing.refusals import QUANTISER, no_integer_form
+
+_READS_ONLY_THE_SHAPE = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full"}
+_READS_VALUES = {"_local_scalar_dense", "equal", "is_nonzero"}
+_SHORT_NAMES = {"convolution": "conv", "addmm": "dense", "mm": "dense", "view": "reshape", "constant_pad_nd": "pad"}
+
+
+def trace(module: nn.Module, input_shape: Iterable[int]) -> FloatNet:
+    """What `module` computes in evaluation mode, less any quantiser on its input and a last softmax or sigmoid.
+
+    Nodes are named after the module's layers. Refuses a module with unsupported layers, and names them all.
+    """
+    return trace_module(module, input_shape).net
+
+
+def trace_module(module: nn.Module, input_shape: Iterable[int]) -> Traced:
+    """The network of `trace`, with what was taken off its ends."""
+    shape = int_tuple(input_shape, "input_shape", least=1)
+    check_size(shape)
+    model = copy_of(module).cpu()
+    model.eval()
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        return checked_trace(partial(_run, model), shape, batches=(2, 3))
+
+
+def _run(model: nn.Module, x: Floats) -> tuple[Traced, Floats]:
+    batch = torch.tensor(x)
+    tracer = _Tracer(batch)
+    hooks = list(tracer.hook_into(model))
+    try:
+        with tracer:
+            result = model(batch)
+    except FewbitsError:
+        raise
+    except Exception as error:  # the user's code may raise anything
+        raise NetworkError(
+            f"{tracer.layer or type(model).__name__}: the model fails on a batch of shape {x.shape} ({error}); "
+            "give input_shape without the batch axis, and let the model take batches of any size"
+        ) from error
+    finally:
+        for hook in hooks:
+            hook.remove()
+    while isinstance(result, tuple | list | Mapping) and len(result) == 1:
+        (result,) = result.values() if isinstance(result, Mapping) else result
+    output = _unwrapped(result)
+    if not isinstance(output, torch.Tensor):
+        raise NetworkError(f"the model returns a {type(result).__name__}; make it return one tensor")
+    if (symbol := tracer.symbol(output)) is None:
+        raise NetworkError("the model's output does not come from its input by PyTorch operations; use only those")
+    return tracer.graph.finish(symbol), _array(output)
+
+
+class _Tracer(TorchDispatchMode):
+    """Runs each operation that depends on the input in float64, and records it. The others just run."""
+
+    def __init__(self, batch: torch.Tensor) -> None:
+        super().__init__()
+        self.graph = Graph(tuple(batch.shape[1:]), len(batch))
+        self._symbols = {id(batch): (batch, self.graph.input)}  # holding a tensor keeps its id from being reused
+        self._scopes: list[tuple[str, nn.Module]] = []
+        self._call_names: set[str] = set()
+        self._step: Floats | None = None
+        self._in_quantiser = False
+
+    @property
+    def layer(self) -> str:
+        return self._scopes[-1][0] if self._scopes else ""
+
+    def symbol(self, tensor: object) -> Symbol | None:
+        return self._symbols[id(tensor)][1] if id(tensor) in self._symbols else None
+
+    def hook_into(self, model: nn.Module) -> Iterator[torch.utils.hooks.RemovableHandle]:
+        named = {id(part): (path, part) for path, part in reversed(list(parts(model)))}
+        self._call_names.update(path for path, _ in named.values())
+        for path, part in named.values():
+            if not isinstance(part, torch.jit.ScriptModule):
+                yield part.register_forward_pre_hook(partial(self._enter, path), prepend=True)
+                yield part.register_forward_hook(self._leave)
+        for part in model.modules():
+            if is_brevitas(part, "WeightQuantProxyFromInjectorBase"):
+                yield part.register_forward_hook(self._note_step)
+            elif (
+                is_brevitas(
+                    part, "ActQuantProxyFromInjectorBase", "TruncQuantProxyFromInjector", "ClampQuantProxyFromInjector"
+                )
+                and part.is_quant_enabled
+            ):
+                yield part.register_forward_pre_hook(self._enter_quantiser)
+                yield part.register_forward_hook(self._leave_quantiser)
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, func.overloadpacket.__name__.removesuffix("_")
+        sources = [symbol for leaf in tree_leaves((args, kwargs)) if (symbol := self.symbol(leaf))]
+        if torch.Tag.nondeterministic_seeded in func.tags and name != "rrelu_with_noise":
+            self._locate(name)
+            self.graph.refuse(no_integer_form(name), sources, fatal=True)
+        if not sources or self._in_quantiser or name in _READS_ONLY_THE_SHAPE:
+            return func(*args, **kwargs)
+        arguments = tree_map_only(torch.Tensor, lambda t: self.symbol(t) or _array(t), _by_name(func, args, kwargs))
+        result = _in_float64(func, name, args, kwargs)
+        self._locate(name)
+        if name in _READS_VALUES and not any(is_brevitas(part, "QuantLayerMixin") for _, part in self._scopes):
+            self.graph.refuse(
+                "it reads a value into Python; keep all that depends on the input in tensors", sources, fatal=True
+            )
+        if name == "_to_copy" and not result.is_floating_point():
+            name = "round"
+        for index, tensor in enumerate(leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)):
+            call = aten.Call(
+                name if index == 0 or name not in aten.TRANSLATED else "statistics",
+                arguments,
+                tuple(tensor.shape),
+                self._step,
+            )
+            self._symbols[id(tensor)] = (
+                tensor,
+                self.graph.record(partial(aten.translate, self.graph, call), sources, call.full_shape),
+            )
+        return result
+
+    def _locate(self, operation: str) -> None:
+        """Name an operation after its layer. One that `forward` calls as a function gets a name of its own."""
+        path, part = self._scopes[-1] if self._scopes else ("", nn.Sequential())
+        short = _SHORT_NAMES.get(operation, operation.strip("_").removesuffix("_with_indices"))
+        if not (path and is_layer(part)):
+            path = unused(f"{path}.{short}" if path else short, self._call_names)
+            self._call_names.add(path)
+        self.graph.place = Place(path, type(part).__name__ if is_layer(part) else f"in {type(part).__name__}")
+
+    def _enter(self, path: str, part: nn.Module, _: object) -> None:
+        self._scopes.append((path, part))
+
+    def _leave(self, *_: object) -> None:
+        self._scopes.pop()
+        self._step = None
+
+    def _note_step(self, _: nn.Module, __: object, weight: Any) -> None:
+        self._step = _array(weight.scale).ravel() if is_brevitas(weight, "IntQuantTensor") else None
+
+    def _enter_quantiser(self, *_: object) -> None:
+        self._in_quantiser = True
+
+    def _leave_quantiser(self, quantiser: nn.Module, inputs: tuple[Any, ...], result: Any) -> None:
+        if x := self.symbol(_unwrapped(inputs[0])):
+            self._locate("quantiser")
+            tensor = _unwrapped(result)
+            symbol = self.graph.record(partial(self._quantise, x, quantiser, result), [x], tuple(tensor.shape))
+            self._symbols[id(tensor)] = tensor, symbol
+        self._in_quantiser = False
+
+    def _quantise(self, x: Symbol, quantiser: Any, result: Any) -> Symbol:
+        inner = getattr(getattr(quantiser, "fused_activation_quant_proxy", None), "activation_impl", None)
+        activation = "" if inner is None or type(inner).__name__ in ("Identity", "Hardtanh") else type(inner).__name__
+        if activation:
+            raise NetworkError(f"{no_integer_form(activation)}, with no quantiser")
+        if inner is None or not is_brevitas(result, "IntQuantTensor") or result.zero_point.numel() > 1:
+            raise NetworkError(QUANTISER)
+        levels, narrow, zero = (
+            2 ** round(float(result.bit_width)),
+            bool(quantiser.is_narrow_range),
+            float(result.zero_point),
+        )
+        low, high = (narrow - levels // 2, levels // 2 - 1) if result.signed else (0, levels - 1 - narrow)
+        return self.graph.quantise(x, _array(result.scale), low - zero, high - zero)
+
+
+def _in_float64(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Run an operation without float32's rounding. A softmax or a sigmoid is skipped: it is dropped or refused."""
+    if name in aten.SQUASHES or (name == "_to_copy" and kwargs.get("dtype", args[0].dtype).is_floating_point):
+        return args[0] if func._schema.is_mutable else args[0].clone()
+    if name not in aten.TRANSLATED and not any(getattr(a, "dtype", None) == torch.float64 for a in tree_leaves(args)):
+        return func(*args, **kwargs)
+    kept = int(func._schema.is_mutable)
+    wider = tree_map_only(
+        torch.Tensor, lambda t: t.double() if t.is_floating_point() or name in aten.TRANSLATED else t, args[kept:]
+    )
+    return func(*args[:kept], *wider, **kwargs)
+
+
+def _by_name(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    formal = func._schema.arguments
+    return {a.name: a.default_value for a in formal} | {a.name: v for a, v in zip(formal, args, strict=False)} | kwargs
+
+
+def _unwrapped(value: Any) -> Any:
+    return value.value if is_brevitas(value, "QuantTensor") else value
+
+
+def _array(tensor: torch.Tensor) -> Floats:
+    with torch.utils._python_dispatch._disable_current_modes():
+        return np.array(tensor.detach().double().numpy(), dtype=np.float64)
