@@ -1,0 +1,74 @@
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from fiw.errors import FewbitsError, InputError
+from fiw.processing import ClippedInputWarning, InputSpec, OutputSpec
+
+PIXELS = InputSpec((1, 2, 2), (0, 3), scale=(85,), raw_type="uint8")
+
+
+def test_pixels_round_to_the_nearest_integer():
+    pixels = np.arange(256, dtype=np.uint8).reshape(-1, 1, 2, 2)
+    assert PIXELS.quantize(pixels).ravel().tolist() == [round(Fraction(p, 85)) for p in range(256)]
+
+
+def test_each_feature_has_its_own_scale_and_offset():
+    spec = InputSpec((2,), (-4, 3), scale=(0.5, 100), offset=(1, 1000))
+    assert spec.quantize([[2.1, 600], [-1, 1250]]).tolist() == [[2, -4], [-4, 2]]
+
+
+def test_values_out_of_range_are_clipped_and_counted_or_refused():
+    with pytest.warns(ClippedInputWarning) as caught:
+        assert InputSpec((3,), (0, 3), out_of_range="clip").quantize([[-7, 2, 1e30]]).tolist() == [[0, 2, 3]]
+    assert caught[0].message.count == 2
+    with pytest.raises(InputError, match=r"9 at index \[0, 1\].*\(0 to 3\)"):
+        InputSpec((2,), (0, 3)).quantize([[1, 9]])
+
+
+@pytest.mark.parametrize(
+    ("raw", "message"),
+    [
+        (np.full((1, 1, 2, 2), 0.5), "not normalised"),
+        (np.full((1, 1, 2, 2), 256), "outside the range"),
+        (np.full((1, 1, 2, 2), np.nan), "NaN"),
+        (np.zeros((1, 2, 2)), r"x\[None\]"),
+        (np.zeros((1, 2, 2, 1)), r"takes \(batch, 1, 2, 2\)"),
+        ("image.png", "dtype"),
+        ([[1], [1, 2]], "not an array of numbers"),
+    ],
+)
+def test_bad_raw_input_is_refused(raw, message):
+    with pytest.raises(InputError, match=message):
+        PIXELS.quantize(raw)
+
+
+@pytest.mark.parametrize("value", [4, -1, 0.5, math.nan, math.inf, 2**64 + 1, np.uint64(2**64 - 1)])
+def test_integers_that_the_proof_does_not_cover_are_refused(value):
+    with pytest.raises(InputError, match=r"at index \[0, 0\]"):
+        InputSpec((1,), (0, 3), out_of_range="clip").check([[value]])
+
+
+def test_logits_too_wide_for_a_float_still_give_scores():
+    scores = OutputSpec(scale=2.0**-1050, offset=1).dequantize(np.array([[3 << 1050, -(1 << 3000)]], dtype=object))
+    assert scores.tolist() == [[4.0, -math.inf]]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"range": (3, 3)},
+        {"range": (0, 0.5)},
+        {"shape": (0,)},
+        {"scale": (0,)},
+        {"scale": (1, 2, 3)},
+        {"offset": (math.nan,)},
+        {"feature_names": ("a",)},
+        {"out_of_range": "wrap"},
+    ],
+)
+def test_a_malformed_spec_is_refused(options):
+    with pytest.raises(FewbitsError):
+        InputSpec(**{"shape": (2,), "range": (0, 3), **options})
