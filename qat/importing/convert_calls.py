@@ -1,9 +1,11 @@
 """Replace the activations and max pools that a module's `forward` calls as functions."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import fx, nn
+from torch.overrides import TorchFunctionMode
 
 from qat.export.fold import unused
 from qat.importing.modules import is_layer
@@ -21,6 +23,31 @@ class _Tracer(fx.Tracer):
         return True
 
 
+class _Swap(TorchFunctionMode):
+    """Replaces calls while a `forward` that cannot be rewritten runs.
+
+    It cannot tell which tensors depend on the input, so it leaves alone what also serves parameters, such as clamp.
+    """
+
+    _CALLS = re.compile(r"(leaky)?relu6?|[cgs]?elu|silu|mish|hardswish|(adaptive)?maxpool[12]d")
+
+    @staticmethod
+    def begin(*_: object) -> None:
+        _Swap().__enter__()
+
+    @staticmethod
+    def end(*_: object) -> None:
+        _Swap().__exit__(None, None, None)
+
+    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        layer = _layer_called(plain_name(name), args, kwargs) if self._CALLS.fullmatch(plain_name(name)) else None
+        if layer is None:
+            return func(*args, **kwargs)
+        x = args[0] if args else kwargs["input"]
+        return x.square_() if _works_in_place(name, kwargs) else layer(x)
+
+
 def sum_pool(axes: int, kernel_size: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False) -> nn.Module:
     """The pool that replaces a max pool. Over one axis it is an average, which the integer network holds as a sum."""
     if axes == 1:
@@ -33,26 +60,31 @@ def with_calls_replaced(module: nn.Module, *, is_last: bool) -> nn.Module:
     if type(module).__module__.startswith(("torch.", "brevitas.")) and not isinstance(module, fx.GraphModule):
         return module
     try:
-        graph = _Tracer().trace(module)
-    except Exception:  # such a forward stays as it is, and tracing names whatever in it is unsupported
+        graph = _Tracer().trace(module.eval())
+    except Exception:  # a forward that needs real tensors, if only for len(x), may raise anything
+        graph = None
+    if graph is None or any(_has_computed_window(node) for node in graph.nodes):
+        module.register_forward_pre_hook(_Swap.begin)
+        module.register_forward_hook(_Swap.end, always_call=True)
         return module
     changes = {node: layer for node in graph.nodes if (layer := _layer_for(node, is_last)) is not None}
     if all(isinstance(layer, nn.Dropout | nn.Dropout2d) for layer in changes.values()):
         return module
-    if (
-        is_layer(module)
-        and not any(True for _ in module.parameters())
-        and len(changes) == 1
-        and isinstance(*changes.values(), Square)
-        and _is_pointwise(graph)
-    ):
+    bare = is_layer(module) and not list(module.parameters())
+    if bare and [type(layer) for layer in changes.values()] == [Square] and _is_pointwise(graph):
         return Square()
     for node, layer in changes.items():
-        name = unused(type(layer).__name__.lower(), dir(module))
+        name, x = unused(type(layer).__name__.lower(), dir(module)), node.all_input_nodes[0]
+        if _works_in_place(_spelling(node), node.kwargs):
+            for reader in [user for user in x.users if user > node]:
+                reader.replace_input_with(x, node)
         module.add_module(name, layer)
-        node.op, node.target, node.args, node.kwargs = "call_module", name, (node.all_input_nodes[0],), {}
-    graph.eliminate_dead_code()
+        node.op, node.target, node.args, node.kwargs = "call_module", name, (x,), {}
     return fx.GraphModule(module, graph, type(module).__name__)
+
+
+def _has_computed_window(node: fx.Node) -> bool:
+    return node.op == "call_function" and "maxpool" in _name(node) and len(node.all_input_nodes) > 1
 
 
 def _is_pointwise(graph: fx.Graph) -> bool:
@@ -62,7 +94,15 @@ def _is_pointwise(graph: fx.Graph) -> bool:
 
 
 def _name(node: fx.Node) -> str:
-    return plain_name(node.target if isinstance(node.target, str) else node.target.__name__)
+    return plain_name(_spelling(node))
+
+
+def _spelling(node: fx.Node) -> str:
+    return node.target if isinstance(node.target, str) else node.target.__name__
+
+
+def _works_in_place(spelling: str, kwargs: Mapping[str, Any]) -> bool:
+    return spelling.endswith("_") or bool(kwargs.get("inplace"))
 
 
 def _layer_for(node: fx.Node, is_last: bool) -> nn.Module | None:
@@ -71,20 +111,24 @@ def _layer_for(node: fx.Node, is_last: bool) -> nn.Module | None:
     name = _name(node)
     if name == "sigmoid" and is_last and _only_reshaped(list(node.users)):
         return None
+    return _layer_called(name, node.args, node.kwargs)
+
+
+def _layer_called(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> nn.Module | None:
+    """The layer that stands in for a call."""
     if ACTIVATION.fullmatch(name):
         return Square()
     if name in ("dropout", "dropout2d"):  # as a layer it follows train() and eval(), which a traced flag would not
-        rate: Any = node.args[1] if len(node.args) > 1 else node.kwargs.get("p", 0.5)
+        rate = args[1] if len(args) > 1 else kwargs.get("p", 0.5)
         return nn.Dropout(rate) if name == "dropout" else nn.Dropout2d(rate)
-    given: dict[str, Any] = dict(zip(_POOL_ARGUMENTS, node.args, strict=False)) | dict(node.kwargs)
-    if len(node.all_input_nodes) > 1 or given.get("dilation", 1) not in (1, (1, 1)) or given.get("return_indices"):
+    given = dict(zip(_POOL_ARGUMENTS, args, strict=False)) | dict(kwargs)
+    if given.get("dilation", 1) not in (1, (1, 1)) or given.get("return_indices"):
         return None
     if name in ("maxpool1d", "maxpool2d"):
-        return sum_pool(
-            int(name[-2]), **{k: given[k] for k in ("kernel_size", "stride", "padding", "ceil_mode") if k in given}
-        )
+        window = {key: given[key] for key in ("kernel_size", "stride", "padding", "ceil_mode") if key in given}
+        return sum_pool(int(name[-2]), **window)
     if name in ("adaptivemaxpool1d", "adaptivemaxpool2d"):
-        size: Any = node.args[1] if len(node.args) > 1 else node.kwargs["output_size"]
+        size = args[1] if len(args) > 1 else kwargs["output_size"]
         return nn.AdaptiveAvgPool1d(size) if name.endswith("1d") else nn.AdaptiveAvgPool2d(size)
     return None
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fiw.checks import finite_numbers, name_tuple, whole_numbers
-from fiw.errors import InputError
+from fiw.errors import InputError, NetworkError
+from fiw.layers import Conv, Dense
 from fiw.network import Network
 from fiw.processing import OutOfRange, OutputSpec, Task
 from qat.export.fold import after, on_integers
@@ -82,13 +83,14 @@ def to_network(traced: Traced, input_range: InputRange | None, options: ImportOp
             output=output,
         )
         network = result.network
-        notes["input"] = (
-            "whole numbers" if raw.is_whole(traced.quantiser) else "rounded to integers"
-        ) + " from {} to {}".format(*spec.range)
+        _check_weights_are_left(stepped, network)
+        kind = "whole numbers" if raw.is_whole(traced.quantiser) else "rounded to integers"
+        notes["input"] = f"{kind} from {spec.range[0]} to {spec.range[1]}"
         notes["rounded"] = _what_was_rounded(stepped)
         own = {node.name for node in traced.net.nodes}
         if costs := [f"{c.name} +{c.bits:g} bits" for c in result.fold_costs if c.bits or c.name in own]:
             notes["fold costs"] = ", ".join(costs)
+        notes["agreement"] = "not measured; pass raw inputs as sample= to see what the rounding changed"
     if (sample := options.get("sample")) is not None:
         if raw.is_whole(traced.quantiser):
             whole_numbers(sample, "the sample", "pass input_bits if the inputs are real values")
@@ -120,6 +122,16 @@ def _with_unit_steps(net: FloatNet, weight_bits: WeightBits, ptq_scale: PtqScale
         replace(net, nodes=tuple(marked(n, None) for n in net.nodes)), weight_bits, ptq_scale
     )
     return replace(net, nodes=tuple(marked(node, asked.get(node.name)) for node in net.nodes))
+
+
+def _check_weights_are_left(net: FloatNet, network: Network) -> None:
+    had = {node.name for node in net.nodes if isinstance(node.op, Weighted) and node.op.weight.any()}
+    empty = (n.name for n in network.nodes if isinstance(n.layer, Conv | Dense) and not n.layer.weight.any())
+    if lost := [name for name in empty if name in had]:
+        raise NetworkError(
+            f"{', '.join(lost)}: every weight rounds to zero; raise weight_bits, use ptq_scale='max', "
+            "or fine-tune the model with fb.train"
+        )
 
 
 def _what_was_rounded(net: FloatNet) -> str:

@@ -19,6 +19,8 @@ _MAX_BATCH = 4096
 
 def load_model(source: PathLike | onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, NDArray[Any]]]:
     """The model, with its local functions written out, and its stored tensors by name."""
+    if hasattr(source, "state_dict"):
+        raise InputError(f"a {type(source).__name__} is no ONNX model; import a module with fb.from_torch")
     in_memory = isinstance(source, onnx.ModelProto)
     data = b"" if isinstance(source, onnx.ModelProto) else read_bytes(source, _MAX_FILE_BYTES)
     what = "the model" if in_memory else str(source)
@@ -48,9 +50,8 @@ def model_input(model: onnx.ModelProto, given: Iterable[int] | None) -> tuple[st
         raise NetworkError(
             f"the model has {len(inputs)} inputs and {len(model.graph.output)} outputs; give it one of each"
         )
-    batch, *sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in inputs[0].type.tensor_type.shape.dim] or [
-        None
-    ]
+    dims = inputs[0].type.tensor_type.shape.dim
+    batch, *sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in dims] or [None]
     if given is None and not (sizes and all(sizes)):
         raise InputError("the model does not fix the shape of its input; pass input_shape, without the batch axis")
     shape = int_tuple([size or 0 for size in sizes] if given is None else given, "input_shape", least=1)

@@ -37,9 +37,8 @@ def run(kind: str, inputs: Sequence[Array], attributes: Attributes) -> Array:
         low, high = limits(kind, inputs, attributes)
         steps = _ROUNDINGS[attributes.get("rounding_mode", "ROUND").upper()](x / scale + zero.astype(scale.dtype))
         binary = (low, high) in ((-1, 0), (0, 0))  # one signed bit means -1 and +1
-        result = (
-            np.where(x >= 0, 1.0, -1.0) if binary else np.clip(steps.astype(np.float64), low, high) - zero
-        ) * scale
+        integers = np.where(x >= 0, 1.0, -1.0) if binary else np.clip(steps.astype(np.float64), low, high) - zero
+        result = integers * scale
     return result
 
 
@@ -49,9 +48,8 @@ def grid(kind: str, inputs: Sequence[Array], attributes: Attributes) -> tuple[Ar
     if kind in QONNX:
         return scale, zero
     trailing = inputs[0].ndim - 1 - attributes.get("axis", 1) % max(1, inputs[0].ndim)
-    return scale.reshape((-1, *[1] * trailing) if scale.size > 1 else ()), zero.reshape(
-        (-1, *[1] * trailing) if zero.size > 1 else ()
-    )
+    scale, zero = (values.reshape((-1, *[1] * trailing) if values.size > 1 else ()) for values in (scale, zero))
+    return scale, zero
 
 
 def limits(kind: str, inputs: Sequence[Array], attributes: Attributes) -> tuple[float, float]:

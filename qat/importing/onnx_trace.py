@@ -67,7 +67,8 @@ class _Run:
                 if isinstance(error, FewbitsError):
                     raise
                 raise FileError(
-                    f"{place.name} ({kind}): the node cannot be run ({error!r}); export the model again"
+                    f"{place.name} ({kind}): the node cannot be run ({error.__cause__ or error!r}); "
+                    "check any input_shape that you gave, or export the model again"
                 ) from error
         if (output := self._model.graph.output[0].name) not in self._symbols:
             raise NetworkError("the model's output does not come from its input; export the model again")

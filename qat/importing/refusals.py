@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fiw.errors import NetworkError
 
 ACTIVATION = re.compile(
-    r"(leaky|p|r|thresholded)?relu6?|rreluwithnoise|[cgs]?elu|silu|mish|(hard)?(swish|tanh|sigmoid)|logsigmoid\w*"
+    r"(leaky|p|r|thresholded)?relu(6|kernel|withnoise)?|[cgs]?elu|silu|mish|(hard)?(swish|tanh|sigmoid)|logsigmoid\w*"
     r"|soft(plus|sign)|(hard|soft|tanh)?shrink|threshold|clip|clamp(min|max)?"
 )
 """Matches the plain name of any activation that a square can replace."""

@@ -4,12 +4,14 @@ Hooks, subclasses and Python control flow thus need no rules of their own: they 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -26,6 +28,11 @@ from qat.importing.refusals import QUANTISER, no_integer_form
 
 _READS_ONLY_THE_SHAPE = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full"}
 _READS_VALUES = {"_local_scalar_dense", "equal", "is_nonzero"}
+_READ_INTO_PYTHON = "it reads a value into Python; keep all that depends on the input in tensors"
+_REFUSED_CALLS = {
+    **dict.fromkeys(("tolist", "numpy", "__array__"), _READ_INTO_PYTHON),
+    "instance_norm": no_integer_form("instance_norm"),
+}
 _SHORT_NAMES = {"convolution": "conv", "addmm": "dense", "mm": "dense", "view": "reshape", "constant_pad_nd": "pad"}
 
 
@@ -42,7 +49,11 @@ def trace_module(module: nn.Module, input_shape: Iterable[int]) -> Traced:
     shape = int_tuple(input_shape, "input_shape", least=1)
     check_size(shape)
     model = copy_of(module).cpu()
-    model.eval()
+    with suppress(NotImplementedError):  # torch.export has fixed the mode of its modules
+        model.eval()
+    for part in model.modules():
+        if isinstance(part, torch.jit.ScriptModule):  # its calls do not pass through _Calls
+            part.double()
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         return checked_trace(partial(_run, model), shape, batches=(2, 3))
 
@@ -52,7 +63,7 @@ def _run(model: nn.Module, x: Floats) -> tuple[Traced, Floats]:
     tracer = _Tracer(batch)
     hooks = list(tracer.hook_into(model))
     try:
-        with tracer:
+        with _Calls(tracer), tracer:
             result = model(batch)
     except FewbitsError:
         raise
@@ -74,6 +85,26 @@ def _run(model: nn.Module, x: Floats) -> tuple[Traced, Floats]:
     return tracer.graph.finish(symbol), _array(output)
 
 
+class _Calls(TorchFunctionMode):
+    """Sees each function before PyTorch breaks it into the basic operations that _Tracer sees.
+
+    Some functions compare their operands' types first, so these are widened here. The model as a whole stays in its
+    own type, so that its quantisers round the weights as they always do.
+    """
+
+    def __init__(self, tracer: "_Tracer") -> None:
+        super().__init__()
+        self._tracer = tracer
+
+    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        first = next((leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)), None)
+        if (name := getattr(func, "__name__", "")) in _REFUSED_CALLS and (x := self._tracer.symbol(first)):
+            self._tracer.refuse(name, _REFUSED_CALLS[name], [x])
+        if first is not None and first.dtype == torch.float64:
+            args, kwargs = tree_map_only(torch.Tensor, _widened, (args, kwargs))
+        return func(*args, **(kwargs or {}))
+
+
 class _Tracer(TorchDispatchMode):
     """Runs each operation that depends on the input in float64, and records it. The others just run."""
 
@@ -92,6 +123,11 @@ class _Tracer(TorchDispatchMode):
 
     def symbol(self, tensor: object) -> Symbol | None:
         return self._symbols[id(tensor)][1] if id(tensor) in self._symbols else None
+
+    def refuse(self, operation: str, cause: str, sources: Sequence[Symbol]) -> None:
+        """Note an operation that counts against the model even if the output is not seen to depend on it."""
+        self._locate(operation)
+        self.graph.refuse(cause, sources, fatal=True)
 
     def hook_into(self, model: nn.Module) -> Iterator[torch.utils.hooks.RemovableHandle]:
         named = {id(part): (path, part) for path, part in reversed(list(parts(model)))}
@@ -116,17 +152,14 @@ class _Tracer(TorchDispatchMode):
         kwargs, name = kwargs or {}, func.overloadpacket.__name__.removesuffix("_")
         sources = [symbol for leaf in tree_leaves((args, kwargs)) if (symbol := self.symbol(leaf))]
         if torch.Tag.nondeterministic_seeded in func.tags and name != "rrelu_with_noise":
-            self._locate(name)
-            self.graph.refuse(no_integer_form(name), sources, fatal=True)
+            self.refuse(name, no_integer_form(name), sources)
         if not sources or self._in_quantiser or name in _READS_ONLY_THE_SHAPE:
             return func(*args, **kwargs)
         arguments = tree_map_only(torch.Tensor, lambda t: self.symbol(t) or _array(t), _by_name(func, args, kwargs))
         result = _in_float64(func, name, args, kwargs)
-        self._locate(name)
         if name in _READS_VALUES and not any(is_brevitas(part, "QuantLayerMixin") for _, part in self._scopes):
-            self.graph.refuse(
-                "it reads a value into Python; keep all that depends on the input in tensors", sources, fatal=True
-            )
+            self.refuse(name, _READ_INTO_PYTHON, sources)
+        self._locate(name)
         if name == "_to_copy" and not result.is_floating_point():
             name = "round"
         for index, tensor in enumerate(leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)):
@@ -195,10 +228,12 @@ def _in_float64(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any
     if name not in aten.TRANSLATED and not any(getattr(a, "dtype", None) == torch.float64 for a in tree_leaves(args)):
         return func(*args, **kwargs)
     kept = int(func._schema.is_mutable)
-    wider = tree_map_only(
-        torch.Tensor, lambda t: t.double() if t.is_floating_point() or name in aten.TRANSLATED else t, args[kept:]
-    )
+    wider = tree_map_only(torch.Tensor, torch.Tensor.double if name in aten.TRANSLATED else _widened, args[kept:])
     return func(*args[:kept], *wider, **kwargs)
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.double() if tensor.is_floating_point() else tensor
 
 
 def _by_name(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:

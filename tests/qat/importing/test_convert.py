@@ -1,0 +1,96 @@
+"""fb.convert, against the same model written with squares and sums."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+import fewbits as fb
+
+
+class Classic(nn.Module):
+    """Activations and pools as functions, as methods and as layers."""
+
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Conv2d(1, 4, 3, padding=1)
+        self.block = nn.Sequential(
+            nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4), nn.LeakyReLU(), nn.MaxPool2d(3, 1, 1)
+        )
+        self.hidden, self.head = nn.Linear(36, 8), nn.Linear(8, 2)
+
+    def forward(self, x):
+        x = F.max_pool2d(F.relu(self.first(x)), 2)
+        x = F.dropout(x + self.block(x), 0.5, training=self.training)
+        return F.log_softmax(self.head(self.hidden(x.view(x.size(0), -1)).tanh()), dim=1)
+
+
+def test_layers_and_calls_are_replaced_in_a_copy():
+    module, x = Classic(), torch.rand(5, 1, 6, 6)
+    before, text = copy.deepcopy(module.state_dict()), repr(module)
+    converted = fb.convert(module)
+    assert converted.training
+    assert not torch.equal(converted(x), converted(x))  # dropout is still on
+    torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
+    assert repr(module) == text
+
+    converted.load_state_dict(before)
+    y = 4 * F.avg_pool2d(module.eval().first(x) ** 2, 2)
+    y = y + 9 * F.avg_pool2d(module.block[:2](y) ** 2, 3, 1, 1)
+    torch.testing.assert_close(converted.eval()(x), module.head(module.hidden(y.flatten(1)) ** 2).log_softmax(1))
+
+
+def test_a_converted_model_fine_tunes():
+    rng = np.random.default_rng(0)
+    images, labels = rng.integers(0, 128, (400, 1, 6, 6), dtype=np.uint8), rng.integers(0, 2, 400)
+    images[labels == 1, :, 2] += 100
+    data = fb.load_data((images, labels))
+    net = fb.train(fb.convert(Classic()), data, weight_bits=4, epochs=10, batch_size=32)
+    assert fb.measure(net, data.test)["accuracy"] > 0.9
+
+
+def test_an_activation_of_ones_own_becomes_one_square(forward):
+    swish = forward(lambda m, x: x * torch.sigmoid(x))
+    converted = fb.convert(nn.Sequential(nn.Linear(2, 2), swish, nn.Linear(2, 1), nn.Sigmoid()))
+    assert [type(layer) for layer in converted] == [nn.Linear, fb.Square, nn.Linear, nn.Sigmoid]
+
+
+def test_an_activation_in_place_is_not_lost(forward):
+    def function(m, x):
+        x = m.layer(x)
+        x.relu_()
+        return x + 1
+
+    module, x = forward(function, layer=nn.Linear(2, 2)), torch.rand(3, 2)
+    torch.testing.assert_close(fb.convert(module)(x), module.layer(x) ** 2 + 1)
+
+
+@pytest.mark.parametrize("rows", [len, lambda x: x.size(0)])
+def test_a_forward_that_reads_sizes(forward, error_of, rows):
+    def function(m, x):
+        x = F.relu(m.conv(x), inplace=True)
+        return m.head(F.max_pool2d(x, x.shape[2]).view(rows(x), -1))
+
+    module, x = forward(function, conv=nn.Conv2d(1, 2, 3), head=nn.Linear(2, 2)), torch.rand(3, 1, 5, 5)
+    converted = fb.convert(module, (1, 5, 5))
+    torch.testing.assert_close(converted(x), module.head((module.conv(x) ** 2).sum((2, 3))))
+    converted(x).sum().backward()
+    assert error_of(fb.from_torch(converted, (1, 5, 5), (0, 1), input_bits=12, weight_bits=16), converted) < 0.01
+    with pytest.raises(RuntimeError):
+        converted(x[0, 0])
+    assert F.relu(torch.tensor(-2.0)) == 0
+
+
+def test_signals_and_adaptive_pools():
+    module = nn.Sequential(nn.Conv1d(1, 2, 3), nn.GELU(), nn.MaxPool1d(2), nn.AdaptiveMaxPool1d(1))
+    x = torch.rand(3, 1, 10)
+    torch.testing.assert_close(fb.convert(module, (1, 10))(x), (module[0](x) ** 2).mean(2, keepdim=True))
+
+
+@pytest.mark.parametrize("shape", [None, (4,)])
+def test_a_layer_with_no_replacement_is_refused(shape):
+    with pytest.raises(fb.NetworkError, match=r"1 \(LayerNorm\).*BatchNorm"):
+        fb.convert(nn.Sequential(nn.ReLU(), nn.LayerNorm(4)), shape)
