@@ -30,7 +30,7 @@ _WARM_UP = 0.05  # shares of the run
 _PRUNED_BY = 0.5
 _EVALUATION_BATCH = 128
 _CALIBRATION_INPUTS = 512
-_STEPS_TO_TRACK_STATISTICS = 60  # in a shorter epoch, the layers' running means lag behind their weights
+_AVERAGED_INPUTS = 4096
 
 
 def calibration_sample(data: Dataset, settings: TrainSettings) -> Split:
@@ -94,8 +94,7 @@ class Trainer:
             losses.append(self._step(self.data.train.take(indices), progress, rng))
             on_step()
 
-        if self.steps_per_epoch < _STEPS_TO_TRACK_STATISTICS:
-            self.model.calibrate(quantised(self.model, calibration_sample(self.data, self.settings).x), {})
+        self._refresh_statistics(order)
         record = {"epoch": epoch, "train_loss": float(np.mean(losses)), **self.evaluate(self.data.validation)}
         record.pop("confusion", None)
         eligible = not self.settings.prune or epoch >= _PRUNED_BY * epochs
@@ -153,6 +152,15 @@ class Trainer:
             block.keep_in_range()
             block.settle(min(self.settings.settle * lr * progress**4, 1))
         return value
+
+    @torch.no_grad()
+    def _refresh_statistics(self, order: NDArray[np.int64]) -> None:
+        """Running means lag behind the weights, and squares magnify the error. So take them anew before validating."""
+        self.model.calibrate(quantised(self.model, calibration_sample(self.data, self.settings).x), {})
+        self.model.train()
+        further = order[_CALIBRATION_INPUTS:_AVERAGED_INPUTS]
+        for indices in further[len(further) % _EVALUATION_BATCH :].reshape(-1, _EVALUATION_BATCH):
+            self.model(quantised(self.model, self.data.train.x[indices]))
 
     def _finite(self, loss: Tensor) -> float:
         if not math.isfinite(value := loss.item()):
