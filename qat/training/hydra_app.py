@@ -1,5 +1,6 @@
 """Compose configs with Hydra, and run a task on each. `@hydra.main` is avoided: it fails on Python 3.14."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,8 +61,12 @@ def _hydra(folders: Sequence[Path]) -> Iterator[Hydra]:
 
 def _plain(config: DictConfig) -> Config:
     plain = cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    model = plain.get("model")
+    if "recipe" in plain or (isinstance(model, dict) and "model" in model):
+        raise ConfigError("a model or recipe config lacks its header; make `# @package _global_` its very first line")
     check_names(plain, _KEYS)
-    model = plain["model"]
     if not isinstance(model, dict) or set(model) != {"name", "layers"} or not isinstance(model["layers"], list):
         raise ConfigError("a model config has a `name` and a list of `layers`; copy one of those in configs/model/")
+    if not isinstance(model["name"], str) or not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", model["name"]):
+        raise ConfigError(f"model.name is {model['name']!r}; it names the run's folder, so give text with no slash")
     return plain
