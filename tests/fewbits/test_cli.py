@@ -1,0 +1,131 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from networks import sequential
+from oracle import naive_logits
+
+import fewbits as fb
+from bfv_runtime.client import Client
+from fewbits.shipped import SAMPLE_ROOT
+from fiw import extras
+from fiw.layers import Dense, Square
+
+ON_THE_SAMPLE = f"data.root={SAMPLE_ROOT}", "train.epochs=1"
+
+
+@pytest.fixture
+def small(tmp_path):
+    net = sequential((4,), (0, 3), Dense([[1, -1, 0, 0], [0, 0, 0, 2]], [1, 0]), Square(), Dense([[1, -1]]))
+    net.save(tmp_path / "small.fbn")
+    return net
+
+
+def line(text, label):
+    (found,) = [each for each in text.splitlines() if each.startswith(label + " ")]
+    return " ".join(found.split())
+
+
+def test_the_demo_trains_and_is_exact(fewbits, tmp_path):
+    code, out, _ = fewbits("demo", "-n", 2)
+    assert code == 0
+    assert "trained on the sample" in line(out, "Model")
+    assert float(re.search(r"([\d.]+)%", line(out, "Integer network"))[1]) > 94
+    assert "exact: all 20 logits" in line(out, "Result")
+    assert not list(tmp_path.iterdir())
+
+
+def test_without_the_train_extra_the_demo_takes_the_pretrained_model(fewbits, monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    code, out, _ = fewbits("demo", "-n", 1)
+    assert code == 0
+    assert 'pip install ".[train]"' in out
+    assert "exact: all 10 logits" in out
+    code, _, err = fewbits("train")
+    assert (code, err.count("\n")) == (2, 1)
+    assert "needs the 'train' extra" in err
+
+
+def test_analyze_shows_each_layer(fewbits, small):
+    x = [[3, 0, 1, 1], [0, 0, 0, 2]]
+    np.save("x.npy", x)
+    code, out, _ = fewbits("analyze", "small.fbn", "--inputs", "x.npy")
+    (high,), (low,) = naive_logits(small, x)
+    assert code == 0
+    assert line(out, "dense1") == "dense1 2 -2 .. 6 4 1 .. 4 4 62%"
+    assert line(out, "dense2") == f"dense2 1 -36 .. 16 7 {low} .. {high} 5 0%"
+
+
+@pytest.mark.parametrize("options", [[], ["--backend", "seal"], ["--backend", "clear"], ["--goal", "throughput"]])
+def test_eval_compares_every_logit(fewbits, small, options):
+    code, out, _ = fewbits("eval", "small.fbn", "-n", 3, *options)
+    assert code == 0
+    assert "exact: all 3 logits" in out
+
+
+def test_eval_scores_the_test_split_of_a_data_root(fewbits):
+    code, out, _ = fewbits("eval", "lola-mnist-2bit", "--data-root", SAMPLE_ROOT, "-n", 3, "--workers", 2)
+    assert code == 0
+    assert "3 from the mnist test set; accuracy" in out
+    assert "exact: all 30 logits" in out
+
+
+def test_eval_fails_on_a_difference(fewbits, small, monkeypatch):
+    decrypt = Client.decrypt
+    monkeypatch.setattr(Client, "decrypt", lambda client, response: decrypt(client, response) + 1)
+    code, out, _ = fewbits("eval", "small.fbn", "-n", 2)
+    assert code == 1
+    assert "WRONG: 2 of 2 logits differ" in out
+
+
+def test_a_sweep_saves_a_network_for_each_setting(fewbits, tmp_path):
+    code, out, _ = fewbits("train", "--multirun", "model=lola-mnist", "quant.weight_bits=2,8", *ON_THE_SAMPLE)
+    assert code == 0
+    test = fb.sample_mnist().test
+    for bits in (2, 8):
+        (path,) = tmp_path.glob(f"outputs/lola-mnist-{bits}bit-*/network.fbn")
+        net = fb.load(path)
+        assert 2 ** (bits - 2) <= np.abs(net.nodes[0].layer.weight).max() < 2 ** (bits - 1)
+        accuracy = (net(net.quantize(test.x)).argmax(1) == test.y).mean()
+        assert accuracy == json.loads(path.with_name("metrics.json").read_text())["integer"]["test"]["accuracy"] > 0.8
+        assert f"test accuracy {accuracy:.2%}" in out
+
+
+def test_a_users_own_model_needs_no_python(fewbits, tmp_path):
+    (tmp_path / "mine" / "model").mkdir(parents=True)
+    config = (
+        "# @package _global_\nmodel: {name: mine, layers: [{type: pool, kernel: 4}, {type: flatten}, {type: dense}]}"
+    )
+    (tmp_path / "mine" / "model" / "mine.yaml").write_text(config)
+    assert fewbits("train", "--config-dir", "mine", "model=mine", "output_dir=run", *ON_THE_SAMPLE)[0] == 0
+    assert [node.layer.kind for node in fb.load("run/network.fbn").nodes] == ["sum_pool", "reshape", "dense"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["analyze", "hcnn-mnist"], "the models are .*hcnn-mnist-2bit"),
+        (["analyze", "absent.fbn"], "cannot read absent.fbn"),
+        (["eval", "cut.fbn"], "damaged or cut short"),
+        (["eval", "small.fbn", "--inputs", "shape.npy"], "shape"),
+        (["eval", "small.fbn", "--inputs", "range.npy"], "outside the range"),
+        (["eval", "small.fbn", "--inputs", "nan.npy"], "missing value"),
+        (["eval", "small.fbn", "--data-root", "."], "--inputs"),
+        (["train", "model=resnet"], "hcnn-mnist"),
+        (["train", "quant.weight_bits=9"], "pick one of"),
+        (["train", "quant.bits=2"], "bits"),
+        (["train", "model.name=../up"], "no slash"),
+        (["train", "--config-dir=.", "model=headless"], "very first line"),
+        (["train", "--multirun", "quant.weight_bits=two,9"], "two"),
+    ],
+)
+def test_bad_input_gets_a_message(fewbits, small, tmp_path, words, message):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "headless.yaml").write_text("---\n# @package _global_\nmodel: {name: a, layers: []}")
+    (tmp_path / "cut.fbn").write_bytes(small.to_bytes()[:-1])
+    for name, x in {"shape": np.zeros((2, 5)), "range": np.full((1, 4), 9), "nan": np.full((1, 4), np.nan)}.items():
+        np.save(f"{name}.npy", x)
+    code, out, err = fewbits(*words)
+    assert (code, out) == (2, "")
+    assert re.search(f"(?s)fewbits: error: .*{message}", err)

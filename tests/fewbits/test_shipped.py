@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+import fewbits as fb
+from fewbits.shipped import CONFIGS
+from fiw.layers import Conv, Dense
+from qat.training.architecture import build_parts
+from qat.training.hydra_app import compose_config
+
+WIDEST = {
+    "hcnn-cifar-2bit": 124,
+    "hcnn-cifar-padded-2bit": 130,
+    "hcnn-mnist-2bit": 40,
+    "hcnn-mnist-2bit-narrow": 34,
+    "hcnn-mnist-4bit": 53,
+    "lola-mnist-2bit": 40,
+}
+
+
+def test_every_model_has_a_recipe():
+    assert fb.pretrained_names() == sorted(path.stem for path in (CONFIGS / "recipe").iterdir()) == sorted(WIDEST)
+
+
+@pytest.mark.parametrize("name", WIDEST)
+def test_a_model_is_what_its_recipe_describes_and_no_wider_than_promised(name):
+    net, config = fb.pretrained(name), compose_config([CONFIGS], [f"recipe={name}"])
+    parts = build_parts(config["model"]["layers"], net.input.shape, net.outputs, seed=0)
+    weights = [node.layer.weight for node in net.nodes if isinstance(node.layer, Conv | Dense)]
+    assert [w.shape for w in weights] == [p.source.weight.shape for p in parts if hasattr(p.source, "weight")]
+    assert max(np.abs(w).max() for w in weights) == 2 ** (config["quant"]["weight_bits"] - 1) - 1
+    assert net.input.range[1] - net.input.range[0] + 1 == 2 ** config["quant"]["input_bits"]
+    assert net.proven_range.bits <= WIDEST[name]
+
+
+@pytest.mark.parametrize("name", [name for name in WIDEST if "mnist" in name])
+def test_an_mnist_model_reads_the_sample(name):
+    net, test = fb.pretrained(name), fb.sample_mnist().test
+    assert (net(net.quantize(test.x)).argmax(1) == test.y).mean() > 0.975
