@@ -127,7 +127,7 @@ def _write(stages: Stages, choice: _Choice, n: int) -> Draft:
         for step in lower(stage.name, sources, len(writer.steps) + 1, wires, weights, plan, n):
             writer.add(step)
         layout = plan.layout
-        bias = np.zeros(layout.ciphertexts * layout.period, dtype=object)
-        bias[layout.address[stage.kept]] = stage.bias[stage.kept]
-        writer.bias(stage.name, bias.reshape(layout.ciphertexts, -1))
+        bias = np.zeros((layout.ciphertexts, layout.period), dtype=object)
+        bias[np.divmod(layout.address[stage.kept], n)] = stage.bias[stage.kept]
+        writer.bias(stage.name, bias)
     return writer.finish(stages.result, n, Packing(1, choice.inputs, choice.layouts[stages.result].address))

@@ -36,28 +36,22 @@ def fit(draft: Draft, width_bits: int) -> Fit:
     n, model = draft.n, NoiseModel(draft.n, draft.steps)
     step_costs = [costs.by_level(step) for step in draft.steps]
     best: tuple[float, tuple[int, ...], tuple[int, ...], list[int]] | None = None
-    nearest = [-math.inf] * len(draft.steps)  # the budgets of the quietest attempt
+    fewest = 1  # data primes; a larger t never does with fewer
     for moduli in _modulus_sets(width_bits, n):
-        found = 0
-        for top in range(1, math.ceil(MAX_Q_BITS[n] / NATIVE_PRIME_BITS) + 1):
-            attempts = ((model.budgets(q, moduli[-1], [top] * len(nearest)), q) for q in _chains(n, top, moduli))
-            budgets, q = max(attempts, key=lambda attempt: attempt[0][-1])
-            nearest = max(nearest, budgets, key=lambda candidate: sum(bits >= MARGIN_BITS for bits in candidate))
-            if budgets[-1] < MARGIN_BITS:
-                continue
+        try:
+            chains = _quiet_chains(model, moduli, fewest)
+        except NoiseError:
+            if best is None:
+                raise
+            break
+        fewest = len(chains[0]) - 1
+        for q in chains:
             levels = _lowest_levels(model, q, moduli[-1])
             work = sum(cost(level) for cost, level in zip(step_costs, levels, strict=True))
-            total = len(moduli) * (work + costs.transfer(draft.packing.request_ciphertexts, top))
+            total = len(moduli) * (work + costs.transfer(draft.packing.request_ciphertexts, len(q) - 1))
             if best is None or total < best[0]:
                 best = total, q, moduli, levels
-            if (found := found + 1) == 2:  # one prime more can pay, by allowing a larger special one; two cannot
-                break
-    if best is None:
-        step = next(step for step, bits in zip(draft.steps, nearest, strict=True) if bits < MARGIN_BITS)
-        raise NoiseError(
-            f"{step.layer}: the network is too deep for 128-bit parameters: at n={n} with {MAX_Q_BITS[n]} bits of q, "
-            f"less than {MARGIN_BITS} bits of noise budget are left here; remove a square or another layer before it"
-        )
+    assert best is not None
     total, q, moduli, levels = best
     steps = tuple(replace(step, level=level) for step, level in zip(draft.steps, levels, strict=True))
     budget_bits = math.floor(model.budgets(q, moduli[-1], levels)[-1])
@@ -66,9 +60,40 @@ def fit(draft: Draft, width_bits: int) -> Fit:
 
 @cache
 def _modulus_sets(width_bits: int, n: int) -> list[tuple[int, ...]]:
-    """From a few large moduli, which leave little noise budget, to many small ones, which each cost an instance."""
-    counts = {math.ceil(width_bits / bits) for bits in range(_SMALLEST_MODULUS_BITS, NATIVE_PRIME_BITS)}
-    return [choose_moduli(width_bits, n, count) for count in sorted(counts)]
+    """From many small moduli, which each cost an instance, to a few large ones, which leave little noise budget.
+
+    Small batching primes are scarce, so past some count more moduli are no smaller. Such sets are left out.
+    """
+    sets: list[tuple[int, ...]] = []
+    for count in sorted({math.ceil(width_bits / bits) for bits in range(_SMALLEST_MODULUS_BITS, NATIVE_PRIME_BITS)}):
+        moduli = choose_moduli(width_bits, n, count)
+        if not sets or moduli[-1] < sets[-1][-1]:
+            sets.append(moduli)
+    return sets[::-1]
+
+
+def _quiet_chains(model: NoiseModel, moduli: tuple[int, ...], fewest: int) -> list[tuple[int, ...]]:
+    """The shortest q, of `fewest` data primes or more, under which the noise stays within the budget, and the next.
+
+    One prime more can pay, by allowing a larger special one; two cannot.
+    """
+    n, chains = model.n, []
+    nearest = [-math.inf] * len(model.steps)  # the budgets of the quietest attempt
+    for top in range(fewest, math.ceil(MAX_Q_BITS[n] / NATIVE_PRIME_BITS) + 1):
+        attempts = ((model.budgets(q, moduli[-1], [top] * len(nearest)), q) for q in _chains(n, top, moduli))
+        budgets, q = max(attempts, key=lambda attempt: attempt[0][-1])
+        nearest = max(nearest, budgets, key=lambda candidate: sum(bits >= MARGIN_BITS for bits in candidate))
+        if budgets[-1] >= MARGIN_BITS:
+            chains.append(q)
+        if len(chains) == 2:
+            break
+    if not chains:
+        step = next(step for step, bits in zip(model.steps, nearest, strict=True) if bits < MARGIN_BITS)
+        raise NoiseError(
+            f"{step.layer}: the network is too deep for 128-bit parameters: at n={n} with {MAX_Q_BITS[n]} bits of q, "
+            f"less than {MARGIN_BITS} bits of noise budget are left here; remove a square or another layer before it"
+        )
+    return chains
 
 
 def _chains(n: int, count: int, moduli: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
