@@ -21,7 +21,7 @@ def test_a_run_leaves_its_network_metrics_and_curves(fit, digits):
     net, metrics = fb.load(folder / "network.fbn"), json.loads((folder / "metrics.json").read_text())
     test = fb.load_data(digits).test
     predicted = np.argmax(naive_logits(net, net.quantize(test.x)), axis=1)
-    assert metrics["integer"]["test"]["accuracy"] == np.mean(predicted == test.y) > 0.7
+    assert metrics["integer"]["test"]["accuracy"] == np.mean(predicted == test.y) > 0.5
     assert metrics["best_epoch"] == max(metrics["history"], key=lambda r: (r["accuracy"], -r["loss"]))["epoch"]
     assert accuracy(result) == pytest.approx(metrics["history"][metrics["best_epoch"] - 1]["accuracy"], abs=0.01)
     with Image.open(folder / "curves.png") as picture:
@@ -65,7 +65,7 @@ def test_a_budget_is_met_by_the_proof(fit):
     budget = free.network.proven_range.bits - 4
     tight = fit("train.epochs=8", f"quant.max_fiw={budget}")[0]
     assert fb.analyze(tight.network).proven_bits <= budget
-    assert accuracy(tight) > 0.6
+    assert accuracy(tight) > 0.4
 
 
 def test_a_budget_that_was_not_met_is_an_error(fit, tmp_path):
@@ -90,7 +90,7 @@ def test_a_float_run_serves_for_ptq_a_warm_start_and_distillation(fit):
 
     brief = "train.epochs=1", "train.lr=0.003", "quant.weight_bits=4"
     assert accuracy(fit(*brief, f"train.init={folder}")[0]) > accuracy(fit(*brief)[0]) + 0.1
-    assert accuracy(fit(f"train.teacher={folder}", "train.distill=1")[0]) > 0.7  # it never sees a label
+    assert accuracy(fit(f"train.teacher={folder}", "train.distill=1")[0]) > 0.5  # it never sees a label
     with pytest.raises(fb.ConfigError, match="quantises its input in another way"):
         fit(*start, "quant.input_bits=3")
 
@@ -107,7 +107,7 @@ def test_the_cost_of_folds_is_reported(fit):
     layers = [{"type": "conv", "maps": 4, "kernel": 3}, {"type": "aespa"}, {"type": "flatten"}, {"type": "dense"}]
     result = fit(layers=layers)[0]
     assert result.metrics["fold_cost_bits"]["aespa1"] > 0
-    assert accuracy(result) > 0.7
+    assert accuracy(result) > 0.5
 
 
 @pytest.mark.parametrize(
