@@ -53,6 +53,8 @@ def translate(graph: Graph, call: Call) -> Symbol:
         return graph.reshape(x, call.full_shape)
     if call.name in _NO_OPS_IF_SHAPE_IS_KEPT and isinstance(x, Symbol) and x.shape == call.full_shape[1:]:
         return x
+    if call.name == "select" and isinstance(x, Symbol) and (graph.batch, *x.shape)[call.args["dim"]] == 1:
+        return graph.reshape(x, call.full_shape)
     if call.name in SQUASHES and isinstance(x, Symbol):
         return graph.squash(x, call.name, call.args.get("dim"))
     if call.name not in _TRANSLATIONS or call.args.get("rounding_mode"):
@@ -71,6 +73,11 @@ def _dense(graph: Graph, call: Call) -> Symbol:
     if call.name == "mm":
         return linear.dense(graph, call.operand("self"), weight, np.zeros(1), call.step)
     return linear.dense(graph, call.operand("mat1"), weight, call.constant("self") * call.args["beta"], call.step)
+
+
+def _dot(graph: Graph, call: Call) -> Symbol:
+    result = linear.dense(graph, call.operand("self"), call.constant("vec")[None], np.zeros(1), call.step)
+    return graph.reshape(result, call.full_shape)
 
 
 def _convolution(graph: Graph, call: Call) -> Symbol:
@@ -133,6 +140,7 @@ _TRANSLATIONS: dict[str, Callable[[Graph, Call], Symbol]] = {
     "div": lambda graph, call: pointwise.divide(graph, call.operand("self"), call.operand("other")),
     "pow": lambda graph, call: pointwise.power(graph, call.operand("self"), call.operand("exponent")),
     "neg": lambda graph, call: pointwise.multiply(graph, call.operand("self"), np.array(-1.0)),
+    "mv": _dot,
     "addcmul": _add_product,
     "convolution": _convolution,
     "avg_pool2d": _average_pool,

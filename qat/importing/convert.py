@@ -7,7 +7,7 @@ from torch import nn
 
 from fiw.extras import require_extra
 from fiw.files import PathLike
-from qat.importing.convert_calls import sum_pool, with_calls_replaced
+from qat.importing.convert_calls import closing_parts, sum_pool, with_calls_replaced
 from qat.importing.float_module import FloatModule
 from qat.importing.modules import copy_of, is_brevitas, is_layer, parts
 from qat.importing.refusals import ACTIVATION, UnsupportedModelError, no_integer_form, plain_name
@@ -46,7 +46,7 @@ def convert(model: "nn.Module | PathLike | onnx.ModelProto", input_shape: Iterab
     result = copy_of(model)
     layers = [layer for _, layer in parts(result) if is_layer(layer)]
     first = next((x for x in layers if is_brevitas(x, "QuantLayerMixin") or any(True for _ in x.parameters())), None)
-    result = _converted(result, first, is_last=True, done={}).train(model.training)
+    result = _converted(result, first, closing_parts(result), done={}).train(model.training)
     if input_shape is not None:
         trace(result, input_shape)
     elif left := [(path, type(x).__name__) for path, x in parts(result) if _is_unsupported(x)]:
@@ -55,13 +55,14 @@ def convert(model: "nn.Module | PathLike | onnx.ModelProto", input_shape: Iterab
 
 
 def _converted(
-    module: nn.Module, first: nn.Module | None, is_last: bool, done: dict[nn.Module, nn.Module]
+    module: nn.Module, first: nn.Module | None, last: set[nn.Module], done: dict[nn.Module, nn.Module]
 ) -> nn.Module:
     """Convert a module's parts in place, then itself. `first` may quantise the input; `done` keeps sharing intact."""
     if module not in done:
         children = [] if is_layer(module) else [(name, x) for name, x in module._modules.items() if x is not None]
         for name, child in children:
-            module.add_module(name, _converted(child, first, is_last and child is children[-1][1], done))
+            module.add_module(name, _converted(child, first, last, done))
+        is_last = module in last
         if is_brevitas(module, "QuantLayerMixin"):
             done[module] = _without_quantisers(module, on_input=module is first, is_last=is_last)
         else:

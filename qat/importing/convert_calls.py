@@ -13,7 +13,8 @@ from qat.importing.refusals import ACTIVATION, plain_name
 from qat.layers import Square, SumPool2d
 
 _POOL_ARGUMENTS = ("input", "kernel_size", "stride", "padding", "dilation", "ceil_mode")
-_RESHAPES = ("view", "reshape", "flatten", "squeeze", "output")
+_RESHAPES = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "getitem", "output")
+_RESHAPERS = (nn.Flatten, nn.Unflatten, nn.Identity)
 
 
 class _Tracer(fx.Tracer):
@@ -51,23 +52,33 @@ class _Swap(TorchFunctionMode):
 def sum_pool(axes: int, kernel_size: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False) -> nn.Module:
     """The pool that replaces a max pool. Over one axis it is an average, which the integer network holds as a sum."""
     if axes == 1:
-        return nn.AvgPool1d(kernel_size, stride or None, padding, ceil_mode)
+        return nn.AvgPool1d(kernel_size, stride or kernel_size, padding, ceil_mode)
     return SumPool2d(kernel_size, stride or None, padding, ceil_mode)
+
+
+def closing_parts(module: nn.Module) -> set[nn.Module]:
+    """The module, and those of its parts whose result it returns. Any part may, if `forward` cannot be followed."""
+    if is_layer(module):
+        return {module}
+    if (graph := _graph_of(module)) is None:
+        ends = list(module.children())
+    else:
+        ends = [
+            part for node in graph.nodes if (part := _part_called(node, module)) is not None and _closes(node, module)
+        ]
+    return {module}.union(*map(closing_parts, ends))
 
 
 def with_calls_replaced(module: nn.Module, *, is_last: bool) -> nn.Module:
     """`module`, or one with the same layers and a rewritten `forward`. If it `is_last`, a closing sigmoid stays."""
     if type(module).__module__.startswith(("torch.", "brevitas.")) and not isinstance(module, fx.GraphModule):
         return module
-    try:
-        graph = _Tracer().trace(module.eval())
-    except Exception:  # a forward that needs real tensors, if only for len(x), may raise anything
-        graph = None
+    graph = _graph_of(module)
     if graph is None or any(_has_computed_window(node) for node in graph.nodes):
         module.register_forward_pre_hook(_Swap.begin)
         module.register_forward_hook(_Swap.end, always_call=True)
         return module
-    changes = {node: layer for node in graph.nodes if (layer := _layer_for(node, is_last)) is not None}
+    changes = {node: layer for node in graph.nodes if (layer := _layer_for(node, module, is_last)) is not None}
     if all(isinstance(layer, nn.Dropout | nn.Dropout2d) for layer in changes.values()):
         return module
     bare = is_layer(module) and not list(module.parameters())
@@ -81,6 +92,17 @@ def with_calls_replaced(module: nn.Module, *, is_last: bool) -> nn.Module:
         module.add_module(name, layer)
         node.op, node.target, node.args, node.kwargs = "call_module", name, (x,), {}
     return fx.GraphModule(module, graph, type(module).__name__)
+
+
+def _graph_of(module: nn.Module) -> fx.Graph | None:
+    try:
+        return _Tracer().trace(module.eval())
+    except Exception:  # a forward that needs real tensors, if only for len(x), may raise anything
+        return None
+
+
+def _part_called(node: fx.Node, module: nn.Module) -> nn.Module | None:
+    return module.get_submodule(_spelling(node)) if node.op == "call_module" else None
 
 
 def _has_computed_window(node: fx.Node) -> bool:
@@ -105,11 +127,13 @@ def _works_in_place(spelling: str, kwargs: Mapping[str, Any]) -> bool:
     return spelling.endswith("_") or bool(kwargs.get("inplace"))
 
 
-def _layer_for(node: fx.Node, is_last: bool) -> nn.Module | None:
+def _layer_for(node: fx.Node, module: nn.Module, is_last: bool) -> nn.Module | None:
+    if isinstance(_part_called(node, module), nn.Sigmoid):  # one layer may serve at the end and before it
+        return None if _closes(node, module) else Square()
     if node.op not in ("call_function", "call_method") or not _reads_input(node):
         return None
     name = _name(node)
-    if name == "sigmoid" and is_last and _only_reshaped(list(node.users)):
+    if name == "sigmoid" and is_last and _closes(node, module):
         return None
     return _layer_called(name, node.args, node.kwargs)
 
@@ -142,5 +166,10 @@ def _reads_input(node: fx.Node) -> bool:
     return any(each.op == "placeholder" for each in seen)
 
 
-def _only_reshaped(users: Sequence[fx.Node]) -> bool:
-    return all(_name(user) in _RESHAPES and _only_reshaped(list(user.users)) for user in users)
+def _closes(node: fx.Node, module: nn.Module) -> bool:
+    """Whether a result is at most reshaped before `module` returns it."""
+    return all(
+        (_name(user) in _RESHAPES if (part := _part_called(user, module)) is None else isinstance(part, _RESHAPERS))
+        and _closes(user, module)
+        for user in node.users
+    )

@@ -84,8 +84,11 @@ def to_network(traced: Traced, input_range: InputRange | None, options: ImportOp
         )
         network = result.network
         _check_weights_are_left(stepped, network)
-        kind = "whole numbers" if raw.is_whole(traced.quantiser) else "rounded to integers"
-        notes["input"] = f"{kind} from {spec.range[0]} to {spec.range[1]}"
+        span = f"from {spec.range[0]} to {spec.range[1]}"
+        if raw.is_whole(traced.quantiser):
+            notes["input"] = f"whole numbers {span}; if the inputs are real values, pass input_bits"
+        else:
+            notes["input"] = f"rounded to integers {span}"
         notes["rounded"] = _what_was_rounded(stepped)
         own = {node.name for node in traced.net.nodes}
         if costs := [f"{c.name} +{c.bits:g} bits" for c in result.fold_costs if c.bits or c.name in own]:

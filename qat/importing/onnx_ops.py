@@ -54,6 +54,8 @@ def translate(graph: Graph, call: Call) -> Symbol:
     """Record a node. Raises NetworkError if it has no integer form."""
     if call.kind in RESHAPES and isinstance(first := call.inputs[0], Symbol):
         return graph.reshape(first, call.full_shape)
+    if call.kind == "Gather" and _takes_the_only_entry(call):
+        return graph.reshape(call.x, call.full_shape)
     if call.kind in SQUASHES:
         return graph.squash(call.x, call.kind, None if call.kind == "Sigmoid" else call.attributes.get("axis", -1))
     if call.kind not in _TRANSLATIONS:
@@ -74,6 +76,12 @@ def substitute(graph: Graph, call: Call) -> Symbol:
     if call.kind == "AveragePool":
         return _pool(graph, call, divisor=int(np.prod(call.attributes["kernel_shape"])))
     return translate(graph, call)
+
+
+def _takes_the_only_entry(call: Call) -> bool:
+    """Whether a Gather just drops an axis of length 1, as x[:, 0] does to a single output."""
+    x = call.inputs[0]
+    return isinstance(x, Symbol) and (0, *x.shape)[call.attributes.get("axis", 0)] == 1 and call.constant(1).size == 1
 
 
 def _window(call: Call, kernel: Sequence[int]) -> tuple[Window, Sequence[int]]:

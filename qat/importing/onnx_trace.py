@@ -6,7 +6,7 @@ Nodes that do not depend on the input (shapes, weight quantisers) thus need no r
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -110,10 +110,9 @@ class _Run:
             gain, bias, mean, variance = (by_channel(values, x.ndim - 1) for values in parameters)
             results = [(x - mean) / np.sqrt(variance + attributes.get("epsilon", 1e-5)) * gain + bias, mean, variance]
         else:
-            alone = onnx.helper.make_graph(
-                [node], kind, *([onnx.ValueInfoProto(name=n) for n in names if n] for names in (inputs, node.output))
-            )
-            results = list(ReferenceEvaluator(alone, opsets={"": self._opset}).run(None, inputs))
+            reads, writes = ([onnx.ValueInfoProto(name=n) for n in names if n] for names in (inputs, node.output))
+            alone = onnx.helper.make_graph([node], kind, reads, writes)
+            results = cast(list[Array], ReferenceEvaluator(alone, opsets={"": self._opset}).run(None, inputs))
         self._values |= {
             name: np.asarray(value) for name, value in zip(filter(None, node.output), results, strict=False)
         }

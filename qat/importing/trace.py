@@ -33,7 +33,14 @@ _REFUSED_CALLS = {
     **dict.fromkeys(("tolist", "numpy", "__array__"), _READ_INTO_PYTHON),
     "instance_norm": no_integer_form("instance_norm"),
 }
-_SHORT_NAMES = {"convolution": "conv", "addmm": "dense", "mm": "dense", "view": "reshape", "constant_pad_nd": "pad"}
+_SHORT_NAMES = {
+    "convolution": "conv",
+    "addmm": "dense",
+    "mm": "dense",
+    "mv": "dense",
+    "view": "reshape",
+    "constant_pad_nd": "pad",
+}
 
 
 def trace(module: nn.Module, input_shape: Iterable[int]) -> FloatNet:

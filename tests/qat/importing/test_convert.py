@@ -94,3 +94,19 @@ def test_signals_and_adaptive_pools():
 def test_a_layer_with_no_replacement_is_refused(shape):
     with pytest.raises(fb.NetworkError, match=r"1 \(LayerNorm\).*BatchNorm"):
         fb.convert(nn.Sequential(nn.ReLU(), nn.LayerNorm(4)), shape)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda m, x: m.squash(m.head(m.relu(m.first(x)))),
+        lambda m, x: m.flat(m.squash(m.head(m.relu(m.first(x)))))[:, 0],
+        lambda m, x: m.squash(m.head(m.squash(m.first(x)))),
+        lambda m, x: m.squash(m.head(m.relu(m.first(x.view(len(x), -1))))),
+        lambda m, x: m.head(m.squash(m.first(x))).sigmoid(),
+    ],
+)
+def test_the_sigmoid_that_runs_last_stays_wherever_it_is_declared(forward, function):
+    layers = {"first": nn.Linear(2, 4), "head": nn.Linear(4, 1), "squash": nn.Sigmoid(), "flat": nn.Flatten()}
+    module, x = forward(function, **layers, relu=nn.ReLU()), torch.rand(3, 2)
+    torch.testing.assert_close(fb.convert(module, (2,))(x).ravel(), module.head(module.first(x) ** 2).sigmoid().ravel())

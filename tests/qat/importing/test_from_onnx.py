@@ -138,3 +138,10 @@ def test_pytorch_is_not_loaded(zoo, export):
         "import sys, fewbits; fewbits.from_onnx(sys.argv[1], None, (0, 3), weight_bits=4); exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, export(*zoo("mlp"))], check=True)
+
+
+def test_one_output_without_its_axis(forward, error_of, tmp_path):
+    module = forward(lambda m, x: m.layer(x**2)[:, 0], layer=nn.Linear(3, 1))
+    torch.onnx.export(module, (torch.rand(1, 3),), tmp_path / "model.onnx", dynamo=False)
+    net = fb.from_onnx(tmp_path / "model.onnx", input_range=(0, 1), input_bits=12, weight_bits=16)
+    assert error_of(net, module) < 0.01
