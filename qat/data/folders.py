@@ -53,6 +53,8 @@ def read_image_folder(folder: Path, shape: Shape | None) -> Examples:
         raise InputError(f"{folder} holds {listing(others)} beside its splits; keep only train, val and test there")
     if not has_parts and len(tops) > 1 and all(top.lower() in PART_NAMES for top in tops):
         raise InputError(f"{folder} has splits, but no classes under train; put its images in one folder per class")
+    if not has_parts and _look_like_splits(tops, places):
+        raise InputError(f"{folder} holds {listing(tops)}, which look like splits; name them train, val and test")
 
     depth = int(has_parts)  # of the class folders
     paths = [path for path, steps in places.items() if len(steps) > depth + 1]
@@ -75,6 +77,17 @@ def read_image_folder(folder: Path, shape: Shape | None) -> Examples:
 def _has_folders(top: str, places: dict[Path, tuple[str, ...]]) -> bool:
     """This tells the split "train" from a class of that name."""
     return any(steps[0] == top and len(steps) > 2 for steps in places.values())
+
+
+def _look_like_splits(tops: list[str], places: dict[Path, tuple[str, ...]]) -> bool:
+    """Whether a folder such as training_set has the same two or more sub-folders as another."""
+    inside: dict[str, set[str]] = {top: set() for top in tops}
+    for steps in places.values():
+        if len(steps) > 2:
+            inside[steps[0]].add(steps[1])
+    return any(
+        len(inside[top] & inside[other]) > 1 for top in tops if "train" in top.lower() for other in tops if other != top
+    )
 
 
 def _is_visible(name: str) -> bool:

@@ -130,3 +130,12 @@ def test_size_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(checks, "MAX_DATA_BYTES", 11)
     with pytest.raises(InputError, match="12 bytes in memory"):
         read_inputs(tmp_path, SPEC)
+
+
+def test_splits_under_other_names_do_not_become_classes(tmp_path):
+    for split in ("training_set", "test_set"):
+        for name in ("cats", "dogs"):
+            (tmp_path / split / name).mkdir(parents=True)
+            Image.new("L", (4, 4)).save(tmp_path / split / name / "1.png")
+    with pytest.raises(InputError, match="look like splits; name them train"):
+        load_data(tmp_path)
