@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fiw.errors import InputError
 from fiw.network import Network
 from fiw.processing import ClippedInputWarning, Task
-from qat.data.dataset import Split
+from qat.data.checks import listing
+from qat.data.dataset import Dataset, Split
 
 
 def predicted_classes(task: Task, scores: NDArray[Any]) -> NDArray[np.int64]:
@@ -32,11 +34,27 @@ def measure(task: Task, scores: NDArray[np.float64], labels: NDArray[Any]) -> di
     return figures
 
 
-def measure_network(net: Network, split: Split) -> dict[str, Any]:
-    """The figures of an integer network on raw inputs and their labels."""
+def measure_network(net: Network, data: Dataset | Split) -> dict[str, Any]:
+    """The figures of an integer network on a split, whose label i stands for output i, or on a data set's test split.
+
+    A data set's classes and features are matched to the network's by name.
+    """
+    split = _matched_test_split(net, data) if isinstance(data, Dataset) else data
+    if not isinstance(split, Split):
+        raise InputError(
+            f"measure() takes a data set or one of its splits, not a {type(data).__name__}; see load_data()"
+        )
+    if not len(split):
+        raise InputError("the split is empty; give at least one example")
     with warnings.catch_warnings(action="ignore", category=ClippedInputWarning):
         x = net.quantize(split.x)
-    return measure(net.output.task, net.dequantize(net(x)), split.y)
+    scores = net.dequantize(net(x))
+    classes = max(scores.shape[1], 2)
+    if net.output.task != "regression" and (split.y.dtype.kind == "f" or split.y.max() >= classes):
+        raise InputError(
+            f"the labels are not the network's {classes} classes; give data like that which it learned from"
+        )
+    return measure(net.output.task, scores, split.y)
 
 
 def headline(figures: dict[str, Any]) -> str:
@@ -45,6 +63,21 @@ def headline(figures: dict[str, Any]) -> str:
         return f"RMSE {figures['rmse']:.4g}"
     auc = "" if figures.get("auc") is None else f", AUC {figures['auc']:.4f}"
     return f"accuracy {figures['accuracy']:.2%}{auc}"
+
+
+def _matched_test_split(net: Network, data: Dataset) -> Split:
+    x, y = data.test.x, data.test.y
+    if net.input.feature_names and data.feature_names:
+        x = x[:, _positions(net.input.feature_names, data.feature_names, "the data lacks the feature(s)")]
+    if net.output.class_names and data.class_names:
+        y = _positions(data.class_names, net.output.class_names, "the network lacks the class(es)")[y]
+    return Split(x, y)
+
+
+def _positions(names: tuple[str, ...], among: tuple[str, ...], fault: str) -> NDArray[np.int64]:
+    if absent := [name for name in names if name not in among]:
+        raise InputError(f"{fault} {listing(absent)}; name them as in training, or pass a split to match by position")
+    return np.array([among.index(name) for name in names], dtype=np.int64)
 
 
 def _auc(negatives: NDArray[np.float64], positives: NDArray[np.float64]) -> float | None:

@@ -1,6 +1,7 @@
 """Train or fine-tune a user's own module from Python."""
 
 import hashlib
+import inspect
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,7 @@ from qat.training.settings import QuantSettings, TrainSettings, check_names, nam
 from qat.training.trainer import Teacher, calibration_sample, predict, quantised
 
 _LEAST_STEPS = 1000
+_LEAST_CHANCE = 1e-7  # about as near as float32 comes to 1
 
 
 def train(
@@ -75,6 +77,10 @@ def train(
 
 def _split(settings: dict[str, Any]) -> tuple[QuantSettings, TrainSettings]:
     quant_names = names_of(QuantSettings)
+    if misplaced := sorted(settings.keys() & inspect.signature(load_data).parameters.keys() - {"seed"}):
+        raise ConfigError(
+            f"{', '.join(misplaced)} describes the data; pass it to fb.load_data, and its result to train"
+        )
     check_names(settings, quant_names + names_of(TrainSettings))
     quant = QuantSettings(**{name: value for name, value in settings.items() if name in quant_names})
     options = TrainSettings(**{name: value for name, value in settings.items() if name not in quant_names})
@@ -132,7 +138,17 @@ def _teacher(teacher: object, normalise: Affine, job: Job) -> Teacher | None:
             raise ConfigError(f"the teacher fails ({error}); give it the student's inputs and outputs") from error
         return taught
 
-    return scores
+    sample = scores(calibration_sample(job.data, job.settings).x)
+    if job.data.task == "regression" or sample.min() < 0 or sample.max() > 1:
+        return scores
+    is_softmax = job.data.outputs > 1 and np.allclose(sample.sum(axis=1), 1, atol=1e-3)
+    return lambda raw: _logits(scores(raw), is_softmax=is_softmax)
+
+
+def _logits(chances: NDArray[np.float64], *, is_softmax: bool) -> NDArray[np.float64]:
+    """Undo a softmax, or else a sigmoid."""
+    chances = chances.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+    return np.log(chances if is_softmax else chances / (1 - chances))
 
 
 def _digest(module: nn.Module) -> str:

@@ -69,4 +69,14 @@ def _plain(config: DictConfig) -> Config:
         raise ConfigError("a model config has a `name` and a list of `layers`; copy one of those in configs/model/")
     if not isinstance(model["name"], str) or not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", model["name"]):
         raise ConfigError(f"model.name is {model['name']!r}; it names the run's folder, so give text with no slash")
+    for group, key in ((plain, "output_root"), (plain, "output_dir"), (plain["train"], "teacher")):
+        if group[key] is not None or key == "output_root":
+            group[key] = _folder_name(key, group[key])
     return plain
+
+
+def _folder_name(key: str, value: object) -> str:
+    """Hydra reads a name such as 2024 as a number."""
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ConfigError(f"{key} is {value!r}; give a folder's path, such as ./name")
+    return str(value)

@@ -64,7 +64,8 @@ def _class_weights(data: Dataset, wanted: Any) -> NDArray[np.float64] | None:
         raise ConfigError("train.class_weights is set, but a regression has no classes; unset it")
     classes = max(data.outputs, 2)
     if isinstance(wanted, str) and wanted == "balanced":
-        return len(data.train) / (classes * np.maximum(np.bincount(data.train.y, minlength=classes), 1))
+        counts = np.maximum(np.bincount(data.train.y, minlength=classes), 1)
+        return np.asarray(len(data.train) / (classes * counts), dtype=np.float64)
     weights = np.asarray(wanted)
     if (
         weights.shape != (classes,)

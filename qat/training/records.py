@@ -13,7 +13,7 @@ from fiw.files import write_atomically
 METRICS_FILE = "metrics.json"
 CURVES_FILE = "curves.png"
 
-_PANELS = {
+_PANELS: dict[str, dict[str, str | None]] = {
     "Loss": {"train_loss": "training", "loss": "validation"},
     "Validation accuracy": {"accuracy": None},
     "Validation AUC": {"auc": None},

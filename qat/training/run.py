@@ -5,7 +5,7 @@ import json
 import logging
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from fiw.network import Network
 from fiw.progress import progress_bar
 from qat.data.dataset import Dataset
 from qat.export.integer import Export, export
+from qat.export.ptq import PtqScale
 from qat.metrics import headline, measure_network
 from qat.training import checkpoint as checkpoints
 from qat.training.errors import ConfigError, TrainingError
@@ -45,8 +46,8 @@ class Job:
         """All that decides the result."""
         digest = hashlib.sha256()
         for split in (self.data.train, self.data.validation):
-            digest.update(np.ascontiguousarray(split.x))
-            digest.update(np.ascontiguousarray(split.y))
+            digest.update(np.ascontiguousarray(split.x).data)
+            digest.update(np.ascontiguousarray(split.y).data)
         train = asdict(replace(self.settings, device="auto"))
         identity = {**self.origin, "data": digest.hexdigest(), "quant": asdict(self.quant), "train": train}
         as_stored: dict[str, Any] = json.loads(json.dumps(identity, default=lambda array: array.tolist()))
@@ -131,7 +132,7 @@ def _export(job: Job, model: Model) -> Export:
         model.freeze(),
         model.spec,
         weight_bits={name: quant.bits_of(name) for name in model.weighted},
-        ptq_scale=quant.ptq_scale,
+        ptq_scale=cast(PtqScale, quant.ptq_scale),
         fold_bits=quant.fold_bits,
         output=output_spec(job.data),
         notes={"dataset": job.data.name},

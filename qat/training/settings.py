@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from qat.training.errors import ConfigError
 
 WEIGHT_BITS = (1, 2, 3, 4, 5, 6, 7, 8, 16, 32)
@@ -24,6 +26,7 @@ class QuantSettings:
     max_fiw: int | None = None  # a budget for the proven width
 
     def __post_init__(self) -> None:
+        _make_plain(self)
         _one_of("quant.method", self.method, ("qat", "ptq", "float"))
         _one_of("quant.weight_bits", self.weight_bits, WEIGHT_BITS)
         if not isinstance(self.layer_bits, dict):
@@ -67,6 +70,7 @@ class TrainSettings:
     temperature: float = 2.0
 
     def __post_init__(self) -> None:
+        _make_plain(self)
         _within("train.epochs", self.epochs, 0, 100_000)
         _within("train.batch_size", self.batch_size, 2, 2**20)
         _within("train.lr", self.lr, 1e-12, float("inf"))
@@ -77,6 +81,8 @@ class TrainSettings:
         _within("train.shift", self.shift, 0, 1024)
         _within("train.rotate", self.rotate, 0.0, 180.0)
         _within("train.zoom", self.zoom, 0.0, 0.9)
+        if self.flip not in (False, True):
+            raise ConfigError(f"train.flip is {self.flip!r}; give True or False")
         _within("train.prune", self.prune, 0.0, 0.99)
         _within("train.distill", self.distill, 0.0, 1.0)
         _within("train.temperature", self.temperature, 0.01, 100.0)
@@ -91,6 +97,17 @@ def check_names(given: Iterable[str], known: Sequence[str]) -> None:
     """An unknown setting is an error."""
     if unknown := sorted(map(str, set(given) - set(known))):
         raise ConfigError(f"{', '.join(unknown)} is no setting; pick from {', '.join(known)}")
+
+
+def _make_plain(settings: QuantSettings | TrainSettings) -> None:
+    """Python's numbers in place of NumPy's, which Brevitas refuses."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, dict):
+            return {name: plain(entry) for name, entry in value.items()}
+        return value.item() if isinstance(value, np.generic) else value
+
+    vars(settings).update({name: plain(value) for name, value in vars(settings).items()})
 
 
 def _one_of(name: str, value: object, choices: tuple[object, ...]) -> None:

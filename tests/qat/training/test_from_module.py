@@ -81,6 +81,8 @@ def test_class_weights_favour_the_rare_class():
         (nn.Sequential(nn.Linear(2, 1), nn.ReLU()), {}, fb.NetworkError, "ReLU"),
         (mlp(3), {}, fb.ConfigError, "3 output"),
         (mlp(1), {"weightbits": 2}, fb.ConfigError, "weightbits is no setting"),
+        (mlp(1), {"label": "outcome"}, fb.ConfigError, "pass it to fb.load_data"),
+        (mlp(1), {"flip": "no"}, fb.ConfigError, "True or False"),
         (mlp(1), {"shift": 1}, fb.ConfigError, "need images"),
         (mlp(1), {"teacher": mlp(5)}, fb.ConfigError, "the teacher fails"),
     ],
@@ -88,6 +90,40 @@ def test_class_weights_favour_the_rare_class():
 def test_misuse_is_explained(module, settings, error, message):
     with pytest.raises(error, match=message):
         fb.train(module, (FEATURES, FEATURES[:, 0] > 0), **settings)
+
+
+@pytest.mark.parametrize(("outputs", "squash"), [(1, nn.Sigmoid()), (2, nn.Softmax(1))])
+def test_a_teacher_may_give_probabilities(outputs, squash):
+    teacher = nn.Linear(2, outputs, bias=False)
+    teacher.weight.data = torch.tensor([[0.0, 0], [3, 0]])[-outputs:]
+    data = fb.load_data((FEATURES, FEATURES[:, 0] > 0))
+    options = {"weight_bits": 8, "input_bits": 6, "epochs": 40, "lr": 0.1, "distill": 1.0, **STANDARD}
+    net = fb.train(mlp(outputs), data, teacher=nn.Sequential(teacher, squash), **options)
+    scores = net.dequantize(net(net.quantize([[-1, 1000], [1, 1000]])))
+    assert scores @ [-1, 1][-outputs:] == pytest.approx([-3, 3], abs=1)
+
+
+def test_settings_may_be_numpy_numbers():
+    bits = np.arange(3, 5)
+    net = fb.train(mlp(1), (FEATURES, FEATURES[:, 0] > 0), weight_bits=bits[0], layer_bits={"2": bits[1]}, epochs=1)
+    assert net.output.task == "binary"
+
+
+def test_measure_matches_a_data_set_by_name_and_refuses_other_labels():
+    layer, x = nn.Linear(3, 3, bias=False), np.tile(np.eye(3), (10, 1))
+    layer.weight.data = torch.eye(3)
+    net = fb.from_torch(layer, (3,), (0, 1), class_names=["c", "b", "a"], feature_names=["u", "v", "w"])
+    arrays = {"x": x[:, [1, 2, 0]], "y": ["c", "b", "a"] * 10, "feature_names": ["v", "w", "u"]}
+    assert fb.measure(net, fb.load_data(arrays))["accuracy"] == 1
+    for data, message in [
+        (fb.load_data(arrays | {"y": ["c", "d"] * 15}), "lacks the class.* 'd'"),
+        (fb.load_data((x, np.arange(30) % 5)).test, "3 classes"),
+        (fb.load_data((x, np.arange(30) / 30)).test, "3 classes"),
+        (fb.load_data(arrays).test.take(slice(0)), "empty"),
+        ((x, x[:, 0]), "not a tuple"),
+    ]:
+        with pytest.raises(fb.InputError, match=message):
+            fb.measure(net, data)
 
 
 def test_metrics_equal_scikit_learns():

@@ -8,7 +8,10 @@ from oracle import naive_logits
 from PIL import Image
 
 import fewbits as fb
+from fewbits.shipped import CONFIGS
 from qat.training.checkpoint import FILE_NAME
+from qat.training.from_config import train_from_config
+from qat.training.hydra_app import compose_config
 from qat.training.trainer import Trainer
 
 
@@ -120,6 +123,8 @@ def test_the_cost_of_folds_is_reported(fit):
         ("+epochs=3", "epochs is no setting"),
         ("+data.colour=red", "colour is no setting"),
         ("model=resnet", "Available options in 'model'"),
+        ("output_root=null", "give a folder's path"),
+        ("train.teacher=[a,b]", "give a folder's path"),
         ("train.epochs=0", "set train.init"),
         ("train.device=abacus", "not available here"),
         ("train.class_weights=[1,2]", "10 positive numbers"),
@@ -128,3 +133,19 @@ def test_the_cost_of_folds_is_reported(fit):
 def test_a_bad_setting_is_explained(fit, override, message):
     with pytest.raises(fb.ConfigError, match=message):
         fit(override)
+
+
+def test_a_folder_may_be_named_by_a_number(fit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fit("train.epochs=1", "quant.method=float", "output_dir=1")
+    fit("train.epochs=1", "train.teacher=1", "output_dir=2")
+    assert (tmp_path / "2" / "network.fbn").is_file()
+
+
+def test_a_table_trains_with_a_shipped_config(tmp_path):
+    rows = np.random.default_rng(0).normal([50, 26], [15, 4], (600, 2))
+    lines = [f"{age:.0f},{bmi:.1f},{'yes' if age + 2 * bmi > 102 else 'no'}" for age, bmi in rows]
+    (tmp_path / "patients.csv").write_text("\n".join(["age,bmi,y", *lines]))
+    overrides = ["model=mlp", "data.source=patients.csv", f"data.root={tmp_path}", f"output_root={tmp_path}"]
+    result, _ = train_from_config(compose_config([CONFIGS], [*overrides, "train.epochs=15"]))
+    assert accuracy(result) > 0.85
