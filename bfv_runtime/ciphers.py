@@ -45,10 +45,10 @@ class SealCipher:
 
     def decrypt(self, residues: Residues, modulus: int) -> NDArray[np.int64]:
         context = self._contexts[modulus]
-        return context.encoder.decode(self._decryptors[modulus].decrypt(context.ciphertext(residues)))
+        return np.asarray(context.encoder.decode(self._decryptors[modulus].decrypt(context.ciphertext(residues))))
 
     def noise_budget_bits(self, residues: Residues, modulus: int) -> int:
-        return self._decryptors[modulus].invariant_noise_budget(self._contexts[modulus].ciphertext(residues))
+        return int(self._decryptors[modulus].invariant_noise_budget(self._contexts[modulus].ciphertext(residues)))
 
 
 class NoCipher:
@@ -64,7 +64,7 @@ class NoCipher:
         return (slots % self._params.moduli[modulus]).astype(np.uint64)[None, None]
 
     def decrypt(self, residues: Residues, modulus: int) -> NDArray[np.int64]:
-        return residues[0, 0].astype(np.int64)
+        return residues.ravel().astype(np.int64)
 
     def noise_budget_bits(self, residues: Residues, modulus: int) -> int:
         return self._params.q_bits

@@ -22,12 +22,10 @@ from bfv_runtime.messages import (
     instances,
     tiles,
 )
+from bfv_runtime.params import EAGER_REQUEST_BYTES
 from bfv_runtime.plan import ClientSpec
 from fiw.checks import Integers
 from fiw.crt import reconstruct
-
-EAGER_REQUEST_BYTES = 2**26
-"""A request up to this size is complete when `encrypt` returns. A larger one is encrypted as it is read."""
 
 
 class Client:
@@ -72,7 +70,9 @@ class Client:
                     "the response has no noise budget left: it was damaged on the way; send the request again"
                 )
             slots = [self._cipher.decrypt(each, instance.modulus) for tile in instance.tiles for each in tile]
-            residues[instance.modulus].append(np.concatenate(slots)[spec.packing.logit_slots(instance.count)])
+            residues[instance.modulus].append(
+                spec.packing.unpack(slots, instance.count, spec.params.moduli[instance.modulus])
+            )
         logits = reconstruct([np.concatenate(found) for found in residues], spec.params.moduli)
         self._check_range(logits)
         return logits.astype(spec.logit_dtype)
@@ -99,9 +99,9 @@ class Client:
         packing = self.spec.packing
         for batch, start in enumerate(range(0, len(inputs), packing.batch_size)):
             values = inputs[start : start + packing.batch_size]
-            for modulus in range(len(self.spec.params.moduli)):
+            for modulus, t in enumerate(self.spec.params.moduli):
                 for tile, members in enumerate(tiles(packing.request_ciphertexts)):
-                    ciphertexts = [self._cipher.encrypt(packing.pack(values, each), modulus) for each in members]
+                    ciphertexts = [self._cipher.encrypt(packing.pack(values, each, t), modulus) for each in members]
                     yield Part(batch, modulus, tile, np.stack(ciphertexts))
 
     def _instances(self, response: Response) -> Iterator[Instance]:

@@ -1,17 +1,47 @@
-"""Count a plan's operations, by running it on clear slots."""
+"""Count a program's operations on ciphertexts. They are those that the clear back end counts while it runs."""
+
+from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
-from bfv_runtime.backends.clear import ClearEvaluator
-from bfv_runtime.interpreter import Interpreter
-from bfv_runtime.messages import Instance
-from bfv_runtime.plan import Plan
+from bfv_runtime import program
+from bfv_runtime.tasks import Task
 
 
-def operation_counts(plan: Plan) -> dict[str, int]:
-    """The operations on ciphertexts that one batch takes under one plaintext modulus."""
-    n, t = plan.params.n, plan.params.moduli[-1]
-    evaluator = ClearEvaluator(n, t)
-    zeros = np.broadcast_to(np.uint64(0), (plan.client_spec.packing.request_ciphertexts, 1, 1, n))
-    Interpreter(plan, evaluator, t).run(Instance(batch=0, modulus=0, count=1, tiles=[zeros]))
-    return dict(sorted((+evaluator.counts).items()))
+def count_operations(steps: tuple[program.Step, ...], tasks: Iterable[Task]) -> dict[str, int]:
+    """For one batch under one plaintext modulus. Operations that do not occur are left out."""
+    counts: Counter[str] = Counter()
+    for task in tasks:
+        counts.update(_of_task(steps[task.step], task))
+    return dict(sorted((+counts).items()))
+
+
+def _of_task(step: program.Step, task: Task) -> dict[str, int]:
+    start, stop, outputs = task.rows.start, task.rows.stop, len(task.rows)
+    match step:
+        case program.Diagonals():
+            return {
+                "rotations": sum(step.babies[baby][1] != 0 for each in step.rounds for baby in each.babies),
+                "plaintext products": sum(map(len, step.rows)),
+                "additions": _additions(map(len, step.rows)),
+            }
+        case program.RotateSum():
+            rows = step.rows[start:stop]
+            rotations = sum(rotation != 0 for row in rows for _, rotation in row)
+            return {"rotations": rotations, "additions": _additions(map(len, rows))}
+        case program.Combine():
+            starts, squares = step.starts[start : stop + 1], isinstance(step, program.SquareSums)
+            return {
+                "scalar products": int(np.count_nonzero(np.abs(step.weights[starts[0] : starts[-1]]) != 1)),
+                "additions": _additions(np.diff(starts).tolist()),
+                "squares": len(task.reads) * squares,
+                "relinearisations": outputs * squares,
+            }
+        case program.Square():
+            return {"squares": outputs, "relinearisations": outputs}
+    return {"plaintext additions": outputs}
+
+
+def _additions(lengths: Iterable[int]) -> int:
+    return sum(max(length - 1, 0) for length in lengths)

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime import program
-from bfv_runtime.backends.base import Evaluator, Slots
+from bfv_runtime.backends.base import Evaluator, ScalarRows, Slots
 from bfv_runtime.messages import Instance, tiles
 from bfv_runtime.plan import Plan
+from bfv_runtime.residues import centred, to_slots
+from bfv_runtime.tasks import Task, held_levels
 from fiw.checks import Integers
-
-Operation = Callable[[list[Any], int], list[Any]]
-"""A step's sources and the number of inputs in the batch -> its outputs."""
 
 
 class Interpreter:
@@ -22,64 +21,87 @@ class Interpreter:
 
     def __init__(self, plan: Plan, evaluator: Evaluator[Any, Any], t: int) -> None:
         self.plan, self.evaluator, self.t = plan, evaluator, t
-        self._operations = [self._prepare(step) for step in plan.steps]
-        self._last_readers = program.last_readers(plan.steps)
+        self._levels = held_levels(plan.steps)
+        self._encoded = {
+            step: [self._encode(step, index) for index in range(len(step.diagonals))]
+            for step in plan.steps
+            if isinstance(step, program.Diagonals) and step.stored
+        }
 
-    def run(self, request: Instance) -> Instance:
+    def run(self, request: Instance, on_task: Callable[[Task], None] | None = None) -> Instance:
         """The response to one instance of a request. Empties `request`, so that its memory is free meanwhile."""
-        evaluator, loaded = self.evaluator, []
+        evaluator, agenda = self.evaluator, self.plan.agenda
+        held: list[Any] = []
         while request.tiles:
-            loaded += [evaluator.load(residues) for residues in request.tiles.pop(0)]
-        values = {0: (loaded, self.plan.params.top_level)}
-        for index, (step, operation) in enumerate(zip(self.plan.steps, self._operations, strict=True)):
-            sources = []
-            for number in step.sources:
-                ciphertexts, level = values[number]
-                if level > step.level:  # levels only fall, so no later step needs the higher one
-                    for i, x in enumerate(ciphertexts):
-                        ciphertexts[i] = evaluator.switch(x, step.level)
-                    values[number] = ciphertexts, step.level
-                sources += ciphertexts
-                if self._last_readers[number] == index:
-                    values.pop(number)[0].clear()
-            values[index + 1] = operation(sources, request.count), step.level
-        logits = values[len(self.plan.steps)][0]
+            held += [evaluator.switch(evaluator.load(residues), self._levels[0]) for residues in request.tiles.pop(0)]
+        held += [None] * (agenda.firsts[-1] - len(held))
+        for task in agenda.tasks:
+            step = self.plan.steps[task.step]
+            made = self._run(step, task, [evaluator.switch(held[i], step.level) for i in task.reads], request.count)
+            for number in task.writes:
+                held[number] = evaluator.switch(made.pop(0), self._levels[task.step + 1])
+            for number in task.frees:
+                held[number] = None
+            if on_task is not None:
+                on_task(task)
+        logits = held[agenda.firsts[-2] :]
         stored = [np.stack([evaluator.store(logits[i]) for i in members]) for members in tiles(len(logits))]
         return Instance(request.batch, request.modulus, request.count, stored)
 
-    def _prepare(self, step: program.Step) -> Operation:
-        evaluator, level = self.evaluator, step.level
+    def _run(self, step: program.Step, task: Task, sources: list[Any], count: int) -> list[Any]:
+        evaluator, start, stop = self.evaluator, task.rows.start, task.rows.stop
+        if isinstance(step, program.Combine):
+            starts = step.starts[start : stop + 1]
+            weights, biases = step.weights[starts[0] : starts[-1]], step.biases[start:stop]
+            rows = ScalarRows(starts - starts[0], task.uses, centred(weights, self.t), centred(biases, self.t))
+            combine = evaluator.square_sums if isinstance(step, program.SquareSums) else evaluator.combine
+            return combine(sources, rows, step.level)
+        operands = [sources[use] for use in task.uses]
         match step:
             case program.Diagonals():
-                reduced = map(self._centred, step.diagonals)  # weights that are multiples of t vanish here
-                encoded = [evaluator.encode(self._filled(d), level) if d.any() else None for d in reduced]
-                rows = [[(baby, encoded[d]) for baby, d in row if encoded[d] is not None] for row in step.rows]
-                return lambda x, _: evaluator.diagonal_products([(x[i], r) for i, r in step.babies], rows, level)
+                return self._diagonals(step, operands)
             case program.RotateSum():
-                return lambda x, _: [evaluator.rotate_sum([(x[i], r) for i, r in row], level) for row in step.rows]
-            case program.Combine():
-                cuts = step.starts[1:-1]
-                sums = list(zip(np.split(step.columns, cuts), np.split(self._centred(step.weights), cuts), strict=True))
-                return lambda x, _: [evaluator.combine([x[i] for i in row], weights, level) for row, weights in sums]
+                taken = iter(operands)
+                sums = ([(next(taken), rotation) for _, rotation in row] for row in step.rows[start:stop])
+                return [evaluator.rotate_sum(terms, step.level) for terms in sums]
             case program.AddPlain():
-                plaintexts = self._centred(step.plaintexts)
-                return lambda x, _: [evaluator.add_plain(x.pop(0), self._filled(slots)) for slots in plaintexts]
+                return self._add(operands, step.plaintexts[start:stop])
             case program.Square():
-                return lambda x, _: [evaluator.square(x.pop(0)) for _ in range(step.count)]
-        return self._conceal
-
-    def _conceal(self, ciphertexts: list[Any], count: int) -> list[Any]:
-        masks = _uniform(len(ciphertexts) * self.plan.params.n, self.t) - self.t // 2
+                return list(map(evaluator.square, operands))
+        masks = _uniform(len(operands) * self.plan.params.n, self.t)
         masks[self.plan.client_spec.packing.logit_slots(count)] = 0
-        return list(map(self.evaluator.add_plain, ciphertexts, masks.reshape(len(ciphertexts), -1)))
+        return self._add(operands, masks.reshape(len(operands), -1))
 
-    def _centred(self, values: Integers) -> NDArray[np.int64]:
-        half = self.t // 2
-        wide = values if values.dtype == object else values.astype(np.int64)
-        return np.asarray((wide + half) % self.t - half, dtype=np.int64)
+    def _diagonals(self, step: program.Diagonals, operands: list[Any]) -> list[Any]:
+        evaluator, level = self.evaluator, step.level
+        diagonal = self._encoded[step].__getitem__ if step.stored else lambda index: self._encode(step, index)
+        sums: dict[int, Any] = {}
+        for used, rows in step.rounds:
+            babies = self._hoisted([(operands[baby], step.babies[baby][1]) for baby in used], step)
+            terms = ([(baby, diagonal(index)) for baby, index in row] for row in rows.values())
+            for output, x in zip(rows, evaluator.diagonal_products(babies, list(terms), level), strict=True):
+                sums[output] = evaluator.rotate_sum([(sums[output], 0), (x, 0)], level) if output in sums else x
+        return [sums[output] if output in sums else evaluator.rotate_sum([], level) for output in range(step.outputs)]
 
-    def _filled(self, period: NDArray[np.int64]) -> Slots:
-        return np.tile(period, self.plan.params.n // len(period))
+    def _hoisted(self, babies: list[tuple[Any, int]], step: program.Diagonals) -> list[tuple[Any, int]]:
+        """Without double hoisting, the rotations are complete before the products begin."""
+        if step.hoisting == "double":
+            return babies
+        turning = [baby for baby in babies if baby[1]]
+        batches = [turning] if step.hoisting == "single" else [[baby] for baby in turning]
+        rotated = (x for batch in batches for x in self.evaluator.rotations(batch, step.level))
+        return [(next(rotated) if rotation else x, 0) for x, rotation in babies]
+
+    def _encode(self, step: program.Diagonals, index: int) -> Any:
+        return self.evaluator.encode(self._slots(step.diagonals[index], step.polynomials), step.level)
+
+    def _add(self, operands: list[Any], plaintexts: Integers) -> list[Any]:
+        slots = (self._slots(each, self.plan.client_spec.packing.coefficients) for each in plaintexts)
+        return list(map(self.evaluator.add_plain, operands, slots))
+
+    def _slots(self, plaintext: Integers, is_polynomial: bool) -> Slots:
+        values = centred(plaintext, self.t)
+        return to_slots(values, self.t) if is_polynomial else np.tile(values, self.plan.params.n // len(values))
 
 
 def _uniform(count: int, t: int) -> NDArray[np.int64]:

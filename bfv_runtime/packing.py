@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from bfv_runtime.residues import multiply, to_coefficients, to_slots
+
 EMPTY = -1
 
 
@@ -20,13 +22,15 @@ class Packing:
     `outputs[logit]` is ciphertext * lanes + lane in the response.
 
     >>> packing = Packing(batch_size=2, inputs=np.array([[1, EMPTY]]), outputs=np.array([0]))
-    >>> packing.pack(np.array([[5, 6], [7, 8]]), ciphertext=0).tolist()
+    >>> packing.pack(np.array([[5, 6], [7, 8]]), ciphertext=0, t=17).tolist()
     [6, 8, 0, 0]
     """
 
     batch_size: int
     inputs: NDArray[np.int64] = field(repr=False)
     outputs: NDArray[np.int64] = field(repr=False)
+    coefficients: bool = False  # whether all this is of a plaintext's coefficients, and not of its slots
+    divisor: int = 1  # the program multiplies by this, so the client divides its inputs by it, modulo t
 
     @property
     def request_ciphertexts(self) -> int:
@@ -42,12 +46,19 @@ class Packing:
         """How many of `count` inputs each batch holds."""
         return [min(self.batch_size, count - start) for start in range(0, count, self.batch_size)]
 
-    def pack(self, batch: NDArray[np.int64], ciphertext: int) -> NDArray[np.int64]:
-        """The slots of one ciphertext, for a batch of flat inputs."""
+    def pack(self, batch: NDArray[np.int64], ciphertext: int, t: int) -> NDArray[np.int64]:
+        """The slots of one ciphertext under the plaintext modulus t, for a batch of flat inputs."""
         sources = self.inputs[ciphertext]
         slots = np.zeros((len(sources), self.batch_size), dtype=np.int64)
         slots[:, : len(batch)] = np.where(sources == EMPTY, 0, batch[:, sources]).T
-        return slots.ravel()
+        if not self.coefficients:
+            return slots.ravel()
+        return to_slots(multiply(slots.ravel() % t, pow(self.divisor, -1, t), t), t)
+
+    def unpack(self, slots: list[NDArray[np.int64]], count: int, t: int) -> NDArray[np.int64]:
+        """[input, logit] modulo t, from the slots of each ciphertext of a response."""
+        values = [to_coefficients(each, t) for each in slots] if self.coefficients else slots
+        return np.concatenate(values)[self.logit_slots(count)]
 
     def logit_slots(self, count: int) -> NDArray[np.int64]:
         """[input, logit] -> an index into the response's slots, ciphertext after ciphertext."""

@@ -14,6 +14,19 @@ NATIVE_PRIME_BITS = 48
 """The native core takes primes under 2^48, so the compiler picks no others."""
 
 
+EAGER_REQUEST_BYTES = 2**26
+"""A request up to this size is complete when `encrypt` returns. A larger one is encrypted as it is read."""
+
+
+def check_primes(primes: tuple[int, ...], n: int) -> None:
+    """Refuse numbers that cannot be the moduli of one ring."""
+    for prime in primes:
+        if prime >> MAX_MODULUS_BITS or prime % (2 * n) != 1 or not is_prime(prime):
+            raise ParameterError(f"{prime} cannot be a modulus; pick a prime under 2^60 that is 1 mod {2 * n}")
+    if len(set(primes)) < len(primes):
+        raise ParameterError("a prime occurs twice in q and the plaintext moduli; pick distinct ones")
+
+
 @dataclass(frozen=True)
 class BfvParams:
     """One ring, and the plaintext moduli that share it and its keys.
@@ -30,12 +43,7 @@ class BfvParams:
             raise ParameterError(f"n={self.n} is unsupported; pick one of {sorted(MAX_Q_BITS)}")
         if len(self.q) < 2 or not self.moduli:
             raise ParameterError("give at least one data prime, the special prime, and one plaintext modulus")
-        primes = (*self.q, *self.moduli)
-        for prime in primes:
-            if prime >> MAX_MODULUS_BITS or prime % (2 * self.n) != 1 or not is_prime(prime):
-                raise ParameterError(f"{prime} cannot be a modulus; pick a prime under 2^60 that is 1 mod {2 * self.n}")
-        if len(set(primes)) < len(primes):
-            raise ParameterError("a prime occurs twice in q and the plaintext moduli; pick distinct ones")
+        check_primes((*self.q, *self.moduli), self.n)
         if self.q_bits > (cap := MAX_Q_BITS[self.n]):
             raise ParameterError(
                 f"q has {self.q_bits} bits and n={self.n} allows {cap} at 128-bit security; shrink q or raise n"
@@ -54,6 +62,14 @@ class BfvParams:
     def ciphertext_bytes(self, level: int) -> int:
         """The size of one ciphertext, in memory and on the wire."""
         return 2 * level * self.n * 8
+
+    def message_bytes(self, ciphertexts: int, level: int) -> int:
+        """The size of one batch's request or response, which has that many ciphertexts for each plaintext modulus."""
+        return len(self.moduli) * ciphertexts * self.ciphertext_bytes(level)
+
+    def key_bytes(self, levels: dict[int, int]) -> int:
+        """The size of evaluation keys, each for ciphertexts up to its level."""
+        return sum(level * self.ciphertext_bytes(level + 1) for level in levels.values())
 
     def galois_element(self, rotation: int) -> int:
         """The exponent of a rotation's automorphism. See program.Rotation."""

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from bfv_runtime import memory, speed
+from bfv_runtime.counts import count_operations
 from bfv_runtime.packing import Packing
 from bfv_runtime.params import BfvParams
-from bfv_runtime.program import Diagonals, Rotation, Step, last_readers
+from bfv_runtime.program import Rotation, Step
+from bfv_runtime.tasks import Agenda
 from fiw.bounds import Range
 from fiw.processing import InputSpec, OutputSpec
 
@@ -35,7 +38,37 @@ class ClientSpec:
     @property
     def key_bytes(self) -> int:
         """The size of the evaluation keys."""
-        return sum(level * self.params.ciphertext_bytes(level + 1) for level in self.key_levels.values())
+        return self.params.key_bytes(self.key_levels)
+
+    @property
+    def request_bytes(self) -> int:
+        """The size of the request for one batch."""
+        return self.params.message_bytes(self.packing.request_ciphertexts, self.params.top_level)
+
+    @property
+    def response_bytes(self) -> int:
+        """The size of the response for one batch."""
+        return self.params.message_bytes(self.packing.response_ciphertexts, self.response_level)
+
+
+@dataclass(frozen=True)
+class PlannedLayer:
+    """A layer of a plan, or several that were fused. Counts are for one batch under one plaintext modulus."""
+
+    name: str
+    layout: str  # of its output
+    skipped_products: int  # that zero weights would have taken
+    skipped_values: int  # outputs that are constant or never read
+    operations: dict[str, int]
+    level: int  # how many primes of q its output has
+    budget_bits: int  # the noise budget that is left at least
+    cost: float = field(repr=False)  # of all instances, in NTTs of degree n
+    n: int = field(repr=False)
+
+    @property
+    def predicted_seconds(self) -> float:
+        """For one batch under all plaintext moduli, on one thread of this machine's native core."""
+        return speed.seconds(self.cost, self.n)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +77,8 @@ class Plan:
 
     client_spec: ClientSpec
     steps: tuple[Step, ...]
-    predicted_budget_bits: int
-    """The noise budget that every ciphertext of a response has at least."""
+    agenda: Agenda
+    layers: tuple[PlannedLayer, ...]
     miss_chance: float
     """The chance that decryption fails to flag a logit that wrapped. It is 0 where the width is proven."""
 
@@ -59,22 +92,28 @@ class Plan:
         return self.client_spec.packing.batch_size
 
     @property
+    def predicted_budget_bits(self) -> int:
+        """The noise budget that every ciphertext of a response has at least."""
+        return self.layers[-1].budget_bits
+
+    @property
+    def predicted_seconds(self) -> float:
+        """The server's time for one batch, on one thread of this machine's native core."""
+        return sum(layer.predicted_seconds for layer in self.layers)
+
+    @property
     def weight_bytes(self) -> int:
         """The memory that the encoded weights of all instances take."""
-        limbs = sum(len(step.diagonals) * (step.level + 1) for step in self.steps if isinstance(step, Diagonals))
-        return limbs * self.params.n * 8 * len(self.params.moduli)
+        return memory.weight_bytes(self.steps, self.params)
 
     @property
     def working_bytes(self) -> int:
         """The most memory that the ciphertexts of one running instance take at a time."""
-        params, readers = self.params, last_readers(self.steps)
-        live = {0: self.client_spec.packing.request_ciphertexts * params.ciphertext_bytes(params.top_level)}
-        peak = 0
-        for index, step in enumerate(self.steps):
-            live[index + 1] = step.outputs * params.ciphertext_bytes(step.level)
-            peak = max(peak, sum(live.values()))
-            live = {value: size for value, size in live.items() if readers.get(value, 0) > index}
-        return peak
+        return memory.working_bytes(self.steps, self.agenda, self.params)
+
+    def peak_bytes(self, workers: int = 1) -> int:
+        """The most memory that a server takes for keys, weights, a request and its work."""
+        return memory.peak_bytes(self.steps, self.agenda, self.params, workers)
 
     def __repr__(self) -> str:
         params = self.params
@@ -82,3 +121,8 @@ class Plan:
             f"Plan(n={params.n}, q_bits={params.q_bits}, moduli={params.moduli}, batch_size={self.batch_size}, "
             f"predicted_budget_bits={self.predicted_budget_bits})"
         )
+
+
+def operation_counts(plan: Plan) -> dict[str, int]:
+    """The operations on ciphertexts that one batch takes under one plaintext modulus."""
+    return count_operations(plan.steps, plan.agenda.tasks)

@@ -6,6 +6,8 @@ Steps are coarse, so that a back end can share work inside each. Plaintexts are 
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +20,16 @@ Rotation = int
 RELINEARISATION = 0
 """Stands for the relinearisation key, where keys are listed by their rotation."""
 
+Hoisting = Literal["double", "single", "none"]
+"""The rotations of one ciphertext share their first half (single), and the products of one sum their last (double)."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Step:
-    layer: str  # the node of the network that this step belongs to
+    layer: str  # the nodes of the network that this step belongs to
     sources: tuple[int, ...]
     level: int = 0  # set once the parameters are chosen
+    cuts: tuple[int, ...] = field(default=(), repr=False)  # the outputs at which a new tile starts; see tasks.py
 
     @property
     def outputs(self) -> int:
@@ -35,14 +41,29 @@ class Step:
         """The keys that the step needs."""
         return set()
 
+    def reads(self, rows: range) -> NDArray[np.int64]:
+        """The source ciphertext of each operand of these outputs."""
+        return np.arange(rows.start, rows.stop)
+
+
+class Round(NamedTuple):
+    """Some products of a Diagonals step: the babies that they need, and by output (index into those, diagonal)."""
+
+    babies: list[int]
+    rows: dict[int, list[tuple[int, int]]]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Diagonals(Step):
     """Each output is a sum of rotated sources, each times a plaintext. The rotations (baby steps) are shared."""
 
-    babies: tuple[tuple[int, Rotation], ...]  # (source ciphertext, rotation), sorted
-    rows: tuple[tuple[tuple[int, int], ...], ...]  # per output: (index of a baby, index of a diagonal)
+    babies: tuple[tuple[int, Rotation], ...] = field(repr=False)  # (source ciphertext, rotation)
+    rows: tuple[tuple[tuple[int, int], ...], ...] = field(repr=False)  # per output: indices of (baby, diagonal)
     diagonals: Integers = field(repr=False)
+    hoisting: Hoisting = "double"
+    polynomials: bool = False  # whether a diagonal holds a plaintext's coefficients, and not its slots
+    round_size: int | None = None  # the most products at a time; each round makes the rotations that it needs
+    stored: bool = True  # whether the diagonals are encoded ahead of all requests, or else round by round
 
     @property
     def outputs(self) -> int:
@@ -52,12 +73,27 @@ class Diagonals(Step):
     def keys(self) -> set[Rotation]:
         return {rotation for _, rotation in self.babies if rotation}
 
+    def reads(self, rows: range) -> NDArray[np.int64]:
+        return np.array([source for source, _ in self.babies], dtype=np.int64)
+
+    @cached_property
+    def rounds(self) -> list[Round]:
+        terms = [(output, baby, diagonal) for output, row in enumerate(self.rows) for baby, diagonal in row]
+        rounds, size = [], self.round_size or len(terms) or 1
+        for start in range(0, len(terms), size):
+            babies = sorted({baby for _, baby, _ in terms[start : start + size]})
+            place = {baby: index for index, baby in enumerate(babies)}
+            rounds.append(Round(babies, {}))
+            for output, baby, diagonal in terms[start : start + size]:
+                rounds[-1].rows.setdefault(output, []).append((place[baby], diagonal))
+        return rounds
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RotateSum(Step):
-    """Each output is a sum of rotated sources: giant steps, or a fold."""
+    """Each output is a sum of rotated sources: giant steps, a fold, or a pool."""
 
-    rows: tuple[tuple[tuple[int, Rotation], ...], ...]  # per output: (source ciphertext, rotation)
+    rows: tuple[tuple[tuple[int, Rotation], ...], ...] = field(repr=False)  # per output: (source ciphertext, rotation)
 
     @property
     def outputs(self) -> int:
@@ -67,23 +103,52 @@ class RotateSum(Step):
     def keys(self) -> set[Rotation]:
         return {rotation for row in self.rows for _, rotation in row if rotation}
 
+    def reads(self, rows: range) -> NDArray[np.int64]:
+        return np.array([source for row in rows for source, _ in self.rows[row]], dtype=np.int64)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Combine(Step):
-    """Output i is the sum of sources[columns[k]] * weights[k], for k from starts[i] up to starts[i + 1]."""
+    """Output i is biases[i] plus the sum of sources[columns[k]] * weights[k], for starts[i] <= k < starts[i + 1]."""
 
     starts: NDArray[np.int64] = field(repr=False)
     columns: NDArray[np.int64] = field(repr=False)
     weights: NDArray[np.int64] = field(repr=False)
+    biases: Integers = field(repr=False)
+
+    @classmethod
+    def of(cls, entries: NDArray[np.int64], biases: Integers, layer: str, sources: tuple[int, ...]) -> "Combine":
+        """From three rows of entries, in any order: outputs, columns and weights."""
+        outputs, columns, weights = entries[:, np.argsort(entries[0], kind="stable")]
+        starts = np.searchsorted(outputs, np.arange(len(biases) + 1))
+        return cls(layer=layer, sources=sources, starts=starts, columns=columns, weights=weights, biases=biases)
 
     @property
     def outputs(self) -> int:
-        return len(self.starts) - 1
+        return len(self.biases)
+
+    @property
+    def gain(self) -> float:
+        """The largest sum of the magnitudes of one output's weights."""
+        sums = np.concatenate([[0], np.cumsum(np.abs(self.weights.astype(np.float64)))])
+        return float(np.diff(sums[self.starts]).max())
+
+    def reads(self, rows: range) -> NDArray[np.int64]:
+        return self.columns[self.starts[rows.start] : self.starts[rows.stop]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SquareSums(Combine):
+    """The same on the square of each source. Only the outputs are relinearised."""
+
+    @property
+    def keys(self) -> set[Rotation]:
+        return {RELINEARISATION}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AddPlain(Step):
-    """Adds one plaintext to each source."""
+    """Adds one plaintext to each source. It holds slots or coefficients, as the plan's packing does."""
 
     plaintexts: Integers = field(repr=False)
 
@@ -125,8 +190,3 @@ def key_levels(steps: tuple[Step, ...]) -> dict[Rotation, int]:
         for rotation in step.keys:
             levels[rotation] = max(step.level, levels.get(rotation, 0))
     return dict(sorted(levels.items()))
-
-
-def last_readers(steps: tuple[Step, ...]) -> dict[int, int]:
-    """For each value that is read, the index of the last step that reads it."""
-    return {source: index for index, step in enumerate(steps) for source in step.sources}

@@ -3,8 +3,9 @@
 import os
 import weakref
 from collections.abc import Callable
-from numbers import Integral
 from typing import Self
+
+import numpy as np
 
 from bfv_runtime.backends import backend_named
 from bfv_runtime.errors import CapacityError, MessageError, ParameterError
@@ -25,7 +26,7 @@ class Server:
             raise MessageError(
                 f"Server() takes evaluation keys, not a {type(keys).__name__}; pass client.evaluation_keys()"
             )
-        if not isinstance(workers, Integral) or isinstance(workers, bool) or workers < 1:
+        if not isinstance(workers, int | np.integer) or isinstance(workers, bool) or workers < 1:
             raise ParameterError(f"workers={workers!r} is unusable; give a whole number of 1 or more")
         kind, workers = backend_named(backend), min(int(workers), os.cpu_count() or 1)
         self.plan, self.backend = plan, kind.name
@@ -35,9 +36,7 @@ class Server:
 
         in_processes = kind.holds_gil and workers > 1
         if kind.encrypted:
-            _check_memory(
-                (plan.weight_bytes + keys.nbytes) * (workers if in_processes else 1) + plan.working_bytes * workers
-            )
+            _check_memory(plan.peak_bytes() * workers if in_processes else plan.peak_bytes(workers))
         self._executor: Executor
         self._executor = (
             Processes(plan, keys, kind, workers) if in_processes else Threads(Worker(plan, keys, kind), workers)
@@ -77,5 +76,5 @@ def _check_memory(needed: int) -> None:
     if needed > installed:
         raise CapacityError(
             f"this plan needs {needed / 1e9:.1f} GB and the machine has {installed / 1e9:.1f}; "
-            "use fewer workers, the other goal, or a smaller or narrower network"
+            "compile with max_memory, or use fewer workers or a smaller network"
         )

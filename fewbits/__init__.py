@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.counts import operation_counts
 from bfv_runtime.errors import CapacityError, MessageError, NoiseError, ParameterError, WrapError
-from bfv_runtime.plan import ClientSpec, Plan
+from bfv_runtime.plan import ClientSpec, Plan, operation_counts
 from bfv_runtime.server import Server
 from fewbits.shipped import pretrained, pretrained_names, sample_mnist
 from fiw.analysis import analyze

@@ -1,8 +1,8 @@
 """What a back end provides. Its ciphertexts and encoded diagonals are its own; it never changes one in place."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,21 @@ Slots = NDArray[np.int64]
 """n integers, centred modulo t."""
 
 
+class ScalarRows(NamedTuple):
+    """As in program.Combine, with the weights and the biases centred modulo t."""
+
+    starts: NDArray[np.int64]
+    columns: NDArray[np.int64]
+    weights: NDArray[np.int64]
+    biases: NDArray[np.int64]
+
+    def each(self) -> Iterator[tuple[list[tuple[int, int]], int]]:
+        """Each row's (column, weight) pairs, and its bias."""
+        terms = list(zip(self.columns.tolist(), self.weights.tolist(), strict=True))
+        for row, bias in enumerate(self.biases.tolist()):
+            yield terms[self.starts[row] : self.starts[row + 1]], bias
+
+
 class Evaluator(ABC, Generic[Ciphertext, Diagonal]):
     """Arithmetic on slots modulo one t. The operands of a call are at `level`. An empty sum is an encrypted zero."""
 
@@ -29,11 +44,15 @@ class Evaluator(ABC, Generic[Ciphertext, Diagonal]):
 
     @abstractmethod
     def encode(self, slots: Slots, level: int) -> Diagonal:
-        """Called once per diagonal, ahead of all requests, and never on all zeros."""
+        """A diagonal, ready for products at `level`."""
 
     @abstractmethod
     def switch(self, x: Ciphertext, level: int) -> Ciphertext:
-        """Down to a lower level."""
+        """Down to `level`; `x` itself if it is there already."""
+
+    @abstractmethod
+    def rotations(self, babies: Sequence[tuple[Ciphertext, Rotation]], level: int) -> list[Ciphertext]:
+        """Each ciphertext under its rotation, which is not 0."""
 
     @abstractmethod
     def diagonal_products(
@@ -45,8 +64,11 @@ class Evaluator(ABC, Generic[Ciphertext, Diagonal]):
     def rotate_sum(self, terms: Sequence[tuple[Ciphertext, Rotation]], level: int) -> Ciphertext: ...
 
     @abstractmethod
-    def combine(self, sources: Sequence[Ciphertext], weights: NDArray[np.int64], level: int) -> Ciphertext:
-        """The sum of each source times its weight, which is centred modulo t."""
+    def combine(self, sources: Sequence[Ciphertext], rows: ScalarRows, level: int) -> list[Ciphertext]: ...
+
+    @abstractmethod
+    def square_sums(self, sources: Sequence[Ciphertext], rows: ScalarRows, level: int) -> list[Ciphertext]:
+        """`combine` on the square of each source, with one relinearisation for each row."""
 
     @abstractmethod
     def add_plain(self, x: Ciphertext, slots: Slots) -> Ciphertext: ...

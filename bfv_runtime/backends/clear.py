@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bfv_runtime.backends.base import Backend, Evaluator, Slots
+from bfv_runtime.backends.base import Backend, Evaluator, ScalarRows, Slots
 from bfv_runtime.messages import Residues
 from bfv_runtime.params import BfvParams
 from bfv_runtime.program import Rotation
+from bfv_runtime.residues import multiply
 
 
 class ClearBackend(Backend):
@@ -40,30 +40,40 @@ class ClearEvaluator(Evaluator[Slots, Slots]):
         return slots
 
     def switch(self, x: Slots, level: int) -> Slots:
-        self.counts["modulus switches"] += 1
         return x
+
+    def rotations(self, babies: Sequence[tuple[Slots, Rotation]], level: int) -> list[Slots]:
+        return [self._rotate(x, rotation) for x, rotation in babies]
 
     def diagonal_products(
         self, babies: Sequence[tuple[Slots, Rotation]], rows: Sequence[Sequence[tuple[int, Slots]]], level: int
     ) -> list[Slots]:
         rotated = [self._rotate(x, rotation) for x, rotation in babies]
         self.counts["plaintext products"] += sum(map(len, rows))
-        return [self._sum([self._multiply(rotated[baby], diagonal) for baby, diagonal in row]) for row in rows]
+        return [self._sum([multiply(rotated[baby], diagonal, self.t) for baby, diagonal in row]) for row in rows]
 
     def rotate_sum(self, terms: Sequence[tuple[Slots, Rotation]], level: int) -> Slots:
         return self._sum([self._rotate(x, rotation) for x, rotation in terms])
 
-    def combine(self, sources: Sequence[Slots], weights: NDArray[np.int64], level: int) -> Slots:
-        self.counts["scalar products"] += int(np.count_nonzero(np.abs(weights) > 1))
-        return self._sum([self._multiply(x, weight) for x, weight in zip(sources, weights, strict=True)])
+    def combine(self, sources: Sequence[Slots], rows: ScalarRows, level: int) -> list[Slots]:
+        self.counts["scalar products"] += int(np.count_nonzero(np.abs(rows.weights) != 1))
+        return [
+            (self._sum([sources[i] * w if abs(w) <= 1 else multiply(sources[i], w, self.t) for i, w in terms]) + bias)
+            % self.t
+            for terms, bias in rows.each()
+        ]
+
+    def square_sums(self, sources: Sequence[Slots], rows: ScalarRows, level: int) -> list[Slots]:
+        self.counts.update({"squares": len(sources), "relinearisations": len(rows.biases)})
+        return self.combine([multiply(x, x, self.t) for x in sources], rows, level)
 
     def add_plain(self, x: Slots, slots: Slots) -> Slots:
         self.counts["plaintext additions"] += 1
         return (x + slots) % self.t
 
     def square(self, x: Slots) -> Slots:
-        self.counts["squares"] += 1
-        return self._multiply(x, x)
+        self.counts.update(["squares", "relinearisations"])
+        return multiply(x, x, self.t)
 
     def _rotate(self, x: Slots, rotation: Rotation) -> Slots:
         self.counts["rotations"] += rotation != 0
@@ -76,8 +86,3 @@ class ClearEvaluator(Evaluator[Slots, Slots]):
         for term in terms:
             total = (total + term) % self.t
         return total
-
-    def _multiply(self, a: Slots, b: Slots) -> Slots:
-        if self.t < 2**50:  # the quotient in floats is then off by at most 1, and int64 wraps back to the small rest
-            return (a * b - (a / self.t * b).astype(np.int64) * self.t) % self.t
-        return (a.astype(object) * np.asarray(b).astype(object) % self.t).astype(np.int64)

@@ -4,10 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bfv_runtime import _core
-from bfv_runtime.backends.base import Backend, Evaluator, Slots
+from bfv_runtime.backends.base import Backend, Evaluator, ScalarRows, Slots
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.messages import Residues
 from bfv_runtime.params import NATIVE_PRIME_BITS, BfvParams
@@ -30,10 +29,13 @@ class NativeBackend(Backend):
 
     def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues]) -> None:
         if max(*params.q, *params.moduli) >> NATIVE_PRIME_BITS:
-            raise ParameterError(f"the native core takes primes under 2^{NATIVE_PRIME_BITS}; use backend='seal'")
+            raise ParameterError(
+                f"this plan has a prime of {max(*params.q, *params.moduli).bit_length()} bits, and the native core "
+                f"takes {NATIVE_PRIME_BITS} at most; use backend='seal', or smaller primes"
+            )
         self.n, self.ring = params.n, _core.Ring(params.n, params.q, instruction_set())
         self.keys = {
-            rotation: self.ring.load_key(params.galois_element(rotation), np.require(key, requirements="CA"))
+            rotation: self.ring.load_key(params.galois_element(rotation), np.require(key, requirements=("C", "A")))
             for rotation, key in keys.items()
         }
 
@@ -47,7 +49,7 @@ class NativeEvaluator(Evaluator[_core.Ciphertext, _core.Diagonal]):
         self.encoder = _core.Encoder(self.ring, t)
 
     def load(self, residues: Residues) -> _core.Ciphertext:
-        return self.ring.load(np.require(residues, requirements="CA"))
+        return self.ring.load(np.require(residues, requirements=("C", "A")))
 
     def store(self, x: _core.Ciphertext) -> Residues:
         residues = np.empty((2, x.level, self.n), dtype=np.uint64)
@@ -58,7 +60,10 @@ class NativeEvaluator(Evaluator[_core.Ciphertext, _core.Diagonal]):
         return self.encoder.encode(slots, level)
 
     def switch(self, x: _core.Ciphertext, level: int) -> _core.Ciphertext:
-        return x.switch_modulus(level)
+        return x if x.level == level else x.switch_modulus(level)
+
+    def rotations(self, babies: Sequence[tuple[_core.Ciphertext, Rotation]], level: int) -> list[_core.Ciphertext]:
+        return self.ring.hoisted_rotations(level, self._with_keys(babies))
 
     def diagonal_products(
         self,
@@ -71,8 +76,12 @@ class NativeEvaluator(Evaluator[_core.Ciphertext, _core.Diagonal]):
     def rotate_sum(self, terms: Sequence[tuple[_core.Ciphertext, Rotation]], level: int) -> _core.Ciphertext:
         return self.ring.rotate_sum(level, self._with_keys(terms))
 
-    def combine(self, sources: Sequence[_core.Ciphertext], weights: NDArray[np.int64], level: int) -> _core.Ciphertext:
-        return self.ring.combine(level, sources, weights)
+    def combine(self, sources: Sequence[_core.Ciphertext], rows: ScalarRows, level: int) -> list[_core.Ciphertext]:
+        return self.encoder.combine(level, sources, *map(np.ascontiguousarray, rows))
+
+    def square_sums(self, sources: Sequence[_core.Ciphertext], rows: ScalarRows, level: int) -> list[_core.Ciphertext]:
+        starts, columns, weights, biases = map(np.ascontiguousarray, rows)
+        return self.encoder.square_sums(level, sources, starts, columns, weights, biases, self.keys[RELINEARISATION])
 
     def add_plain(self, x: _core.Ciphertext, slots: Slots) -> _core.Ciphertext:
         return self.encoder.add_plain(x, slots)

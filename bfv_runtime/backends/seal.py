@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import seal
-from numpy.typing import NDArray
 
-from bfv_runtime.backends.base import Backend, Evaluator, Slots
+from bfv_runtime.backends.base import Backend, Evaluator, ScalarRows, Slots
 from bfv_runtime.messages import Residues
 from bfv_runtime.params import BfvParams
 from bfv_runtime.program import Rotation
@@ -39,10 +38,13 @@ class SealEvaluator(Evaluator[seal.Ciphertext, seal.Plaintext]):
         return self.seal.transform_to_ntt(self.context.encode(slots), self.context.parms_ids[level])
 
     def switch(self, x: seal.Ciphertext, level: int) -> seal.Ciphertext:
-        result = seal.Ciphertext(x)
+        result = x if x.coeff_modulus_size() == level else seal.Ciphertext(x)
         while result.coeff_modulus_size() > level:
             self._in_place(self.seal.mod_switch_to_next_inplace, result)
         return result
+
+    def rotations(self, babies: Sequence[tuple[seal.Ciphertext, Rotation]], level: int) -> list[seal.Ciphertext]:
+        return [self._rotate(x, rotation) for x, rotation in babies]
 
     def diagonal_products(
         self,
@@ -51,33 +53,54 @@ class SealEvaluator(Evaluator[seal.Ciphertext, seal.Plaintext]):
         level: int,
     ) -> list[seal.Ciphertext]:
         rotated = [self.seal.transform_to_ntt(self._rotate(x, rotation)) for x, rotation in babies]
-        sums = [self._sum((self.seal.multiply_plain(rotated[b], d) for b, d in row), level) for row in rows]
+        sums = [self._sum((self._multiply(rotated[b], d) for b, d in row), level) for row in rows]
         return [self.seal.transform_from_ntt(total) if total.is_ntt_form() else total for total in sums]
 
     def rotate_sum(self, terms: Sequence[tuple[seal.Ciphertext, Rotation]], level: int) -> seal.Ciphertext:
         return self._sum((self._rotate(x, rotation) for x, rotation in terms), level)
 
-    def combine(self, sources: Sequence[seal.Ciphertext], weights: NDArray[np.int64], level: int) -> seal.Ciphertext:
-        total = None
-        for x, weight in zip(sources, weights.tolist(), strict=True):
-            if weight == 0:
-                continue
-            # A negative plaintext would count as t - |w|, and cost log2 t bits of budget.
-            term = x if abs(weight) == 1 else self.seal.multiply_plain(x, seal.Plaintext(f"{abs(weight):X}"))
-            if total is None:
-                total = seal.Ciphertext(term) if weight > 0 else self.seal.negate(term)
-            else:
-                self._in_place(self.seal.add_inplace if weight > 0 else self.seal.sub_inplace, total, term)
-        return self._zero(level) if total is None else total
+    def combine(self, sources: Sequence[seal.Ciphertext], rows: ScalarRows, level: int) -> list[seal.Ciphertext]:
+        return [self._combine(sources, terms, bias, level) for terms, bias in rows.each()]
+
+    def square_sums(self, sources: Sequence[seal.Ciphertext], rows: ScalarRows, level: int) -> list[seal.Ciphertext]:
+        sums = self.combine([self._tensor(x) for x in sources], rows, level)
+        return list(map(self._relinearised, sums))
 
     def add_plain(self, x: seal.Ciphertext, slots: Slots) -> seal.Ciphertext:
         return self.seal.add_plain(x, self.context.encode(slots))
 
     def square(self, x: seal.Ciphertext) -> seal.Ciphertext:
+        return self._relinearised(self._tensor(x))
+
+    def _tensor(self, x: seal.Ciphertext) -> seal.Ciphertext:
         result = seal.Ciphertext(x)
         self._in_place(self.seal.square_inplace, result)
-        self._in_place(self.seal.relinearize_inplace, result, self.relin_keys)
         return result
+
+    def _relinearised(self, x: seal.Ciphertext) -> seal.Ciphertext:
+        self._in_place(self.seal.relinearize_inplace, x, self.relin_keys)
+        return x
+
+    def _multiply(self, x: seal.Ciphertext, plaintext: seal.Plaintext) -> seal.Ciphertext:
+        result = seal.Ciphertext(x)
+        self._in_place(self.seal.multiply_plain_inplace, result, plaintext)
+        return result
+
+    def _combine(
+        self, sources: Sequence[seal.Ciphertext], terms: list[tuple[int, int]], bias: int, level: int
+    ) -> seal.Ciphertext:
+        total = None
+        for column, weight in terms:
+            # A negative plaintext would count as t - |w|, and cost log2 t bits of budget.
+            term = sources[column] if abs(weight) == 1 else self._multiply(sources[column], _constant(abs(weight)))
+            if total is None:
+                total = seal.Ciphertext(term) if weight > 0 else self.seal.negate(term)
+            else:
+                self._in_place(self.seal.add_inplace if weight > 0 else self.seal.sub_inplace, total, term)
+        total = self._zero(level) if total is None else total
+        if bias:
+            self._in_place(self.seal.add_plain_inplace, total, _constant(bias % self.context.t))
+        return total
 
     def _rotate(self, x: seal.Ciphertext, rotation: Rotation) -> seal.Ciphertext:
         if not rotation:
@@ -110,3 +133,8 @@ class SealEvaluator(Evaluator[seal.Ciphertext, seal.Plaintext]):
         residues = np.zeros((2, level, self.context.params.n), dtype=np.uint64)
         residues[1, :, 0] = 1
         return self.load(residues)
+
+
+def _constant(value: int) -> seal.Plaintext:
+    """The plaintext with `value` in every slot."""
+    return seal.Plaintext(f"{value:X}")

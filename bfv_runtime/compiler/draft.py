@@ -1,45 +1,70 @@
 """A program while it is being written, before it has parameters or levels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from bfv_runtime.compiler.stages import Squared
 from bfv_runtime.packing import Packing
 from bfv_runtime.program import AddPlain, Conceal, Square, Step
+from bfv_runtime.tasks import Agenda
+from fiw.checks import Integers
 from fiw.graph import INPUT
 
 
-@dataclass(frozen=True)
+class Note(NamedTuple):
+    """What a report says of a layer, besides its steps."""
+
+    layout: str
+    skipped_products: int = 0
+    skipped_values: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Draft:
     """A whole program for ring degree `n`."""
 
     n: int
     packing: Packing
     steps: tuple[Step, ...]
+    notes: dict[str, Note]
+    in_full: "Callable[[], Draft] | None" = None
+    """Set in a sketch, which has only a sample of the weights: enough to tell its cost, and quick to write."""
+
+    @cached_property
+    def agenda(self) -> Agenda:
+        return Agenda.of(self.steps, self.packing.request_ciphertexts)
+
+    @cached_property
+    def reads(self) -> list[int]:
+        """How many ciphertexts the tiles of each step read."""
+        counts = [0] * len(self.steps)
+        for task in self.agenda.tasks:
+            counts[task.step] += len(task.reads)
+        return counts
 
 
 class Writer:
-    """Collects steps, and knows which value holds each stage."""
+    """Collects steps. `value` says which value holds each stage, and `ciphertexts` how many each value has."""
 
     def __init__(self, request_ciphertexts: int) -> None:
         self.steps: list[Step] = []
-        self.value = {INPUT: 0}
-        self.ciphertexts = {INPUT: request_ciphertexts}
+        self.notes: dict[str, Note] = {}
+        self.value, self.ciphertexts = {INPUT: 0}, [request_ciphertexts]
 
-    def add(self, step: Step) -> None:
-        """Append a step. Its result is now what holds its layer."""
+    def add(self, step: Step) -> int:
+        """Append a step, and give the number of its value."""
         self.steps.append(step)
-        self.value[step.layer], self.ciphertexts[step.layer] = len(self.steps), step.outputs
+        self.ciphertexts.append(step.outputs)
+        return len(self.steps)
 
-    def square(self, stage: Squared) -> None:
-        self.add(Square(layer=stage.name, sources=(self.value[stage.source],), count=self.ciphertexts[stage.source]))
+    def square(self, layer: str, value: int, cuts: tuple[int, ...] = ()) -> int:
+        return self.add(Square(layer=layer, sources=(value,), count=self.ciphertexts[value], cuts=cuts))
 
-    def bias(self, name: str, plaintexts: NDArray[np.object_]) -> None:
-        if plaintexts.any():
-            self.add(AddPlain(layer=name, sources=(self.value[name],), plaintexts=plaintexts))
+    def bias(self, layer: str, value: int, plaintexts: Integers) -> int:
+        return self.add(AddPlain(layer=layer, sources=(value,), plaintexts=plaintexts)) if plaintexts.any() else value
 
     def finish(self, result: str, n: int, packing: Packing) -> Draft:
-        self.add(Conceal(layer=result, sources=(self.value[result],), count=self.ciphertexts[result]))
-        return Draft(n, packing, tuple(self.steps))
+        value, layer = self.value[result], self.steps[-1].layer if self.steps else result
+        self.add(Conceal(layer=layer, sources=(value,), count=self.ciphertexts[value]))
+        return Draft(n, packing, tuple(self.steps), self.notes)

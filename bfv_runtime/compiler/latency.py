@@ -1,133 +1,139 @@
-"""The program for goal="latency": one input, spread over the slots. A beam search picks each layer's layout."""
+"""The programs for goal="latency": one input, spread over the slots.
 
-import math
-from collections.abc import Iterator
+A beam search walks the stages, fuses them or not, and picks a lowering for each from those that the method offers.
+Fewer plaintext products in a row allow larger plaintext moduli and so fewer instances, which shows only once the
+parameters are chosen. So the search keeps the best choices for each number of them, and for each kind of request.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
 from bfv_runtime.compiler import costs
-from bfv_runtime.compiler.client_packing import Windows, as_laid_out, sole_reader
-from bfv_runtime.compiler.diagonals import Schedule, Wires, lower, schedule
-from bfv_runtime.compiler.draft import Draft, Writer
-from bfv_runtime.compiler.layouts import Layout, compact, following_layouts, fresh_layouts
-from bfv_runtime.compiler.stages import Affine, Indices, Squared, Stages
+from bfv_runtime.compiler.client_packing import Packed, Taps, as_laid_out, sole_reader
+from bfv_runtime.compiler.draft import Draft, Note, Writer
+from bfv_runtime.compiler.fusion import Fusions
+from bfv_runtime.compiler.layouts import Layout
+from bfv_runtime.compiler.lowering import Lowering, Setting, Source
+from bfv_runtime.compiler.methods.base import Method, cheapest_form
+from bfv_runtime.compiler.stages import Affine, Squared, Stages, with_zeros
+from bfv_runtime.errors import CapacityError
 from bfv_runtime.packing import Packing
 from fiw.graph import INPUT
-from fiw.layers import Conv, SumPool
 
-_BEAM = 3
-_SAMPLE = 2**16  # weights per layer by which layouts are compared
+_BEAM = 2  # for each depth and kind of request
+_HOPELESS = 4  # times the cost of the cheapest choice with the same kind of request
 
 
 @dataclass(frozen=True)
 class _Choice:
-    """The layouts and schedules of the stages so far."""
+    """The lowerings of the stages so far, and the layouts that they give."""
 
-    inputs: Indices
-    windows: Windows | None
+    request: Layout | Packed
     layouts: dict[str, Layout]
-    schedules: dict[str, Schedule]
     cost: float
+    moves: tuple[tuple[Affine | Squared, Lowering | None], ...] = ()
+    depth: int = 0
 
-    def then(self, name: str, plan: Schedule) -> "_Choice":
-        layouts, schedules = self.layouts | {name: plan.layout}, self.schedules | {name: plan}
-        return replace(self, layouts=layouts, schedules=schedules, cost=self.cost + plan.cost)
+    def then(self, stage: Affine, lowering: Lowering) -> "_Choice":
+        layouts, moves = self.layouts | {stage.name: lowering.layout}, (*self.moves, (stage, lowering))
+        return _Choice(self.request, layouts, self.cost + lowering.cost, moves, self.depth + lowering.depth)
 
+    def squared(self, stage: Squared, level: int) -> "_Choice":
+        layout = self.layouts[stage.source]
+        cost = self.cost + costs.squares(layout.ciphertexts, layout.ciphertexts, level)
+        return replace(self, layouts=self.layouts | {stage.name: layout}, cost=cost, moves=(*self.moves, (stage, None)))
 
-def latency_drafts(stages: Stages, n: int) -> list[Draft]:
-    """The best program for an input sent as it is, and the best for one sent as windows.
-
-    The second has a larger request but less noise, so which one wins shows only with the parameters.
-    """
-    starts = [list(_plain_starts(stages, n)), list(_window_starts(stages, n))]
-    return [_write(stages, _search(stages, beam, n), n) for beam in starts if beam]
-
-
-def _plain_starts(stages: Stages, n: int) -> Iterator[_Choice]:
-    for layout in fresh_layouts(np.ones(math.prod(stages.input_shape), dtype=bool), stages.input_shape, n):
-        yield _Choice(as_laid_out(layout, n), None, {INPUT: layout}, {}, costs.transfer(layout.ciphertexts))
+    def sources(self, stage: Affine) -> Sequence[Source]:
+        if INPUT in stage.sources and not isinstance(self.request, Layout):
+            return [] if isinstance(self.request, Taps) else [self.request]
+        return [self.layouts[name] for name in stage.sources]
 
 
-def _window_starts(stages: Stages, n: int) -> Iterator[_Choice]:
-    if (stage := sole_reader(stages)) is not None:
-        for target in fresh_layouts(stage.kept, stage.shape, n):
-            if (windows := Windows.pack(stage, target, n)) is not None:
-                start = _Choice(windows.inputs, windows, {}, {}, costs.transfer(len(windows.inputs)))
-                yield start.then(stage.name, schedule(windows.wires, target, n))
+def latency_drafts(fusions: Fusions, method: Method, setting: Setting) -> list[Draft]:
+    """Sketches of the programs that may turn out best."""
+    stages, drafts = fusions.stages, []
+    for choice in _search(fusions, method, setting):
+        try:
+            sketch = _write(stages, choice, setting.n, in_full=False)
+        except CapacityError as error:
+            refusal = error
+        else:
+            drafts.append(replace(sketch, in_full=partial(_write, stages, choice, setting.n, in_full=True)))
+    if not drafts:
+        raise refusal
+    return drafts
 
 
-def _search(stages: Stages, beam: list[_Choice], n: int) -> _Choice:
-    for stage in stages.stages:
+def _search(fusions: Fusions, method: Method, setting: Setting) -> list[_Choice]:
+    stages, level = fusions.stages, setting.level
+
+    @cache
+    def options(stage: Affine, sources: tuple[Layout, ...]) -> list[Lowering]:
+        return list(method.options(stage.sample, sources, setting) if sources else cheapest_form(stage, setting))
+
+    sent = method.inputs(stages.input_shape, setting)
+    beams = [[_Choice(layout, {INPUT: layout}, costs.transfer(layout.ciphertexts, level)) for layout in sent]]
+    packed = []
+    if (reader := sole_reader(stages)) is not None:
+        for request, lowering in method.packed(reader.sample, setting):
+            packed.append(_Choice(request, {}, costs.transfer(request.ciphertexts, level)).then(reader, lowering))
+    if packed and method.always_packs:
+        beams = [[]]
+    for index, stage in enumerate(stages.stages):
         if isinstance(stage, Squared):
-            beam = [_squared(choice, stage) for choice in beam]
-        elif stage.name not in beam[0].schedules:
-            sample = _sampled(stage)
-            beam = _best([option for choice in beam for option in _options(choice, sample, n)], stage.name)
-    return min(beam, key=lambda choice: choice.cost + costs.transfer(choice.layouts[stages.result].ciphertexts))
-
-
-def _squared(choice: _Choice, stage: Squared) -> _Choice:
-    layout = choice.layouts[stage.source]
-    cost = choice.cost + costs.squares(layout.ciphertexts)
-    return replace(choice, layouts=choice.layouts | {stage.name: layout}, cost=cost)
-
-
-def _options(choice: _Choice, stage: Affine, n: int) -> Iterator[_Choice]:
-    targets: Iterator[Layout] = iter([compact(stage.kept, n)])
-    if stage.sources:
-        stride = stage.layer.stride if isinstance(stage.layer, Conv | SumPool) else (1, 1)
-        source = choice.layouts[stage.sources[0]]
-        targets = following_layouts(stage.kept, stage.shape, n, source, stage.input_shape, stride)
-    for target in targets:
-        yield choice.then(stage.name, schedule(_wires(stage, choice, target, n), target, n))
-
-
-def _best(options: list[_Choice], name: str) -> list[_Choice]:
-    """The cheapest choices that differ in their last layout. One on a grid stays too: it pays off in later layers."""
-    distinct: dict[object, _Choice] = {}
-    for option in sorted(options, key=lambda choice: choice.cost):
-        layout = option.layouts[name]
-        distinct.setdefault((layout.address.tobytes(), layout.period, layout.image), option)
-    ranked = list(distinct.values())
-    on_grids = [place for place, choice in enumerate(ranked) if choice.layouts[name].image is not None]
-    return [choice for place, choice in enumerate(ranked) if place < _BEAM or place in on_grids[:1]]
-
-
-def _sampled(stage: Affine) -> Affine:
-    rng, matrices = np.random.default_rng(0), []
-    for matrix in stage.matrices:
-        chosen = rng.integers(len(matrix.rows), size=_SAMPLE) if len(matrix.rows) > _SAMPLE else slice(None)
-        matrices.append(replace(matrix, rows=matrix.rows[chosen], columns=matrix.columns[chosen]))
-    return replace(stage, matrices=tuple(matrices))
-
-
-def _wires(stage: Affine, choice: _Choice, target: Layout, n: int) -> Wires:
-    if choice.windows is not None and stage.sources == (INPUT,):
-        return choice.windows.wires
-    parts, first = [np.zeros((3, 0), dtype=np.int64)], 0
-    for matrix in stage.matrices:
-        source = choice.layouts[matrix.source]
-        periods = np.full(len(matrix.rows), source.period)
-        parts.append(np.stack([first * n + source.address[matrix.columns], target.address[matrix.rows], periods]))
-        first += source.ciphertexts
-    return Wires(*np.concatenate(parts, axis=1))
-
-
-def _write(stages: Stages, choice: _Choice, n: int) -> Draft:
-    writer = Writer(len(choice.inputs))
-    for stage in stages.stages:
-        if isinstance(stage, Squared):
-            writer.square(stage)
+            beams.append([choice.squared(stage, level) for choice in beams[-1]])
             continue
-        plan = choice.schedules[stage.name]
-        sources = tuple(writer.value[source] for source in stage.sources)
-        weights = np.concatenate([np.zeros(0, dtype=np.int64), *(matrix.weights for matrix in stage.matrices)])
-        wires = _wires(stage, choice, plan.target, n)
-        for step in lower(stage.name, sources, len(writer.steps) + 1, wires, weights, plan, n):
-            writer.add(step)
-        layout = plan.layout
-        bias = np.zeros((layout.ciphertexts, layout.period), dtype=object)
-        bias[np.divmod(layout.address[stage.kept], n)] = stage.bias[stage.kept]
-        writer.bias(stage.name, bias)
-    return writer.finish(stages.result, n, Packing(1, choice.inputs, choice.layouts[stages.result].address))
+        choices = [] if index else packed
+        for first, run in fusions.ending_at(index) if method.fuses else [(index, stage)]:
+            for choice in beams[first]:
+                sources = tuple(choice.layouts[name] for name in run.sources)
+                choices += [choice.then(run, lowering) for lowering in options(run, sources)]
+        beams.append(_best(choices, stage.name))
+
+    finalists: dict[type, list[_Choice]] = {}
+    for choice in sorted(beams[-1], key=lambda c: c.cost + costs.transfer(c.layouts[stages.result].ciphertexts, level)):
+        rivals = finalists.setdefault(type(choice.request), [])
+        if all(choice.depth < rival.depth for rival in rivals):
+            rivals.append(choice)
+    return [choice for rivals in finalists.values() for choice in rivals]
+
+
+def _best(choices: list[_Choice], name: str) -> list[_Choice]:
+    """The cheapest choices that differ in their last layout. One on a grid stays too: it pays off in later layers."""
+    kept: list[_Choice] = []
+    for choice in sorted(choices, key=lambda choice: choice.cost):
+        layout, kin = choice.layouts[name], [other for other in kept if type(other.request) is type(choice.request)]
+        rivals = [other.layouts[name] for other in kin if other.depth <= choice.depth]
+        first_grid = layout.image is not None and all(rival.image is None for rival in rivals)
+        in_beam = len(rivals) < _BEAM and (not rivals or choice.cost < _HOPELESS * kin[0].cost)
+        if layout not in rivals and (in_beam or first_grid):
+            kept.append(choice)
+    return kept
+
+
+def _write(stages: Stages, choice: _Choice, n: int, in_full: bool) -> Draft:
+    request = choice.request
+    inputs = as_laid_out(request, n) if isinstance(request, Layout) else request.inputs
+    writer = Writer(len(inputs))
+    for stage, lowering in choice.moves:
+        layout = choice.layouts[stage.name]
+        if isinstance(stage, Squared):
+            writer.value[stage.name] = writer.square(stage.name, writer.value[stage.source])
+            writer.notes[stage.name] = Note(layout.describe(n))
+            continue
+        assert lowering is not None
+        sources, values = choice.sources(stage), tuple(writer.value[source] for source in stage.sources)
+        value = lowering.write(writer, stage if in_full else stage.sample, sources, values)
+        if in_full:
+            bias = np.zeros((layout.ciphertexts, layout.period), dtype=object)
+            bias[layout.places(n)] = stage.bias[stage.kept]
+            value = writer.bias(stage.label, value, bias)
+            skipped = 0
+            if stage.zero_products:
+                skipped = lowering.products(with_zeros(stage), sources) - lowering.products(stage, sources)
+            writer.notes[stage.label] = Note(layout.describe(n), skipped, int((~stage.kept).sum()))
+        writer.value[stage.name] = value
+    return writer.finish(stages.result, n, Packing(1, inputs, choice.layouts[stages.result].address))

@@ -60,7 +60,14 @@ class NoiseModel:
             rms, peak, secrets = map(max, zip(floor, *sources, strict=True))
             # A product spreads one coefficient over all the others, and that one may have come out large.
             mixed = rms if peak <= rms else math.hypot(rms, _TAIL * peak / math.sqrt(n))
-            if isinstance(step, program.Diagonals):
+            if isinstance(step, program.Square | program.SquareSums):
+                # The secret is the same in every square, and E|s|^2k = k! (E|s|^2)^k at each frequency.
+                rms = 2 * mixed * t * math.sqrt(n * (secrets + 1)) * spread * max(min(row.gain, row.terms * t / 2), 1)
+                noise = _plus(Noise(rms, rms, int(secrets) + 1), key_switch)
+            elif isinstance(step, program.Diagonals) and step.polynomials:
+                gain = max(min(row.gain, row.terms * t / 2), 1)
+                noise = _plus(Noise(gain * rms, gain * peak, int(secrets)), rounding)
+            elif isinstance(step, program.Diagonals):
                 rms = t * math.sqrt(n / 12) * math.hypot(row.gain * mixed, math.sqrt(row.rotations) * key_switch)
                 noise = _plus(Noise(rms, rms, int(secrets)), rounding)
             elif isinstance(step, program.RotateSum):
@@ -68,11 +75,9 @@ class NoiseModel:
                 noise = _plus(noise, math.sqrt(row.rotations) * key_switch)
             elif isinstance(step, program.Combine):
                 gain = max(min(row.gain, row.terms * t / 2), 1)
-                noise = Noise(gain * rms, gain * peak, int(secrets))
-            elif isinstance(step, program.Square):
-                # The secret is the same in every square, and E|s|^2k = k! (E|s|^2)^k at each frequency.
-                rms = 2 * mixed * t * math.sqrt(n * (secrets + 1)) * spread
-                noise = _plus(Noise(rms, rms, int(secrets) + 1), key_switch)
+                noise = Noise(
+                    math.hypot(gain * rms, unit[level] / 2), math.hypot(gain * peak, unit[level] / 2), int(secrets)
+                )
             else:  # a plaintext is added, rounded to the nearest multiple of t / Q
                 noise = Noise(math.hypot(rms, unit[level] / 2), math.hypot(peak, unit[level] / 2), int(secrets))
             values.append((noise, level))
@@ -85,6 +90,10 @@ def _plus(noise: Noise, deviation: float) -> Noise:
 
 
 def _sum_of(step: program.Step) -> _Sum:
+    if isinstance(step, program.Diagonals) and step.polynomials:
+        norms = np.abs(step.diagonals.astype(np.float64)).sum(axis=1)
+        gain = max(sum(norms[diagonal] for _, diagonal in row) for row in step.rows)
+        return _Sum(float(gain), max(map(len, step.rows)) * step.diagonals.shape[1], 0)
     if isinstance(step, program.Diagonals):
         rows = [[step.babies[baby] for baby, _ in row] for row in step.rows]
         terms = max(map(len, rows))
@@ -96,7 +105,5 @@ def _sum_of(step: program.Step) -> _Sum:
         terms = max(map(len, step.rows))
         return _Sum(math.sqrt(terms), terms, max(sum(rotation != 0 for _, rotation in row) for row in step.rows))
     if isinstance(step, program.Combine):
-        lengths = np.diff(step.starts)
-        norms = np.bincount(np.arange(step.outputs).repeat(lengths), np.abs(step.weights.astype(np.float64)), 1)
-        return _Sum(float(norms.max()), int(lengths.max()), 0)
+        return _Sum(step.gain, int(np.diff(step.starts).max()), 0)
     return _Sum(1, 1, 0)

@@ -1,70 +1,130 @@
-"""For one program, the cheapest plaintext moduli, q and levels under which its noise stays within the budget."""
+"""For one program, the plaintext moduli, q and levels under which its noise stays within the budget."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 
 from bfv_runtime.compiler import costs
 from bfv_runtime.compiler.draft import Draft
 from bfv_runtime.compiler.noise import MARGIN_BITS, NoiseModel
-from bfv_runtime.errors import NoiseError
-from bfv_runtime.params import MAX_Q_BITS, NATIVE_PRIME_BITS, BfvParams
+from bfv_runtime.compiler.options import Options
+from bfv_runtime.errors import NoiseError, ParameterError
+from bfv_runtime.params import MAX_Q_BITS, NATIVE_PRIME_BITS, BfvParams, check_primes
 from bfv_runtime.program import Step
-from fiw.crt import choose_moduli
-from fiw.primes import primes_below
+from bfv_runtime.tasks import held_levels
+from fiw.crt import MAX_MODULUS_BITS, choose_moduli
+from fiw.primes import primes_below, primes_from
 
 _SMALLEST_MODULUS_BITS = 16  # the first batching primes lie near 2^16
 _SMALLEST_SPECIAL_BITS = 20
 
+Primes = tuple[int, ...]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Fit:
-    """A draft with its parameters, and its steps with their levels."""
+    """A draft with its parameters, its steps with their levels, and the budget that is left after each."""
 
     draft: Draft
     params: BfvParams
     steps: tuple[Step, ...]
-    budget_bits: int
-    cost: float  # per input, comparable between ring degrees
+    budgets: list[float]
+
+    @cached_property
+    def step_costs(self) -> list[float]:
+        """The server's work on each step of one instance."""
+        held, request = held_levels(self.steps), self.draft.packing.request_ciphertexts
+        found = [
+            costs.by_level(step, reads)(step.level) + costs.switching(step.outputs, step.level, level)
+            for step, reads, level in zip(self.steps, self.draft.reads, held[1:], strict=True)
+        ]
+        found[0] += costs.loading(request, self.params.top_level)
+        return found
+
+    @property
+    def cost(self) -> float:
+        """The server's and the client's work per input, comparable between ring degrees."""
+        params, packing = self.params, self.draft.packing
+        client = costs.transfer(packing.request_ciphertexts, params.top_level)
+        client += costs.transfer(packing.response_ciphertexts, self.steps[-1].level)
+        return (
+            len(params.moduli) * (sum(self.step_costs) + client) * params.n * math.log2(params.n) / packing.batch_size
+        )
 
 
-def fit(draft: Draft, width_bits: int) -> Fit:
-    """Raises NoiseError if no secure parameters of the draft's ring degree will do."""
-    n, model = draft.n, NoiseModel(draft.n, draft.steps)
-    step_costs = [costs.by_level(step) for step in draft.steps]
-    best: tuple[float, tuple[int, ...], tuple[int, ...], list[int]] | None = None
+@dataclass(frozen=True)
+class Candidates:
+    """The parameters that are open to a ring degree: the sets of plaintext moduli, and q if a user fixed it."""
+
+    n: int
+    modulus_sets: list[Primes]
+    q: Primes | None
+
+    @classmethod
+    def of(cls, n: int, width_bits: int, options: Options) -> "Candidates":
+        """Raises ParameterError if what the user fixed is unusable, insecure or too narrow at this degree."""
+        q = None if options.q is None else _as_primes(options.q, n, options.moduli or ())
+        if options.moduli is None:
+            sets = [_beside(moduli, q or (), n) for moduli in _modulus_sets(width_bits, n)]
+        else:
+            sets = [tuple(sorted(_as_primes(options.moduli, n, q or ())))]
+            check_primes(sets[0], n)
+            if math.prod(sets[0]) <= 2**width_bits:
+                raise ParameterError(
+                    f"the plaintext moduli hold {math.prod(sets[0]).bit_length() - 1} bits and the logits need "
+                    f"{width_bits}, so they could wrap; add a modulus, or pick larger ones"
+                )
+        if q is not None:
+            BfvParams(n, q, sets[0])
+        return cls(n, sets, q)
+
+
+def fits(draft: Draft, candidates: Candidates) -> list[Fit]:
+    """One or two for each set of moduli. Raises NoiseError if there is none."""
+    model, found = NoiseModel(draft.n, draft.steps), list[Fit]()
     fewest = 1  # data primes; a larger t never does with fewer
-    for moduli in _modulus_sets(width_bits, n):
+    for moduli in candidates.modulus_sets:
         try:
-            chains = _quiet_chains(model, moduli, fewest)
+            chains = _quiet_chains(model, moduli, fewest, candidates.q)
         except NoiseError:
-            if best is None:
+            if not found:
                 raise
             break
         fewest = len(chains[0]) - 1
         for q in chains:
             levels = _lowest_levels(model, q, moduli[-1])
-            work = sum(cost(level) for cost, level in zip(step_costs, levels, strict=True))
-            total = len(moduli) * (work + costs.transfer(draft.packing.request_ciphertexts, len(q) - 1))
-            if best is None or total < best[0]:
-                best = total, q, moduli, levels
-    assert best is not None
-    total, q, moduli, levels = best
-    steps = tuple(replace(step, level=level) for step, level in zip(draft.steps, levels, strict=True))
-    budget_bits = math.floor(model.budgets(q, moduli[-1], levels)[-1])
-    return Fit(draft, BfvParams(n, q, moduli), steps, budget_bits, total * n * math.log2(n) / draft.packing.batch_size)
+            steps = tuple(replace(step, level=level) for step, level in zip(draft.steps, levels, strict=True))
+            found.append(Fit(draft, BfvParams(draft.n, q, moduli), steps, model.budgets(q, moduli[-1], levels)))
+    return found
+
+
+def _as_primes(given: Primes, n: int, taken: Primes) -> Primes:
+    """A number up to 60 stands for the largest unused batching prime with that many bits."""
+    primes: list[int] = []
+    for value in given:
+        if value <= MAX_MODULUS_BITS:
+            free = (p for p in primes_below(2**value, n) if p not in (*given, *taken, *primes))
+            if (prime := next(free, 0)).bit_length() != value:
+                raise ParameterError(f"there is no further prime of {value} bits for n={n}; ask for more bits")
+            value = prime
+        primes.append(value)
+    return tuple(primes)
+
+
+def _beside(moduli: Primes, q: Primes, n: int) -> Primes:
+    return tuple(islice((p for p in primes_from(moduli[0], n) if p not in q), len(moduli)))
 
 
 @cache
-def _modulus_sets(width_bits: int, n: int) -> list[tuple[int, ...]]:
+def _modulus_sets(width_bits: int, n: int) -> list[Primes]:
     """From many small moduli, which each cost an instance, to a few large ones, which leave little noise budget.
 
     Small batching primes are scarce, so past some count more moduli are no smaller. Such sets are left out.
     """
-    sets: list[tuple[int, ...]] = []
+    sets: list[Primes] = []
     for count in sorted({math.ceil(width_bits / bits) for bits in range(_SMALLEST_MODULUS_BITS, NATIVE_PRIME_BITS)}):
         moduli = choose_moduli(width_bits, n, count)
         if not sets or moduli[-1] < sets[-1][-1]:
@@ -72,15 +132,16 @@ def _modulus_sets(width_bits: int, n: int) -> list[tuple[int, ...]]:
     return sets[::-1]
 
 
-def _quiet_chains(model: NoiseModel, moduli: tuple[int, ...], fewest: int) -> list[tuple[int, ...]]:
+def _quiet_chains(model: NoiseModel, moduli: Primes, fewest: int, fixed: Primes | None) -> list[Primes]:
     """The shortest q, of `fewest` data primes or more, under which the noise stays within the budget, and the next.
 
     One prime more can pay, by allowing a larger special one; two cannot.
     """
     n, chains = model.n, []
     nearest = [-math.inf] * len(model.steps)  # the budgets of the quietest attempt
-    for top in range(fewest, math.ceil(MAX_Q_BITS[n] / NATIVE_PRIME_BITS) + 1):
-        attempts = ((model.budgets(q, moduli[-1], [top] * len(nearest)), q) for q in _chains(n, top, moduli))
+    for top in [len(fixed) - 1] if fixed else range(fewest, math.ceil(MAX_Q_BITS[n] / NATIVE_PRIME_BITS) + 1):
+        tried = [fixed] if fixed else _chains(n, top, moduli)
+        attempts = ((model.budgets(q, moduli[-1], [top] * len(nearest)), q) for q in tried)
         budgets, q = max(attempts, key=lambda attempt: attempt[0][-1])
         nearest = max(nearest, budgets, key=lambda candidate: sum(bits >= MARGIN_BITS for bits in candidate))
         if budgets[-1] >= MARGIN_BITS:
@@ -89,14 +150,15 @@ def _quiet_chains(model: NoiseModel, moduli: tuple[int, ...], fewest: int) -> li
             break
     if not chains:
         step = next(step for step, bits in zip(model.steps, nearest, strict=True) if bits < MARGIN_BITS)
+        q_bits = math.prod(fixed).bit_length() if fixed else MAX_Q_BITS[n]
         raise NoiseError(
-            f"{step.layer}: the network is too deep for 128-bit parameters: at n={n} with {MAX_Q_BITS[n]} bits of q, "
+            f"{step.layer}: the network is too deep for 128-bit parameters: at n={n} with {q_bits} bits of q, "
             f"less than {MARGIN_BITS} bits of noise budget are left here; remove a square or another layer before it"
         )
     return chains
 
 
-def _chains(n: int, count: int, moduli: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+def _chains(n: int, count: int, moduli: Primes) -> Iterator[Primes]:
     """Ways to share the bits that security allows between `count` equal data primes and the special one.
 
     Larger data primes leave more budget at first, and a larger special prime makes rotations spend less of it.
@@ -113,11 +175,11 @@ def _chains(n: int, count: int, moduli: tuple[int, ...]) -> Iterator[tuple[int, 
 
 
 @cache
-def _largest_primes(bits: int, n: int, count: int) -> tuple[int, ...]:
+def _largest_primes(bits: int, n: int, count: int) -> Primes:
     return tuple(islice(primes_below(2**bits, n), count))
 
 
-def _lowest_levels(model: NoiseModel, q: tuple[int, ...], t: int) -> list[int]:
+def _lowest_levels(model: NoiseModel, q: Primes, t: int) -> list[int]:
     """Drop each prime at the earliest step that the noise allows: all later steps then run on fewer limbs."""
     levels, start = [len(q) - 1] * len(model.steps), 0
     for level in range(len(q) - 2, 0, -1):

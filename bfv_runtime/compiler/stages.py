@@ -5,7 +5,8 @@ that no logit depends on is dropped. Zero weights, dead channels and all that on
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from fiw.graph import INPUT, Node
 from fiw.network import Network
 
 MAX_PRODUCTS = 2**26  # by non-zero weights, in one layer
+_SAMPLE = 2**14  # weights by which the ways to run a layer are compared
 
 Indices = NDArray[np.int64]
 
@@ -29,24 +31,51 @@ class Matrix:
     rows: Indices
     columns: Indices
     weights: NDArray[np.int64]
-    taps: Indices  # the place of each weight in its output's window
+    taps: Indices  # the place of each weight in its output's window; fused layers have none
 
 
 @dataclass(frozen=True, eq=False)
 class Affine:
-    """A convolution, a dense layer, a pool or an add."""
+    """A convolution, a dense layer, a pool or an add; or several of them fused, which have no `layer`."""
 
-    name: str
+    name: str  # of the node whose values it gives
+    label: str  # names all nodes that it covers
     shape: Shape
     kept: NDArray[np.bool_]  # the outputs that are computed
     matrices: tuple[Matrix, ...]
     bias: NDArray[np.object_]
-    layer: layers.Layer
+    layer: layers.Layer | None
     input_shape: Shape
+    stride: Shape
 
     @property
     def sources(self) -> tuple[str, ...]:
         return tuple(matrix.source for matrix in self.matrices)
+
+    @property
+    def weights(self) -> NDArray[np.int64]:
+        return np.concatenate([np.zeros(0, dtype=np.int64), *(matrix.weights for matrix in self.matrices)])
+
+    @property
+    def zero_products(self) -> int:
+        """How many products of a weight and a value the kept outputs do without. Fused layers do not tell."""
+        if not isinstance(self.layer, layers.Conv | layers.Dense):
+            return 0
+        operands = (windows(self.layer, self.input_shape) >= 0).sum(axis=1)  # [group, position]
+        kept = self.kept.reshape(len(operands), -1, operands.shape[1]).sum(axis=1)
+        return int((kept * operands).sum()) - sum(len(matrix.rows) for matrix in self.matrices)
+
+    @cached_property
+    def sample(self) -> "Affine":
+        """The stage with so few of its weights that searches are quick. Pools and adds keep them all."""
+        count = sum(len(matrix.rows) for matrix in self.matrices)
+        if count <= _SAMPLE or isinstance(self.layer, layers.SumPool | layers.Add):
+            return self
+        (matrix,), at = self.matrices, np.random.default_rng(0).choice(count, _SAMPLE, replace=False, shuffle=False)
+        taps = matrix.taps[at] if len(matrix.taps) else matrix.taps
+        return replace(
+            self, matrices=(Matrix(matrix.source, matrix.rows[at], matrix.columns[at], matrix.weights[at], taps),)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +98,36 @@ class Stages:
     stages: tuple[Affine | Squared, ...]
     result: str
 
+    def feeds_only(self, index: int, reader: Affine) -> bool:
+        """Whether stage `index` is the one source of `reader`, and no other stage reads it."""
+        name = self.stages[index].name
+        return reader.sources == (name,) and sum(name in stage.sources for stage in self.stages) == 1
+
+
+def identity(stage: Affine) -> Affine:
+    """The stage that passes on the outputs of `stage`."""
+    rows = np.flatnonzero(stage.kept)
+    matrix = Matrix(stage.name, rows, rows, np.ones_like(rows), rows[:0])
+    return replace(stage, matrices=(matrix,), layer=None, input_shape=stage.shape, stride=(1, 1))
+
+
+def with_zeros(stage: Affine) -> Affine:
+    """A convolution or dense layer with its zero weights put back, on the values that it reads anyway."""
+    if not stage.matrices:
+        return stage
+    assert isinstance(stage.layer, layers.Linear)
+    (matrix,), read = stage.matrices, np.zeros(stage.input_shape, dtype=bool)
+    read.flat[matrix.columns] = True
+    return replace(stage, matrices=(_linear_matrix(stage.layer, matrix.source, read, stage.kept, skips=False),))
+
 
 def windows(layer: layers.Linear, input_shape: Shape) -> Indices:
     """[group, tap, position] -> the flat index of the input value there, or -1 on padding."""
     return layer.patches(np.arange(math.prod(input_shape)).reshape(*input_shape, 1), fill=-1)
 
 
-def to_stages(net: Network) -> Stages:
-    """Walk back from the logits, keeping what they need."""
+def to_stages(net: Network, zero_skipping: bool = True) -> Stages:
+    """Walk back from the logits, keeping what they need. Without `zero_skipping`, a zero is a weight like any other."""
     holder = {INPUT: INPUT}  # a reshape moves nothing: its values are its source's
     for node in net.nodes:
         holder[node.name] = holder[node.inputs[0]] if isinstance(node.layer, layers.Reshape) else node.name
@@ -93,15 +144,15 @@ def to_stages(net: Network) -> Stages:
             stages.append(Squared(node.name, holder[node.inputs[0]]))
             needed[holder[node.inputs[0]]] |= kept
         else:
-            stages.append(stage := _affine(net, node, kept, holder))
+            stages.append(stage := _affine(net, node, kept, holder, zero_skipping))
             for matrix in stage.matrices:
                 needed[matrix.source][matrix.columns] = True
     return Stages(net.input.shape, tuple(reversed(stages)), result)
 
 
-def _affine(net: Network, node: Node, kept: NDArray[np.bool_], holder: dict[str, str]) -> Affine:
+def _affine(net: Network, node: Node, kept: NDArray[np.bool_], holder: dict[str, str], skips: bool) -> Affine:
     inputs = [net.intervals[name] for name in node.inputs]
-    varying = [bounds.low != bounds.high for bounds in inputs]
+    varying = [(bounds.low != bounds.high) | (not skips) for bounds in inputs]
     constants = [
         wide.from_ints(np.where(v, 0, bounds.low)[..., None]) for v, bounds in zip(varying, inputs, strict=True)
     ]
@@ -109,28 +160,30 @@ def _affine(net: Network, node: Node, kept: NDArray[np.bool_], holder: dict[str,
 
     sources, input_shape = [holder[name] for name in node.inputs], net.shapes[node.inputs[0]]
     if isinstance(node.layer, layers.Linear):
-        matrices = [_linear_matrix(node.name, node.layer, sources[0], varying[0], kept)]
+        weights = np.count_nonzero(node.layer.matrix) if skips else node.layer.matrix.size
+        if (products := weights * math.prod(net.shapes[node.name][1:])) > MAX_PRODUCTS:
+            raise CapacityError(
+                f"{node.name}: it has {products:,} products and the compiler's limit is {MAX_PRODUCTS:,}; "
+                "give it fewer channels, or a larger stride"
+            )
+        matrices = [_linear_matrix(node.layer, sources[0], varying[0], kept, skips)]
     else:
         matrices = []
         for source, varies in dict(zip(sources, varying, strict=True)).items():  # x + x is one matrix of twos
             rows = np.flatnonzero(kept & varies.ravel())
             matrices.append(Matrix(source, rows, rows, np.full(len(rows), sources.count(source)), np.zeros_like(rows)))
     used = tuple(matrix for matrix in matrices if len(matrix.rows))
-    return Affine(node.name, net.shapes[node.name], kept, used, bias, node.layer, input_shape)
+    stride = node.layer.stride if isinstance(node.layer, layers.Conv | layers.SumPool) else (1, 1)
+    return Affine(node.name, node.name, net.shapes[node.name], kept, used, bias, node.layer, input_shape, stride)
 
 
 def _linear_matrix(
-    name: str, layer: layers.Linear, source: str, varying: NDArray[np.bool_], kept: NDArray[np.bool_]
+    layer: layers.Linear, source: str, varying: NDArray[np.bool_], kept: NDArray[np.bool_], skips: bool
 ) -> Matrix:
     index = windows(layer, varying.shape)
     groups, _, positions = index.shape
     matrix = np.broadcast_to(layer.matrix, (groups, *layer.matrix.shape[1:]))
-    if (products := np.count_nonzero(matrix) * positions) > MAX_PRODUCTS:
-        raise CapacityError(
-            f"{name}: it has {products:,} products and the compiler's limit is {MAX_PRODUCTS:,}; "
-            "give it fewer channels, or a larger stride"
-        )
-    group, row, tap = np.nonzero(matrix)
+    group, row, tap = np.nonzero((matrix != 0) | (not skips))
     rows = (group * matrix.shape[1] + row)[:, None] * positions + np.arange(positions)
     columns = index[group, tap]
     used = kept[rows] & (columns >= 0) & varying.ravel()[columns]

@@ -10,7 +10,8 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
-    bindings.cpp dispatch.cpp encoder.cpp kernels_portable.cpp keyswitch.cpp linear.cpp prime.cpp ring.cpp square.cpp)
+    bindings.cpp dispatch.cpp encoder.cpp kernels_portable.cpp keyswitch.cpp linear.cpp prime.cpp ring.cpp scalar.cpp
+    square.cpp)
 
 # The kernels are exact only if every rounding happens where it is written: no contraction, and no fast-math.
 target_compile_options(_core PRIVATE -Wall -Wextra -ffp-contract=off -fno-fast-math)

@@ -22,6 +22,8 @@ namespace {
 template <typename Scalar, Size Axes>
 using Array = nb::ndarray<Scalar, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+using Integers = Array<const std::int64_t, 1>;
+using Sources = std::vector<const Ciphertext*>;
 using SharedRing = std::shared_ptr<Ring>;
 using Rotations = std::vector<std::pair<const Ciphertext*, std::optional<const SwitchKey*>>>;
 
@@ -34,9 +36,24 @@ Scalar* checked(const nb::ndarray<Scalar, Traits...>& array, std::initializer_li
     return array.data();
 }
 
-std::span<const std::int64_t> integers(const Array<const std::int64_t, 1>& array) {
-    return {checked(array, {array.size()}), array.size()};
-}
+std::span<const std::int64_t> integers(const Integers& array) { return {checked(array, {array.size()}), array.size()}; }
+
+// Copies of the arrays, so that no other thread can change an index once it is checked.
+class Rows {
+  public:
+    Rows(const Integers& starts, const Integers& columns, const Integers& weights, const Integers& biases)
+        : starts_(copy(starts)), columns_(copy(columns)), weights_(copy(weights)), biases_(copy(biases)) {}
+
+    ScalarRows view() const { return {starts_, columns_, weights_, biases_}; }
+
+  private:
+    static std::vector<std::int64_t> copy(const Integers& array) {
+        const auto values = integers(array);
+        return {values.begin(), values.end()};
+    }
+
+    std::vector<std::int64_t> starts_, columns_, weights_, biases_;
+};
 
 std::vector<Rotated> rotations(const Rotations& pairs) {
     std::vector<Rotated> result;
@@ -122,26 +139,41 @@ NB_MODULE(_core, module) {
             },
             "level"_a, "terms"_a, Unlocked())
         .def(
-            "combine",
-            [](const SharedRing& ring, Size level, const std::vector<const Ciphertext*>& sources,
-               const Array<const std::int64_t, 1>& weights) {
-                return combine(ring, level, sources, integers(weights));
+            "hoisted_rotations",
+            [](const SharedRing& ring, Size level, const Rotations& babies) {
+                return hoisted_rotations(ring, level, rotations(babies));
             },
-            "level"_a, "sources"_a, "weights"_a.noconvert(), Unlocked());
+            "level"_a, "babies"_a, Unlocked());
 
     nb::class_<Encoder>(module, "Encoder")
         .def(nb::init<SharedRing, Word>(), "ring"_a, "t"_a, Unlocked())
         .def(
             "encode",
-            [](const Encoder& encoder, const Array<const std::int64_t, 1>& slots, Size level) {
+            [](const Encoder& encoder, const Integers& slots, Size level) {
                 return encoder.encode(integers(slots), level);
             },
             "slots"_a.noconvert(), "level"_a, Unlocked())
         .def(
             "add_plain",
-            [](const Encoder& encoder, const Ciphertext& source, const Array<const std::int64_t, 1>& slots) {
+            [](const Encoder& encoder, const Ciphertext& source, const Integers& slots) {
                 return encoder.add_plain(source, integers(slots));
             },
             "source"_a, "slots"_a.noconvert(), Unlocked())
+        .def(
+            "combine",
+            [](const Encoder& encoder, Size level, const Sources& sources, const Integers& starts,
+               const Integers& columns, const Integers& weights, const Integers& biases) {
+                return combine(encoder, level, sources, Rows(starts, columns, weights, biases).view());
+            },
+            "level"_a, "sources"_a, "starts"_a.noconvert(), "columns"_a.noconvert(), "weights"_a.noconvert(),
+            "biases"_a.noconvert(), Unlocked())
+        .def(
+            "square_sums",
+            [](const Encoder& encoder, Size level, const Sources& sources, const Integers& starts,
+               const Integers& columns, const Integers& weights, const Integers& biases, const SwitchKey& key) {
+                return square_sums(encoder, level, sources, Rows(starts, columns, weights, biases).view(), key);
+            },
+            "level"_a, "sources"_a, "starts"_a.noconvert(), "columns"_a.noconvert(), "weights"_a.noconvert(),
+            "biases"_a.noconvert(), "key"_a, Unlocked())
         .def("square", square, "source"_a, "key"_a, Unlocked());
 }

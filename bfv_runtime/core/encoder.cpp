@@ -49,4 +49,20 @@ Ciphertext Encoder::add_plain(const Ciphertext& source, std::span<const std::int
     return result;
 }
 
+// As add_plain, for a plaintext whose one coefficient is the first.
+void Encoder::add_constant(Ciphertext& target, std::int64_t value) const {
+    const auto residue = [](const Prime& prime, double x) {
+        return static_cast<Word>(x < 0 ? x + prime.modulus().p : x);
+    };
+    if (value == 0) return;
+    const auto primes = ring_->data_primes(target.level);
+    const double remainder = t_.centred(t_.multiply(residue(t_, t_.centred_signed(value)), product(primes, t_)));
+    for (Size i = 0; i < target.level; ++i) {
+        const Prime& prime = primes[i];
+        const Word negated = residue(prime, prime.centred_signed(static_cast<std::int64_t>(-remainder)));
+        double& first = *target.limbs.at(0, i);
+        first = prime.centred(residue(prime, first) + prime.multiply(negated, prime.invert(t())));
+    }
+}
+
 }  // namespace fewbits

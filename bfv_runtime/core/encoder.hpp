@@ -16,12 +16,15 @@ class Encoder {
   public:
     Encoder(RingPointer ring, Word t);
 
-    const Ring& ring() const { return *ring_; }
+    const RingPointer& ring() const { return ring_; }
     Word t() const { return t_.value(); }
 
     // `slots` holds n integers of any size, which are taken modulo t.
     Diagonal encode(std::span<const std::int64_t> slots, Size level) const;
     Ciphertext add_plain(const Ciphertext& source, std::span<const std::int64_t> slots) const;
+
+    // Adds `value` to every slot of a ciphertext that has not been handed out yet.
+    void add_constant(Ciphertext& target, std::int64_t value) const;
 
   private:
     Limbs coefficients(std::span<const std::int64_t> slots) const;

@@ -34,7 +34,7 @@ struct Product {
     const double* second;
 };
 
-// One term of `weighted_sum`.
+// One term of `weighted_sum` or `scalar_sum`.
 struct Scaled {
     const double* limb;
     double factor;
@@ -53,6 +53,11 @@ struct Kernels {
     // out = sum of limb * factor mod p, over `count` terms (0 gives zeros).
     // In: |limb| <= 2^48, |factor| <= p / 2. Out: centred. out may be one of the limbs.
     void (*weighted_sum)(double* out, const Scaled* terms, std::size_t count, std::size_t n, Modulus modulus);
+
+    // The same on the residues [begin, end), which are multiples of 64. A factor up to 8 takes no reduction of its own.
+    // In: reduced limbs, |factor| <= p / 2. Out: centred. out may be one of the limbs.
+    void (*scalar_sum)(double* out, const Scaled* terms, std::size_t count, std::size_t begin, std::size_t end,
+                       Modulus modulus);
 
     // out0 = sum of shared * first and out1 = sum of shared * second mod p, on the residues [begin, end).
     // In: reduced; begin and end are multiples of 64.

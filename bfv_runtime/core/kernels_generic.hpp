@@ -203,6 +203,33 @@ void weighted_sum(double* out, const Scaled* terms, Size count, Size n, Modulus 
     }
 }
 
+// Lazy: a term adds at most 0.6 p times its size, so a sum that is reduced before sizes pass 24 stays within 15 p.
+constexpr double kSmallFactor = 8, kLazySize = 24;
+
+void scalar_sum(double* out, const Scaled* terms, Size count, Size begin, Size end, Modulus modulus) {
+    const Field field(modulus);
+    for (Size i = begin; i < end; i += 2 * kRuns * kWidth) {
+        Vector sum[2 * kRuns] = {};
+        double room = kLazySize;
+        for (Size t = 0; t < count; ++t) {
+            const double* limb = terms[t].limb + i;
+            const Vector factor = Simd::splat(terms[t].factor);
+            const double magnitude = __builtin_fabs(terms[t].factor), size = magnitude <= kSmallFactor ? magnitude : 1;
+            if (size > room) {
+                for (Vector& part : sum) part = field.reduce(part);
+                room = kLazySize;
+            }
+            room -= size;
+            if (magnitude <= kSmallFactor) {
+                for (Size r = 0; r < 2 * kRuns; ++r) sum[r] += Simd::load(limb + r * kWidth) * factor;
+            } else {
+                for (Size r = 0; r < 2 * kRuns; ++r) sum[r] += field.multiply(Simd::load(limb + r * kWidth), factor);
+            }
+        }
+        for (Size r = 0; r < 2 * kRuns; ++r) Simd::store(out + i + r * kWidth, field.reduce(sum[r]));
+    }
+}
+
 void dot2(double* out0, double* out1, const Product* terms, Size count, Size begin, Size end, Modulus modulus) {
     const Field field(modulus);
     for (Size i = begin; i < end; i += kRuns * kWidth) {
@@ -244,7 +271,7 @@ void rounded_sum(double* out, const Scaled* terms, Size count, Size n) {
 }
 
 constexpr Kernels kernels_named(const char* name) {
-    return {name, forward_ntt, inverse_ntt, weighted_sum, dot2, tensor_square, rounded_sum};
+    return {name, forward_ntt, inverse_ntt, weighted_sum, scalar_sum, dot2, tensor_square, rounded_sum};
 }
 
 }  // namespace

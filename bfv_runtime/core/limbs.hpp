@@ -23,6 +23,7 @@ class Limbs {
           stride_(n + kSkew),
           data_(static_cast<double*>(::operator new(rows * columns * stride_ * sizeof(double), kAlignment))) {}
 
+    bool empty() const { return !data_; }
     double* at(Size row, Size column) { return data_.get() + (row * columns_ + column) * stride_; }
     const double* at(Size row, Size column) const { return data_.get() + (row * columns_ + column) * stride_; }
 

@@ -45,7 +45,43 @@ void rotate_limb(const Ring& ring, Size level, Size index, std::span<const Rotat
     }
 }
 
+Ciphertext sum_of(const RingPointer& ring, Size level, Ciphertexts sources) {
+    Ciphertext result(ring, level);
+    std::vector<Scaled> terms(sources.size());
+    for (Size i = 0; i < level; ++i) {
+        for (Size row = 0; row < 2; ++row) {
+            for (Size s = 0; s < sources.size(); ++s) terms[s] = {sources[s]->limbs.at(row, i), 1};
+            ring->extended(i, level).scalar_sum(result.limbs.at(row, i), terms, 0, ring->n());
+        }
+    }
+    return result;
+}
+
+std::vector<Ciphertext> divide_each_by_p(const RingPointer& ring, Size level, std::vector<Limbs>& extended) {
+    std::vector<Ciphertext> results;
+    for (Limbs& each : extended) {
+        results.push_back(divide_by_p(ring, level, each));
+        each = Limbs();
+    }
+    return results;
+}
+
 }  // namespace
+
+std::vector<Ciphertext> hoisted_rotations(const RingPointer& ring, Size level, std::span<const Rotated> babies) {
+    check_rotations(*ring, level, babies);
+    for (const Rotated& baby : babies) require(baby.second, "a rotation needs a key");
+    std::vector<Limbs> extended;
+    for (Size b = 0; b < babies.size(); ++b) extended.emplace_back(2, level + 1, ring->n());
+    Limbs rotated(babies.size(), 2, ring->n());
+    for (Size i = 0; i <= level; ++i) {
+        rotate_limb(*ring, level, i, babies, rotated);
+        for (Size b = 0; b < babies.size(); ++b) {
+            for (Size row = 0; row < 2; ++row) std::copy_n(rotated.at(b, row), ring->n(), extended[b].at(row, i));
+        }
+    }
+    return divide_each_by_p(ring, level, extended);
+}
 
 // One prime at a time, so that the rotations take memory for one limb each.
 std::vector<Ciphertext> diagonal_products(const RingPointer& ring, Size level, std::span<const Rotated> babies,
@@ -79,12 +115,7 @@ std::vector<Ciphertext> diagonal_products(const RingPointer& ring, Size level, s
             }
         }
     }
-    std::vector<Ciphertext> results;
-    for (Limbs& sum : sums) {
-        results.push_back(divide_by_p(ring, level, sum));
-        sum = Limbs();
-    }
-    return results;
+    return divide_each_by_p(ring, level, sums);
 }
 
 Ciphertext rotate_sum(const RingPointer& ring, Size level, std::span<const Rotated> terms) {
@@ -92,7 +123,7 @@ Ciphertext rotate_sum(const RingPointer& ring, Size level, std::span<const Rotat
     std::vector<const Ciphertext*> unrotated;
     std::vector<Rotated> rotations;
     for (const Rotated& term : terms) term.second ? rotations.push_back(term) : unrotated.push_back(term.first);
-    Ciphertext direct = combine(ring, level, unrotated, std::vector<std::int64_t>(unrotated.size(), 1));
+    Ciphertext direct = sum_of(ring, level, unrotated);
     if (rotations.empty()) return direct;
 
     Limbs switched(2, level + 1, ring->n()), digits(level, 1, ring->n()), part(2, 1, ring->n());
@@ -114,23 +145,6 @@ Ciphertext rotate_sum(const RingPointer& ring, Size level, std::span<const Rotat
         }
     }
     return divide_by_p(ring, level, switched, &direct.limbs);
-}
-
-Ciphertext combine(const RingPointer& ring, Size level, Ciphertexts sources, std::span<const std::int64_t> weights) {
-    check_sources(*ring, level, sources);
-    require(sources.size() == weights.size(), "every ciphertext needs one weight");
-    Ciphertext result(ring, level);
-    std::vector<Scaled> terms(sources.size());
-    for (Size i = 0; i < level; ++i) {
-        const Prime& prime = ring->extended(i, level);
-        for (Size row = 0; row < 2; ++row) {
-            for (Size s = 0; s < sources.size(); ++s) {
-                terms[s] = {sources[s]->limbs.at(row, i), prime.centred_signed(weights[s])};
-            }
-            prime.sum(result.limbs.at(row, i), terms);
-        }
-    }
-    return result;
 }
 
 Ciphertext switch_modulus(const Ciphertext& source, Size level) {

@@ -14,6 +14,9 @@ using Rotated = std::pair<const Ciphertext*, const SwitchKey*>;
 // One product: the index of a rotated ciphertext, and the diagonal that multiplies it.
 using Term = std::pair<Size, const Diagonal*>;
 
+// Each rotation by itself. Those of one ciphertext share its decomposition, if they are neighbours in `babies`.
+std::vector<Ciphertext> hoisted_rotations(const RingPointer& ring, Size level, std::span<const Rotated> babies);
+
 // One ciphertext for each row: the sum of its products. All rotations of a ciphertext share its decomposition, and
 // stay modulo Q P until a row's sum is complete. Rotations of the same ciphertext must be neighbours in `babies`.
 std::vector<Ciphertext> diagonal_products(const RingPointer& ring, Size level, std::span<const Rotated> babies,
@@ -21,9 +24,6 @@ std::vector<Ciphertext> diagonal_products(const RingPointer& ring, Size level, s
 
 // The sum of rotated ciphertexts, with one division by P for all of them.
 Ciphertext rotate_sum(const RingPointer& ring, Size level, std::span<const Rotated> terms);
-
-// The sum of sources[i] * weights[i].
-Ciphertext combine(const RingPointer& ring, Size level, Ciphertexts sources, std::span<const std::int64_t> weights);
 
 // Divide by the last primes, one after the other and rounding each time, until `level` are left.
 Ciphertext switch_modulus(const Ciphertext& source, Size level);

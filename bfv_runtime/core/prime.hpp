@@ -43,6 +43,9 @@ class Prime {
         kernels_->weighted_sum(out, terms.data(), terms.size(), n_, modulus());
     }
     void sum(double* out, std::initializer_list<Scaled> terms) const { sum(out, {terms.begin(), terms.size()}); }
+    void scalar_sum(double* out, std::span<const Scaled> terms, Size begin, Size end) const {
+        kernels_->scalar_sum(out, terms.data(), terms.size(), begin, end, modulus());
+    }
     void dot2(double* out0, double* out1, std::span<const Product> terms, Size begin, Size end) const {
         kernels_->dot2(out0, out1, terms.data(), terms.size(), begin, end, modulus());
     }

@@ -13,8 +13,8 @@ Ring::Ring(Size n, const std::vector<Word>& q, const Kernels& kernels) {
         primes_.emplace_back(value, n, kernels);
         bits += std::log2(static_cast<double>(value));
     }
-    // Enough for a square at the top level with the largest plaintext modulus: see square.cpp.
-    bits += kMaxPrimeBits + std::log2(static_cast<double>(n)) + 2;
+    // Enough for a sum of squares at the top level with the largest plaintext modulus: see square.cpp.
+    bits += kMaxPrimeBits + kMaxGainBits + std::log2(static_cast<double>(n)) + 2;
     for (Word value = (Word{1} << kMaxPrimeBits) - 2 * n + 1; bits > 0; value -= 2 * n) {
         if (!is_prime(value) || std::ranges::count(q, value)) continue;
         auxiliary_.emplace_back(value, n, kernels);

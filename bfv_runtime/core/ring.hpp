@@ -9,6 +9,9 @@
 
 namespace fewbits {
 
+// In a sum of squares, the magnitudes of the weights add up to less than 2^kMaxGainBits.
+inline constexpr int kMaxGainBits = 32;
+
 // Q is the product of the first `level` data primes. The special prime P serves only for switching keys.
 class Ring {
   public:

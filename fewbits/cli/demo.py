@@ -9,6 +9,7 @@ import argparse
 import tempfile
 import time
 
+from bfv_runtime.compiler.compile import compile
 from fewbits.cli.encrypted import run_encrypted
 from fewbits.cli.output import duration, print_facts, print_widths, width_summary
 from fewbits.cli.sources import Inputs, positive
@@ -44,10 +45,10 @@ def run(options: argparse.Namespace) -> int:
     print_widths(report)
     print(flush=True)
     inputs = Inputs(x[: options.count], test.y[: options.count], "the sample's test digits, encrypted")
-    exact, facts = run_encrypted(net, inputs, "latency", "native", workers=1)
+    logits, facts = run_encrypted(net, inputs, lambda: compile(net), "native", workers=1)
     score = f"{headline(measure_network(net, test))} on the sample's {len(test):,} test digits"
     print_facts([("Model", model), ("Integer network", score), ("Final width", width_summary(report)), *facts])
-    return 0 if exact else 1
+    return 1 if logits is None else 0
 
 
 def _train() -> Network:

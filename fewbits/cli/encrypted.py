@@ -1,38 +1,46 @@
 """Run inputs under encryption, hold every logit against the integer network's, and report."""
 
+import hashlib
+import math
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
+from bfv_runtime.backends import backend_named
 from bfv_runtime.client import Client
-from bfv_runtime.compiler.compile import Goal, compile
-from bfv_runtime.counts import operation_counts
 from bfv_runtime.errors import NoiseError, WrapError
 from bfv_runtime.messages import Part, Request
+from bfv_runtime.plan import Plan, operation_counts
 from bfv_runtime.server import Server
 from fewbits.cli.output import duration, size
+from fewbits.cli.planning import parameter_facts
+from fewbits.cli.record import Record
 from fewbits.cli.sources import Inputs
+from fiw.checks import Integers
 from fiw.network import Network
 from fiw.progress import progress_bar
 from qat.metrics import headline, measure
 
+Facts = list[tuple[str, str]]
+
 
 class _Clock:
-    """Seconds by activity. Time in an inner activity does not count for the outer one."""
+    """Adds up seconds by activity. Time in an inner activity does not count for the outer one."""
 
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = defaultdict(float)
+    def __init__(self, seconds: dict[str, float]) -> None:
+        self.seconds = seconds
 
     @contextmanager
     def timing(self, activity: str) -> Iterator[None]:
         start, counted = time.perf_counter(), sum(self.seconds.values())
         yield
-        self.seconds[activity] += time.perf_counter() - start - (sum(self.seconds.values()) - counted)
+        spent = time.perf_counter() - start - (sum(self.seconds.values()) - counted)
+        self.seconds[activity] = self.seconds.get(activity, 0) + spent
 
     def read(self, request: Request) -> Iterator[Part]:
         """A large request is encrypted while the server reads it."""
@@ -46,66 +54,88 @@ class _Clock:
 
 
 def run_encrypted(
-    net: Network, inputs: Inputs, goal: Goal, backend: str, workers: int
-) -> tuple[bool, list[tuple[str, str]]]:
-    """Whether every logit was exact, and the facts of the run."""
-    clock, x = _Clock(), inputs.x
-    with progress_bar("Compiling, and making keys"):
-        with clock.timing("compile"):
-            plan = compile(net, goal)
-        with clock.timing("keys"):
-            client = Client(plan.client_spec, backend)
-            keys = client.evaluation_keys()
-        with clock.timing("encode weights"):
-            server = Server(plan, keys, backend, workers)
-    params, batches = plan.params, len(plan.client_spec.packing.batch_sizes(len(x)))
-    logits, budgets, sent, received = [], [], 0, 0
-    with server, progress_bar("Running", batches * len(params.moduli)) as advance:
-        step = plan.batch_size * workers
-        for start in range(0, len(x), step):
+    net: Network, inputs: Inputs, make_plan: Callable[[], Plan], backend: str, workers: int, path: Path | None = None
+) -> tuple[Integers | None, Facts]:
+    """The logits, unless one was wrong, and the facts of the run. With a `path`, it goes on from the record there."""
+    setup, x, backend = _Clock({}), inputs.x, backend_named(backend).name
+    with progress_bar("Compiling"), setup.timing("compile"):
+        plan = make_plan()
+    run: dict[str, str | int] = {"plan": plan.client_spec.plan_id, "parameters": repr(plan), "inputs": len(x)}
+    run |= {"input digest": hashlib.sha256(x.tobytes()).hexdigest(), "back end": backend, "workers": workers}
+    record = Record(run) if path is None else Record.resumed(path, run)
+    keep = (lambda: None) if path is None else partial(record.save, path)
+    keep()
+    earlier = record.exact
+    logits = [net(x[:earlier])]  # which is what they decrypted to
+    if earlier < len(x):
+        with progress_bar("Making keys, and encoding weights"):
+            with setup.timing("keys"):
+                client = Client(plan.client_spec, backend)
+                keys = client.evaluation_keys()
+            with setup.timing("encode weights"):
+                server = Server(plan, keys, backend, workers)
+        with server:
+            for decrypted in _decrypted(client, server, x, record, workers):
+                if isinstance(decrypted, str):
+                    return None, [("Result", decrypted)]
+                if wrong := int((decrypted != net(x[record.exact : record.exact + len(decrypted)])).sum()):
+                    where = f"from input {record.exact} on"
+                    return None, [("Result", f"WRONG {where}: {wrong:,} logit(s) differ from the integer network's")]
+                logits.append(decrypted)
+                record.exact += len(decrypted)
+                record.note_memory()
+                keep()
+    every = np.concatenate(logits)
+    if inputs.labels is not None:
+        record.score = headline(measure(net.output.task, net.dequantize(every), inputs.labels))
+        keep()
+    origin = f"{len(x):,} from {inputs.origin}" + (f", {earlier:,} of them by an earlier run" if earlier else "")
+    return every, [
+        ("Inputs", f"{origin}; {record.score}" if record.score else origin),
+        *parameter_facts(plan),
+        ("Set-up", ", ".join(f"{name} {duration(seconds)}" for name, seconds in setup.seconds.items())),
+        *_costs(plan, record),
+        ("Result", f"exact: all {every.size:,} logits equal the integer network's"),
+    ]
+
+
+def _decrypted(client: Client, server: Server, x: Integers, record: Record, workers: int) -> Iterator[Integers | str]:
+    """The logits of each request that the record lacks, or why one did not decrypt."""
+    plan, clock = server.plan, _Clock(record.seconds)
+    moduli, batch = len(plan.params.moduli), plan.batch_size
+    step = batch * (workers // math.gcd(workers, moduli))  # gives every worker as many instances
+    total, done = (math.ceil(count / batch) * moduli for count in (len(x), record.exact))
+    with progress_bar("Running", total, done) as advance:
+        for start in range(record.exact, len(x), step):
             with clock.timing("encrypt"):
                 request = client.encrypt(x[start : start + step])
             with clock.timing("server"):
                 response = server.run(replace(request, parts=partial(clock.read, request)), advance)
             try:
                 with clock.timing("decrypt"):
-                    logits.append(client.decrypt(response))
+                    logits = client.decrypt(response)
             except (NoiseError, WrapError) as error:
-                return False, [("Result", f"WRONG from input {start} on: {error}")]
-            budgets.append(client.noise_budget_bits(response))
-            sent, received = sent + request.nbytes, received + response.nbytes
+                yield f"WRONG from input {start} on: {error}"
+                return
+            record.least_budget_bits = min(record.least_budget_bits, client.noise_budget_bits(response))
+            yield logits
 
-    decrypted = np.concatenate(logits)
-    wrong = int((decrypted != net(x)).sum())
-    verdict = (
-        f"WRONG: {wrong:,} of {decrypted.size:,} logits differ from"
-        if wrong
-        else f"exact: all {decrypted.size:,} logits equal"
-    )
-    facts = [("Inputs", f"{len(x):,} from {inputs.origin}")]
-    if inputs.labels is not None:
-        facts[0] = (
-            "Inputs",
-            f"{facts[0][1]}; {headline(measure(net.output.task, net.dequantize(decrypted), inputs.labels))}",
-        )
-    q = f"{params.q_bits} bits ({' + '.join(str(prime.bit_length()) for prime in params.q)})"
-    per_input = ", ".join(
-        f"{name} {duration(clock.seconds[name] / len(x))}" for name in ("encrypt", "server", "decrypt")
-    )
-    facts += [
-        ("Moduli", f"{', '.join(map(str, params.moduli))}, for {net.proven_range.bits} proven bits"),
-        ("Parameters", f"N = {params.n}, q of {q}, 128-bit security"),
+
+def _costs(plan: Plan, record: Record) -> Facts:
+    spec, backend, workers = plan.client_spec, record.run["back end"], record.run["workers"]
+    shares = (f"{name} {duration(seconds / record.exact)}" for name, seconds in record.seconds.items())
+    times = ("Per input", f"{', '.join(shares)} ({backend}, {workers} worker{'s' * (workers != 1)})")
+    if backend == "clear":
+        return [
+            times,
+            ("Per modulus", ", ".join(f"{count:,} {name}" for name, count in operation_counts(plan).items())),
+        ]
+    return [
+        times,
         (
-            "Set-up",
-            ", ".join(f"{name} {duration(clock.seconds[name])}" for name in ("compile", "keys", "encode weights")),
+            "Sizes",
+            f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}",
         ),
-        ("Per input", f"{per_input} ({server.backend}, {workers} worker{'s' * (workers > 1)})"),
+        ("Peak memory", size(record.peak_bytes)),
+        ("Noise budget", f"{record.least_budget_bits} bits left, at least {plan.predicted_budget_bits} predicted"),
     ]
-    if server.backend == "clear":
-        facts.append(("Per modulus", ", ".join(f"{count:,} {name}" for name, count in operation_counts(plan).items())))
-    else:
-        facts.append(
-            ("Sizes", f"keys {size(keys.nbytes)}, request {size(sent / batches)}, response {size(received / batches)}")
-        )
-        facts.append(("Noise budget", f"{min(budgets)} bits left, at least {plan.predicted_budget_bits} predicted"))
-    return not wrong, [*facts, ("Result", f"{verdict} the integer network's")]

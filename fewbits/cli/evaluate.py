@@ -3,29 +3,35 @@
 Exits with 1 if any differs. Without --data-root or --inputs, an MNIST model takes the packaged sample,
 and any other model takes random valid inputs.
 
-example: fewbits eval hcnn-mnist-2bit -n 20 --workers 2
+examples: fewbits eval hcnn-mnist-2bit -n 20 --workers 2
+          fewbits eval hcnn-cifar-2bit --data-root DIR -n 10000 --workers 2 --record cifar.json
 """
 
 import argparse
-from typing import get_args
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from bfv_runtime import backends
-from bfv_runtime.compiler.compile import Goal
-from fewbits.cli import sources
+from fewbits.cli import planning, sources
 from fewbits.cli.encrypted import run_encrypted
-from fewbits.cli.output import print_facts
+from fewbits.cli.output import print_facts, print_table
+from fiw.checks import Integers
 from fiw.errors import InputError
+from fiw.network import Network
+
+_BATCH_FROM = 200  # inputs; a batch of the shipped models takes about as long as that many single ones
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_arguments(parser, default_count=10)
-    parser.add_argument("--goal", choices=get_args(Goal), default="latency", help="one input at a time, or thousands")
     parser.add_argument(
         "--backend", choices=backends.NAMES, default="native", help="clear simulates, and counts operations"
     )
     parser.add_argument("--workers", type=sources.positive, default=1, help="cores for the server (default: 1)")
+    parser.add_argument("--record", type=Path, metavar="FILE", help="keep the progress there, and go on from it")
+    planning.add_arguments(parser, default_goal=f"throughput from {_BATCH_FROM} inputs on")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -36,6 +42,20 @@ def run(options: argparse.Namespace) -> int:
         inputs = sources.Inputs(x, None, "a seeded random generator")
     if not len(inputs.x):
         raise InputError(f"{inputs.origin} holds no inputs; give at least one")
-    exact, facts = run_encrypted(net, inputs, options.goal, options.backend, options.workers)
+    is_batch = len(inputs.x) >= _BATCH_FROM and options.method == "auto" and not options.hoisting
+    make_plan = partial(planning.plan_for, net, options, "throughput" if is_batch else "latency")
+    record = options.record and options.record.expanduser()
+    logits, facts = run_encrypted(net, inputs, make_plan, options.backend, options.workers, record)
+    if logits is not None and options.inputs is not None:
+        print_table([["input", "prediction"], *([str(i), text] for i, text in enumerate(_predictions(net, logits)))], 2)
+        print()
     print_facts(facts)
-    return 0 if exact else 1
+    return 1 if logits is None else 0
+
+
+def _predictions(net: Network, logits: Integers) -> list[str]:
+    scores, output = net.dequantize(logits), net.output
+    if output.task == "regression":
+        return [", ".join(f"{value:.6g}" for value in row) for row in scores]
+    picked = (scores[:, 0] > 0).astype(int) if output.task == "binary" else scores.argmax(axis=1)
+    return [output.class_names[index] if output.class_names else str(index) for index in picked]

@@ -9,10 +9,10 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fewbits.cli import analyze, demo, evaluate, train
+from fewbits.cli import analyze, compile, demo, evaluate, train
 from fiw.errors import FewbitsError
 
-_COMMANDS = {"demo": demo, "train": train, "analyze": analyze, "eval": evaluate}
+_COMMANDS = {"demo": demo, "train": train, "analyze": analyze, "compile": compile, "eval": evaluate}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -32,8 +32,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def add_model(parser: argparse.ArgumentParser) -> None:
+    names = ", ".join(pretrained_names())
+    parser.add_argument("model", metavar="MODEL", help=f"a network file, a training run's folder, or one of {names}")
+
+
 def add_arguments(parser: argparse.ArgumentParser, default_count: int) -> None:
-    parser.add_argument("model", metavar="MODEL", help=f"a network file, or one of {', '.join(pretrained_names())}")
+    add_model(parser)
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--data-root", metavar="DIR", help="the root of the model's data set; its test split is used")
     source.add_argument("--inputs", metavar="PATH", help="raw inputs: an image, a folder of them, a .csv, .npy or .npz")
@@ -55,7 +60,7 @@ def load_model(name: str) -> Network:
         raise FileError(
             f"there is no file or pretrained model {name!r}; the models are {', '.join(pretrained_names())}"
         )
-    return load(name)
+    return load(Path(name, "network.fbn") if Path(name, "network.fbn").is_file() else name)
 
 
 def load_inputs(net: Network, options: argparse.Namespace) -> Inputs | None:

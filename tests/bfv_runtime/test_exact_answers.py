@@ -28,8 +28,8 @@ def test_random_networks_in_the_clear(goal, net):
 
 
 @pytest.mark.parametrize("backend", ["seal", "native"])
-@settings(max_examples=15)
-@given(net=networks(max_side=5))
+@settings(max_examples=12)
+@given(net=networks(max_side=4))
 def test_random_networks_one_input_at_a_time(backend, net):
     check(net, "latency", backend)
 

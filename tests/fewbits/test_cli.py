@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from bfv_runtime.client import Client
 from fewbits.shipped import SAMPLE_ROOT
 from fiw import extras
 from fiw.layers import Dense, Square
+from fiw.processing import OutputSpec
 
 ON_THE_SAMPLE = f"data.root={SAMPLE_ROOT}", "train.epochs=1"
 
@@ -76,7 +78,7 @@ def test_eval_fails_on_a_difference(fewbits, small, monkeypatch):
     monkeypatch.setattr(Client, "decrypt", lambda client, response: decrypt(client, response) + 1)
     code, out, _ = fewbits("eval", "small.fbn", "-n", 2)
     assert code == 1
-    assert "WRONG: 2 of 2 logits differ" in out
+    assert "WRONG from input 0 on: 1 logit(s) differ" in out
 
 
 def test_a_sweep_saves_a_network_for_each_setting(fewbits, tmp_path):
@@ -129,3 +131,68 @@ def test_bad_input_gets_a_message(fewbits, small, tmp_path, words, message):
     code, out, err = fewbits(*words)
     assert (code, out) == (2, "")
     assert re.search(f"(?s)fewbits: error: .*{message}", err)
+
+
+def test_compile_prints_each_layer_and_the_totals(fewbits):
+    code, out, _ = fewbits("compile", "lola-mnist-2bit", "--method", "halevi-shoup", "--max-memory", "1GiB")
+    plan = fb.compile(fb.pretrained("lola-mnist-2bit"), method="halevi-shoup")
+    assert code == 0
+    assert re.fullmatch(r"conv1 1 ct, flat, 8 copies 4 [\d,]+ [\d,]+ products \d+ bits [\d.]+ ms", line(out, "conv1"))
+    assert f"keys {plan.client_spec.key_bytes / 1e6:.2f} MB" in line(out, "Sizes")
+    assert f"{plan.peak_bytes() / 1e6:.2f} MB" in line(out, "Server memory")
+
+
+def test_compile_names_the_limit_that_cannot_be_met(fewbits, small):
+    code, _, err = fewbits("compile", "small.fbn", "--max-request", "1kB")
+    assert code == 2
+    assert "max_request_bytes=1,000 cannot be met" in err
+
+
+def test_primes_too_large_for_the_core_point_to_seal(fewbits, small):
+    fixed = "small.fbn", "--ring", 8192, "--q", "60,60,60,30"
+    assert "use seal" in line(fewbits("compile", *fixed)[1], "Back end")
+    code, _, err = fewbits("eval", *fixed, "-n", 1)
+    assert (code, "use backend='seal'" in err) == (2, True)
+    assert fewbits("eval", *fixed, "-n", 1, "--backend", "seal")[0] == 0
+
+
+def test_eval_prints_the_predictions_for_a_users_inputs(fewbits, small):
+    np.save("x.npy", [[3, 0, 1, 0], [0, 0, 0, 2]])
+    logits = naive_logits(small, np.load("x.npy"))
+    replace(small, output=OutputSpec(task="binary", class_names=("well", "sick"))).save("named.fbn")
+    out = fewbits("eval", "named.fbn", "--inputs", "x.npy")[1]
+    assert [line(out, str(i)) for i in range(2)] == [f"{i} {'sick' if logits[i][0] > 0 else 'well'}" for i in range(2)]
+
+
+def test_eval_goes_on_from_its_record(fewbits, small, monkeypatch, tmp_path):
+    encrypt, calls = Client.encrypt, []
+
+    def dies_at_the_third(client, x):
+        calls.append(x)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return encrypt(client, x)
+
+    monkeypatch.setattr(Client, "encrypt", dies_at_the_third)
+    command = "eval", "small.fbn", "-n", 5, "--record", "run.json"
+    assert fewbits(*command)[0] == 130
+    assert json.loads((tmp_path / "run.json").read_text())["exact"] == 2
+    code, out, _ = fewbits(*command)
+    assert (code, len(calls)) == (0, 6)
+    assert "2 of them by an earlier run" in line(out, "Inputs")
+    assert "exact: all 5 logits" in out
+    assert "5 of them by an earlier run" in fewbits(*command)[1]
+
+
+@pytest.mark.parametrize("content", [None, "", "[1]", '{"format": "notes", "version": 1, "run": {}}', "\x00\xff"])
+def test_eval_leaves_another_runs_record_and_any_other_file_alone(fewbits, small, tmp_path, content):
+    record = tmp_path / "run.json"
+    if content is None:
+        assert fewbits("eval", "small.fbn", "-n", 1, "--record", record)[0] == 0
+    else:
+        record.write_text(content)
+    before = record.read_bytes()
+    code, _, err = fewbits("eval", "small.fbn", "-n", 2, "--record", record)
+    assert code == 2
+    assert ("differs in its inputs" if content is None else "no readable record") in err
+    assert record.read_bytes() == before

@@ -31,9 +31,8 @@ def logits_of(plan, x, backend, workers=1):
 def draft_logits(draft, one_input, t):
     """The logits modulo `t` that a draft gives on clear slots. A draft has no parameters, so its ring may be tiny."""
     n, packing = draft.n, draft.packing
-    plan = SimpleNamespace(
-        steps=draft.steps, params=SimpleNamespace(n=n, top_level=0), client_spec=SimpleNamespace(packing=packing)
-    )
-    slots = [packing.pack(one_input.reshape(1, -1), each) % t for each in range(packing.request_ciphertexts)]
+    spec = SimpleNamespace(packing=packing)
+    plan = SimpleNamespace(steps=draft.steps, agenda=draft.agenda, params=SimpleNamespace(n=n), client_spec=spec)
+    slots = [packing.pack(one_input.reshape(1, -1), each, t) % t for each in range(packing.request_ciphertexts)]
     response = Interpreter(plan, ClearEvaluator(n, t), t).run(Instance(0, 0, 1, [np.array(slots, dtype=np.uint64)]))
-    return np.concatenate(response.tiles).ravel()[packing.logit_slots(1)[0]].tolist()
+    return (packing.unpack(list(np.concatenate(response.tiles).reshape(-1, n).astype(np.int64)), 1, t)[0] % t).tolist()

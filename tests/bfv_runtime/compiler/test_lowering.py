@@ -2,20 +2,42 @@
 
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from networks import networks, sample_inputs
 from oracle import naive_logits
 from runs import draft_logits
 
+from bfv_runtime.compiler.coefficient import as_convolution, coefficient_draft
+from bfv_runtime.compiler.fusion import Fusions
 from bfv_runtime.compiler.latency import latency_drafts
+from bfv_runtime.compiler.lowering import Setting
+from bfv_runtime.compiler.methods import METHODS
 from bfv_runtime.compiler.stages import to_stages
 
-T = 2**31 - 1
+T = 2013265921  # 15 * 2^27 + 1, a prime
+SETTINGS = st.builds(
+    Setting,
+    n=st.sampled_from([8, 32, 256, 1024]),
+    hoisting=st.sampled_from(["double", "single", "none"]),
+    few_keys=st.booleans(),
+    copies=st.sampled_from([None, None, 1, 2, 4]),
+)
 
 
-@pytest.mark.parametrize("n", [8, 32, 256])
-@settings(max_examples=80)
-@given(net=networks())
-def test_every_draft_computes_the_network(n, net):
+def assert_computes(draft, net):
     x = sample_inputs(net, 1)
-    for draft in latency_drafts(to_stages(net), n):
-        assert draft_logits(draft, x[0], T) == [logit % T for logit in naive_logits(net, x)[0]]
+    assert draft_logits(draft, x[0], T) == [logit % T for logit in naive_logits(net, x)[0]]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@settings(max_examples=120)
+@given(net=networks(max_side=8), setting=SETTINGS, zero_skipping=st.sampled_from([True, True, False]))
+def test_every_draft_of_every_method_computes_the_network(method, net, setting, zero_skipping):
+    for sketch in latency_drafts(Fusions(to_stages(net, zero_skipping)), METHODS[method], setting):
+        assert_computes(sketch.in_full(), net)
+
+
+@settings(max_examples=150)
+@given(net=networks(max_squares=0, weights=(1, 7)), n=st.sampled_from([128, 512]))
+def test_coefficients_compute_any_linear_network(net, n):
+    assert_computes(coefficient_draft(as_convolution(net), n), net)

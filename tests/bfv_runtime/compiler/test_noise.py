@@ -9,8 +9,8 @@ from runs import respond
 
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.noise import MARGIN_BITS, NoiseModel
-from bfv_runtime.plan import Plan
 from bfv_runtime.program import Conceal
+from bfv_runtime.tasks import Agenda
 from fewbits.shipped import pretrained
 from fiw.layers import Conv, Dense, Reshape, Square, SumPool
 
@@ -42,7 +42,8 @@ def cut(plan, count):
     last, spec = plan.steps[count - 1], plan.client_spec
     end = Conceal(layer=last.layer, sources=(count,), level=last.level, count=last.outputs)
     packing = replace(spec.packing, outputs=np.arange(last.outputs) * plan.params.n)
-    return Plan(replace(spec, packing=packing, response_level=last.level), (*plan.steps[:count], end), 0, 0.0)
+    steps, spec = (*plan.steps[:count], end), replace(spec, packing=packing, response_level=last.level)
+    return replace(plan, client_spec=spec, steps=steps, agenda=Agenda.of(steps, packing.request_ciphertexts))
 
 
 def test_the_model_holds_after_every_step_of_a_shipped_network():

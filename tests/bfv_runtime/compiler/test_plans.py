@@ -9,9 +9,9 @@ from runs import GOALS, logits_of
 from bfv_runtime.backends.clear import ClearEvaluator
 from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.counts import operation_counts
 from bfv_runtime.errors import CapacityError, NoiseError, ParameterError
 from bfv_runtime.params import BfvParams
+from bfv_runtime.plan import operation_counts
 from bfv_runtime.program import RELINEARISATION
 from fewbits.shipped import pretrained
 from fiw.layers import Conv, Dense, Square
@@ -55,7 +55,7 @@ def test_the_client_makes_only_the_keys_that_a_run_uses(monkeypatch):
     used, rotate = set(), ClearEvaluator._rotate
     monkeypatch.setattr(ClearEvaluator, "_rotate", lambda self, x, by: used.add(by) or rotate(self, x, by))
     plan = compile(pretrained("lola-mnist-2bit"))
-    operation_counts(plan)
+    logits_of(plan, np.zeros((1, 1, 28, 28), int), "clear")
     keys = Client(plan.client_spec).evaluation_keys()
     assert set(keys.keys) == used | {RELINEARISATION}
     assert keys.nbytes == plan.client_spec.key_bytes

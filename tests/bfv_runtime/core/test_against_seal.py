@@ -5,11 +5,13 @@ import pytest
 import rings
 
 from bfv_runtime import _core
+from bfv_runtime.backends.base import ScalarRows
 from bfv_runtime.backends.native import NativeBackend
 from bfv_runtime.backends.seal import SealBackend
 from bfv_runtime.ciphers import SealCipher
 from bfv_runtime.params import BfvParams
 from bfv_runtime.program import RELINEARISATION
+from bfv_runtime.residues import to_coefficients, to_slots
 
 CHAINS = {  # n, the number of primes of q, and the bits of t
     "n=8192": (8192, 4, 20),
@@ -68,6 +70,10 @@ def setting(request):
     return made
 
 
+def one_row(columns, weights, bias):
+    return ScalarRows(*map(np.array, ([0, len(columns)], columns, weights, [bias])))
+
+
 def rotated(slots, rotation):
     rows = slots.reshape(2, -1)
     return (rows[::-1] if rotation == len(slots) // 2 else np.roll(rows, -rotation, axis=1)).ravel()
@@ -84,8 +90,10 @@ def test_a_modulus_switch_gives_seals_residues(setting):
 
 
 def test_scalar_sums_give_seals_residues(setting):
-    weights = np.array([1, -1, setting.t // 2, -(setting.t // 2), 0, 7])
-    setting.assert_identical(lambda on, x, y: on.combine([x, y, y, x, x, y], weights, setting.top))
+    weights = np.array([1, -1, setting.t // 2, -(setting.t // 2), -8, 7])
+    setting.assert_identical(
+        lambda on, x, y: on.combine([x, y], one_row([0, 1, 1, 0, 0, 1], weights, -5), setting.top)[0]
+    )
 
 
 def test_plaintext_products_give_seals_residues(setting):
@@ -122,7 +130,29 @@ def test_hoisted_rotations_decrypt_as_seals_do(setting):
 @pytest.mark.parametrize("dropped", [0, 1])
 def test_a_square_decrypts_as_seals_does(setting, dropped):
     def square(on, x, y):
-        total = on.combine([x, y], np.array([1, 1]), setting.top)
+        total = on.combine([x, y], one_row([0, 1], [1, 1], 0), setting.top)[0]
         return on.square(on.switch(total, setting.top - 1) if dropped else total)
 
     setting.assert_decrypts(square, (setting.a + setting.b) ** 2)
+
+
+def test_a_sum_of_squares_decrypts_as_seals_does(setting):
+    def sums(on, x, y):
+        return on.square_sums([x, y], one_row([0, 1], [3, -1], 7), setting.top)[0]
+
+    setting.assert_decrypts(sums, 3 * setting.a**2 - setting.b**2 + 7)
+
+
+def test_a_single_hoisted_rotation_decrypts_as_seals_does(setting):
+    half = setting.n // 2
+    setting.assert_decrypts(
+        lambda on, x, y: on.rotations([(x, 1), (x, half)], setting.top)[1], rotated(setting.a, half)
+    )
+
+
+def test_slots_and_coefficients_correspond_as_in_seal(setting):
+    context, slots = setting.seal.context, setting.slots[0]
+    coefficients = to_coefficients(slots, setting.t)
+    theirs = np.frombuffer(context.encode(slots).to_bytes()[-8 * setting.n :], dtype=np.int64)
+    np.testing.assert_array_equal(coefficients % setting.t, theirs)
+    np.testing.assert_array_equal(to_slots(coefficients, setting.t), slots)

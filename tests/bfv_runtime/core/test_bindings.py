@@ -28,12 +28,21 @@ class Kit:
             rings.residues(rng, "random", Q, N, 2, 2),
         )
         self.rows, self.out = self.residues[:, 0].copy(), np.empty_like(self.residues)
-        self.slots, self.weights = np.arange(N), np.array([2, 3])
+        self.slots = np.arange(N)
+        self.starts, self.columns, self.weights, self.biases = map(np.array, ([0, 1, 2], [0, 1], [2, 3], [4, 5]))
         self.x = self.ring.load(self.residues)
         self.low = self.x.switch_modulus(1)
         self.galois, self.relin = (self.ring.load_key(galois, self.key_residues) for galois in (3, 1))
         self.low_galois, self.low_relin = (self.ring.load_key(g, np.zeros((1, 2, 2, N), np.uint64)) for g in (3, 1))
         self.diagonal, self.low_diagonal = (self.encoder.encode(self.slots, level) for level in (2, 1))
+
+    def sums(self, level=2, sources=None, key=None, **arrays):
+        """Scalar sums, or with a key sums of squares."""
+        rows = [arrays.get(name, getattr(self, name)) for name in ("starts", "columns", "weights", "biases")]
+        sources = [self.x, self.x] if sources is None else sources
+        return (
+            self.encoder.square_sums(level, sources, *rows, key) if key else self.encoder.combine(level, sources, *rows)
+        )
 
     def stored(self, x):
         out = np.empty((2, x.level, N), dtype=np.uint64)
@@ -51,7 +60,11 @@ BUFFERS = {  # each array argument: the attribute of a kit that is valid there, 
     "load": ("residues", lambda k, array: k.ring.load(array)),
     "load_key": ("key_residues", lambda k, array: k.ring.load_key(3, array)),
     "store": ("out", lambda k, array: k.x.store(array)),
-    "combine": ("weights", lambda k, array: k.ring.combine(2, [k.x, k.x], array)),
+    **{
+        f"{name} of {kind}": (name, lambda k, array, name=name, key=key: k.sums(key=key and k.relin, **{name: array}))
+        for name in ("starts", "columns", "weights", "biases")
+        for kind, key in (("combine", None), ("square_sums", True))
+    },
     "encode": ("slots", lambda k, array: k.encoder.encode(array, 2)),
     "add_plain": ("slots", lambda k, array: k.encoder.add_plain(k.x, array)),
 }
@@ -145,9 +158,18 @@ REFUSALS = {  # the call on a kit and on another ring's kit, and the message
     "switch to level 0": (lambda k, o: k.x.switch_modulus(0), "leave a prime"),
     "switch to the same level": (lambda k, o: k.x.switch_modulus(2), "go down"),
     "add to a stranger": (lambda k, o: k.encoder.add_plain(o.x, k.slots), "another ring"),
-    "combine at level 0": (lambda k, o: k.ring.combine(0, [], k.weights[:0]), "level"),
-    "combine two levels": (lambda k, o: k.ring.combine(2, [k.x, k.low], k.weights), "another level"),
-    "combine a stranger": (lambda k, o: k.ring.combine(2, [k.x, o.x], k.weights), "another ring"),
+    "combine at level 0": (lambda k, o: k.sums(0, []), "level"),
+    "combine two levels": (lambda k, o: k.sums(2, [k.x, k.low]), "another level"),
+    "combine a stranger": (lambda k, o: k.sums(2, [k.x, o.x]), "another ring"),
+    "a column past the end": (lambda k, o: k.sums(columns=np.array([0, 2])), "not there"),
+    "a negative column": (lambda k, o: k.sums(columns=np.array([-1, 0]), key=k.relin), "not there"),
+    "rows out of order": (lambda k, o: k.sums(starts=np.array([0, 3, 2])), "in order"),
+    "a negative row": (lambda k, o: k.sums(starts=np.array([-1, 0, 2]), key=k.relin), "in order"),
+    "too much gain": (lambda k, o: k.sums(weights=np.array([1, 2**32]), key=k.relin), "too large"),
+    "sums by the wrong key": (lambda k, o: k.sums(key=k.galois), "needs the relinearisation key"),
+    "sums of a stranger": (lambda k, o: k.sums(2, [k.x, o.x], k.relin), "another ring"),
+    "hoist with no key": (lambda k, o: k.ring.hoisted_rotations(2, [(k.x, None)]), "needs a key"),
+    "hoist a stranger": (lambda k, o: k.ring.hoisted_rotations(2, [(o.x, k.galois)]), "another ring"),
     "rotate above the top": (lambda k, o: k.ring.rotate_sum(3, []), "level"),
     "rotate at another level": (lambda k, o: k.ring.rotate_sum(2, [(k.low, k.galois)]), "another level"),
     "rotate a stranger": (lambda k, o: k.ring.rotate_sum(2, [(o.x, k.galois)]), "another ring"),
@@ -179,7 +201,7 @@ def test_what_does_not_fit_together_is_refused(kit, call, message):
 
 NONSENSE = {
     "no ring": lambda k: _core.Encoder(None, T),
-    "no source": lambda k: k.ring.combine(2, [k.x, None], k.weights),
+    "no source": lambda k: k.sums(2, [k.x, None]),
     "no source to rotate": lambda k: k.ring.rotate_sum(2, [(None, k.galois)]),
     "no baby": lambda k: k.ring.diagonal_products(2, [(None, None)], []),
     "no diagonal": lambda k: product(k, 0, None),

@@ -88,24 +88,44 @@ def test_a_modulus_switch_divides_and_rounds(q, t, style, level, rng):
     assert_gives(q, lambda ring: ring.load(x).switch_modulus(level), expected, level)
 
 
+def scalar_rows(rows, biases):
+    """From lists of (column, weight), the four arrays that the core takes."""
+    columns, weights = np.array([term for row in rows for term in row], dtype=np.int64).reshape(-1, 2).T
+    return np.cumsum([0, *map(len, rows)]), columns.copy(), weights.copy(), np.array(biases, dtype=np.int64)
+
+
+def with_bias(polys, bias, q, t):
+    polys[0, 0] += rings.rounded(math.prod(q) * rings.centred(bias, t), t)
+    return polys
+
+
+def combined(ring, t, sources, rows, biases):
+    loaded = list(map(ring.load, sources))
+    return _core.Encoder(ring, t).combine(sources[0].shape[1], loaded, *scalar_rows(rows, biases))
+
+
+ANY_INT64 = st.integers(INT64.min, INT64.max) | st.sampled_from([INT64.min, -9, -8, -1, 0, 1, 8])
+
+
 @each_ring
 @settings(max_examples=20)
-@given(weights=st.lists(st.integers(INT64.min, INT64.max) | st.sampled_from([INT64.min, -1, 0, 1]), max_size=40))
-def test_scalar_sums_take_any_int64_weights(q, t, weights):
-    rng = np.random.default_rng(len(weights))
-    sources = [rings.residues(rng, ("random", "edges")[i % 2], q[:TOP], N, 2) for i in range(len(weights))]
-    terms = (weight * rings.joined(x, q[:TOP]) for weight, x in zip(weights, sources, strict=True))
-    expected, factors = sum(terms, np.zeros((2, N), dtype=object)), np.array(weights, dtype=np.int64)
-    assert_gives(q, lambda ring: ring.combine(TOP, list(map(ring.load, sources)), factors), expected, TOP)
+@given(rows=st.lists(st.tuples(st.lists(st.tuples(st.integers(0, 5), ANY_INT64), max_size=40), ANY_INT64), max_size=3))
+def test_scalar_sums_take_any_int64_weights_and_biases(q, t, rows):
+    rng = np.random.default_rng(len(rows))
+    sources = [rings.residues(rng, ("random", "edges")[i % 2], q[:TOP], N, 2) for i in range(6)]
+    for index, (row, bias) in enumerate(rows):
+        terms = (weight * rings.joined(sources[column], q[:TOP]) for column, weight in row)
+        expected = with_bias(sum(terms, np.zeros((2, N), dtype=object)), bias, q[:TOP], t)
+        assert_gives(q, lambda ring, i=index: combined(ring, t, sources, *zip(*rows, strict=True))[i], expected, TOP)
 
 
-@pytest.mark.parametrize("count", [15, 16, 17, 65, 5000])
-@pytest.mark.parametrize("weight", [1, -1, (LARGE[0] - 1) // 2, (LARGE[0] + 1) // 2])
+@pytest.mark.parametrize("count", [23, 24, 25, 65, 5000])
+@pytest.mark.parametrize("weight", [1, -1, 7, -8, 9, (LARGE[0] - 1) // 2, (LARGE[0] + 1) // 2])
 def test_long_scalar_sums_of_equal_terms_stay_exact(count, weight, rng):
     q = LARGE[:2]
     x = np.concatenate([rings.residues(rng, style, q[:1], N, 1) for style in ("edges", "random")])
     expected = count * weight * rings.joined(x, q[:1])
-    assert_gives(q, lambda ring: ring.combine(1, [ring.load(x)] * count, np.full(count, weight)), expected, 1)
+    assert_gives(q, lambda ring: combined(ring, LARGE[2], [x], [[(0, weight)] * count], [0])[0], expected, 1)
 
 
 @each_ring
@@ -133,6 +153,22 @@ def test_a_sum_of_rotations_rounds_once(q, t, style, level, key_level, rng):
         return ring.rotate_sum(level, [(ring.load(x), g and ring.load_key(g, key)) for x, g, key in terms])
 
     assert_gives(q, rotate_sum, expected, level)
+
+
+@each_ring
+@each_style
+def test_hoisted_rotations_round_one_by_one(q, t, style, rng):
+    level, babies = 2, [(0, 9), (0, SWAP), (1, 9)]
+    sources = rings.residues(rng, style, q[:level], N, 2, 2)
+    keys = {galois: rings.residues(rng, style, q, N, TOP, 2) for galois in (9, SWAP)}
+
+    def rotations(ring):
+        loaded = list(map(ring.load, sources))
+        return ring.hoisted_rotations(level, [(loaded[i], ring.load_key(g, keys[g])) for i, g in babies])
+
+    for index, (source, galois) in enumerate(babies):
+        expected = rings.rounded(rotated_times_p(sources[source], keys[galois], q, galois), q[-1])
+        assert_gives(q, lambda ring, index=index: rotations(ring)[index], expected, level)
 
 
 @each_ring
@@ -173,8 +209,15 @@ def test_long_sums_of_equal_products_stay_exact(count, style, rng):
     assert_gives(q, products, rings.rounded(count * product, q[-1]), 1)
 
 
+def tensor_of(c0, c1):
+    return np.array([rings.times(c0, c0), 2 * rings.times(c0, c1), rings.times(c1, c1)])
+
+
 def squared(c0, c1, key, q, t, level):
-    tensor = np.array([rings.times(c0, c0), 2 * rings.times(c0, c1), rings.times(c1, c1)])
+    return relinearised(tensor_of(c0, c1), key, q, t, level)
+
+
+def relinearised(tensor, key, q, t, level):
     scaled = rings.rounded(t * tensor, math.prod(q[:level]))
     return scaled[:2] + rings.rounded(key_product(scaled[2], key, q, level), q[-1])
 
@@ -208,3 +251,29 @@ def test_a_square_lifts_half_of_q_to_either_side(q, t, sign, rng):
         polys[1, 5] = sign * lift
         allowed.append(rings.split(squared(*polys, key, q, t, TOP), q[:TOP]).tolist())
     assert results(q, square_of(polys, key, q, t, TOP)).tolist() in allowed
+
+
+@each_ring
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[(0, 1), (1, 1)], [(2, 1), (3, 1)]],
+        [[], [(i, (-1) ** i * i) for i in range(20)], [(19, 1), (0, 1), (19, 2)]],
+        [[(0, 2**31), (1, 2**31 - 1)]],
+    ],
+    ids=["a pool", "shared sources", "the largest gain"],
+)
+def test_a_sum_of_squares_is_scaled_and_relinearised_once(q, t, rows, rng):
+    whole, key = math.prod(q[:2]), rings.residues(rng, "random", q, N, TOP, 2)
+    polys = list(rings.joined(rings.residues(rng, "random", q[:2], N, 20, 2), q[:2]))
+    polys[:2] = [np.full((2, N), whole // 2 - (whole >> 31) - 1, dtype=object)] * 2
+    tensors, biases = [tensor_of(*each) for each in polys], [5, INT64.min, 0][: len(rows)]
+
+    def sums(ring):
+        sources = [ring.load(rings.split(each, q[:2])) for each in polys]
+        return _core.Encoder(ring, t).square_sums(2, sources, *scalar_rows(rows, biases), ring.load_key(1, key))
+
+    for index, row in enumerate(rows):
+        total = sum((weight * tensors[column] for column, weight in row), np.zeros((3, N), dtype=object))
+        expected = with_bias(relinearised(total, key, q, t, 2), biases[index], q[:2], t)
+        assert_gives(q, lambda ring, index=index: sums(ring)[index], expected, 2)

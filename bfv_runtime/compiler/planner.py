@@ -1,0 +1,109 @@
+"""The one search: over ring degrees, programs and parameters, for the cheapest plan that keeps to the limits."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+from bfv_runtime.compiler.coefficient import Convolution, as_convolution, coefficient_draft
+from bfv_runtime.compiler.draft import Draft
+from bfv_runtime.compiler.fusion import Fusions
+from bfv_runtime.compiler.latency import latency_drafts
+from bfv_runtime.compiler.limits import Limits
+from bfv_runtime.compiler.lowering import Setting
+from bfv_runtime.compiler.methods import METHODS
+from bfv_runtime.compiler.options import Options
+from bfv_runtime.compiler.parameters import Candidates, Fit, fits
+from bfv_runtime.compiler.stages import to_stages
+from bfv_runtime.compiler.throughput import throughput_draft
+from bfv_runtime.errors import CapacityError, NoiseError, ParameterError
+from bfv_runtime.params import MAX_Q_BITS
+from fiw.errors import FewbitsError
+from fiw.layers import Conv, Square
+from fiw.network import Network
+
+
+class Planner:
+    def __init__(self, net: Network, width_bits: int, options: Options) -> None:
+        self.net, self.width_bits, self.options = net, width_bits, options
+        self.limits = Limits(options)
+        self._refusal: FewbitsError | None = None  # why the last attempt gave no fit
+
+    def best(self) -> Fit:
+        """Sketches are ranked first. Only the best is written out in full, unless it then breaks a limit."""
+        sketches = self._sketches()
+        tried: set[Draft] = set()
+        for fit in self.limits.admit(sketches):
+            if fit.draft.in_full is None:
+                return fit
+            if fit.draft not in tried:
+                tried.add(fit.draft)
+                with self._attempt():
+                    for written in self.limits.admit(fits(fit.draft.in_full(), self._rings[fit.draft.n])):
+                        return written
+        if sketches and self.limits.given:
+            raise self.limits.refusal()
+        assert self._refusal is not None
+        if isinstance(self._refusal, NoiseError) and (self.options.n or self.options.q or self.options.moduli):
+            cause = str(self._refusal).rpartition(";")[0].replace("128-bit parameters", "these parameters")
+            raise NoiseError(f"{cause}; give a larger n or q or smaller moduli, or leave them to the planner")
+        raise self._refusal
+
+    @contextmanager
+    def _attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except (NoiseError, CapacityError) as error:
+            self._refusal = error
+
+    def _sketches(self) -> list[Fit]:
+        """Those of the smallest ring that works, and of the next if that could save instances."""
+        found: list[Fit] = []
+        works = False
+        for candidates in self._rings.values():
+            is_last = works
+            for few_keys in (False, True) if {"max_key_bytes", "max_memory"} & self.limits.given.keys() else (False,):
+                with self._attempt():
+                    for draft in self._drafts(candidates.n, few_keys):
+                        with self._attempt():
+                            found += fits(draft, candidates)
+            # A batch twice the size needs twice the memory, so a larger ring is for throughput only when it must be.
+            works = bool(found)
+            single = self.options.goal == "throughput" or any(len(fit.params.moduli) == 1 for fit in found)
+            if is_last or (works and single):
+                break
+        return found
+
+    @cached_property
+    def _rings(self) -> dict[int, Candidates]:
+        rings, refusals = {}, []
+        for n in MAX_Q_BITS if self.options.n is None else [self.options.n]:
+            try:
+                rings[n] = Candidates.of(n, self.width_bits, self.options)
+            except ParameterError as error:
+                refusals.append(error)
+        if not rings:
+            raise refusals[0]
+        return rings
+
+    def _drafts(self, n: int, few_keys: bool) -> Iterator[Draft]:
+        options = self.options
+        if options.method == "coefficient":
+            yield coefficient_draft(self._convolution, n)
+        elif options.goal == "throughput":
+            yield from [] if few_keys else [throughput_draft(self._fusions, n)]
+        else:
+            method = METHODS[options.method]
+            setting = Setting(n, options.hoisting or method.hoisting, few_keys, options.copies)
+            yield from latency_drafts(self._fusions, method, setting)
+            kinds = {type(node.layer) for node in self.net.nodes}
+            if options.method == "auto" and options.zero_skipping and Conv in kinds and Square not in kinds:
+                with suppress(CapacityError):
+                    yield coefficient_draft(self._convolution, n)
+
+    @cached_property
+    def _fusions(self) -> Fusions:
+        return Fusions(to_stages(self.net, self.options.zero_skipping))
+
+    @cached_property
+    def _convolution(self) -> Convolution:
+        return as_convolution(self.net)

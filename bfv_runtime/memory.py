@@ -1,0 +1,47 @@
+"""The memory that a program takes on the native core."""
+
+from bfv_runtime import program
+from bfv_runtime.params import EAGER_REQUEST_BYTES, BfvParams
+from bfv_runtime.tasks import Agenda, Task, held_levels
+
+_TENSORS = 16  # that a sum of squares holds at a time
+
+
+def encoded_bytes(step: program.Diagonals, params: BfvParams) -> int:
+    """All diagonals of a step, encoded under every plaintext modulus."""
+    return len(step.diagonals) * (step.level + 1) * params.n * 8 * len(params.moduli)
+
+
+def weight_bytes(steps: tuple[program.Step, ...], params: BfvParams) -> int:
+    """The diagonals that are encoded ahead of all requests."""
+    return sum(encoded_bytes(step, params) for step in steps if isinstance(step, program.Diagonals) and step.stored)
+
+
+def peak_bytes(steps: tuple[program.Step, ...], agenda: Agenda, params: BfvParams, workers: int) -> int:
+    """A server and the request that it runs. It holds the keys as they came, and as the core wants them."""
+    request = params.message_bytes(int(agenda.firsts[1]), params.top_level)
+    if request > EAGER_REQUEST_BYTES:  # it comes instance by instance, one ahead of the workers
+        request //= len(params.moduli)
+    keys = params.key_bytes(program.key_levels(steps))
+    return weight_bytes(steps, params) + 2 * keys + request + workers * working_bytes(steps, agenda, params)
+
+
+def working_bytes(steps: tuple[program.Step, ...], agenda: Agenda, params: BfvParams) -> int:
+    """The most that one running instance takes at a time."""
+    running = [_limbs(steps[task.step], task) * params.n * 8 for task in agenda.tasks]
+    return agenda.peak([params.ciphertext_bytes(level) for level in held_levels(steps)], running)
+
+
+def _limbs(step: program.Step, task: Task) -> int:
+    """What a task takes besides its sources."""
+    level, outputs = step.level, len(task.rows)
+    tensor = 3 * (2 * level + 1)
+    scratch = 2 * tensor
+    if isinstance(step, program.SquareSums):
+        scratch = tensor * (_TENSORS + (outputs if len(task.uses) > len(task.reads) else 1))
+    if isinstance(step, program.Diagonals):
+        per_baby = 2 if step.hoisting == "double" else 2 * level + 4
+        for babies, rows in step.rounds:
+            encoded = 0 if step.stored else sum(map(len, rows.values())) * (level + 1)
+            scratch = max(scratch, len(babies) * per_baby + 2 * len(rows) + encoded)
+    return outputs * 2 * level + scratch

@@ -1,0 +1,94 @@
+"""The order in which a program's tiles run, and when each ciphertext can be let go.
+
+A tile runs just before the first tile that needs it. So a layer's outputs never all exist at once if the next layer
+reads only a window of them at a time.
+
+Ciphertexts are numbered through: those of the request, and then the outputs of each step in turn.
+"""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bfv_runtime.program import Step
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One tile: the outputs `rows` of a step."""
+
+    step: int
+    rows: range
+    writes: range
+    reads: list[int] = field(repr=False)  # each once, in the order of their first use
+    uses: NDArray[np.int64] = field(repr=False)  # what Step.reads gives, as indices into `reads`
+    frees: list[int] = field(repr=False, default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Agenda:
+    """All tasks, in order. The ciphertexts of value v are those from `firsts[v]` up to `firsts[v + 1]`."""
+
+    firsts: NDArray[np.int64]
+    tasks: list[Task]
+
+    @classmethod
+    def of(cls, steps: tuple[Step, ...], request_ciphertexts: int) -> "Agenda":
+        firsts = np.cumsum([0, request_ciphertexts, *(step.outputs for step in steps)])
+        tiles = [tile for index, step in enumerate(steps) for tile in _tiles(step, index, firsts)]
+        tasks = _on_demand(tiles, len(steps) - 1)
+        last_use = np.zeros(firsts[-1], dtype=np.int64)
+        for place, task in enumerate(tasks):
+            last_use[task.reads] = last_use[task.writes] = place
+        made = [*range(request_ciphertexts), *(number for task in tasks for number in task.writes)]
+        for number, place in zip(made, last_use[made].tolist(), strict=True):
+            if number < firsts[-2]:
+                tasks[place].frees.append(number)
+        return cls(firsts, tasks)
+
+    def peak(self, held_bytes: list[int], running_bytes: list[int]) -> int:
+        """The most memory at a time, from that of a ciphertext of each value, and what each task needs on top."""
+        sizes = np.repeat(held_bytes, np.diff(self.firsts))
+        live = peak = int(sizes[: self.firsts[1]].sum())
+        for task, running in zip(self.tasks, running_bytes, strict=True):
+            peak = max(peak, live + running)
+            live += len(task.writes) * held_bytes[task.step + 1] - int(sizes[task.frees].sum())
+        return peak
+
+
+def held_levels(steps: tuple[Step, ...]) -> list[int]:
+    """The level at which each value is kept: the highest at which it is read."""
+    levels = [steps[-1].level] * (len(steps) + 1)
+    for step in steps:
+        for source in step.sources:
+            levels[source] = max(levels[source], step.level)
+    return levels
+
+
+def _tiles(step: Step, index: int, firsts: NDArray[np.int64]) -> list[Task]:
+    sources = np.concatenate([np.zeros(0, np.int64), *(np.arange(firsts[v], firsts[v + 1]) for v in step.sources)])
+    tasks, first = [], int(firsts[index + 1])
+    for start, stop in pairwise((0, *step.cuts, step.outputs)):
+        distinct, first_use, uses = np.unique(step.reads(range(start, stop)), return_index=True, return_inverse=True)
+        order = np.argsort(first_use)
+        reads, writes = sources[distinct[order]].tolist(), range(first + start, first + stop)
+        tasks.append(Task(index, range(start, stop), writes, reads, np.argsort(order)[uses]))
+    return tasks
+
+
+def _on_demand(tiles: list[Task], last_step: int) -> list[Task]:
+    """Depth first, from the tiles of the last step."""
+    starts = np.array([tile.writes.start for tile in tiles])
+    stack = [(index, False) for index in reversed(range(len(tiles))) if tiles[index].step == last_step]
+    ordered, seen = [], {-1}  # -1 makes the request
+    while stack:
+        index, is_ready = stack.pop()
+        if is_ready:
+            ordered.append(tiles[index])
+        elif index not in seen:
+            seen.add(index)
+            makers = np.unique(np.searchsorted(starts, tiles[index].reads, side="right") - 1)
+            stack += [(index, True), *((maker, False) for maker in makers[::-1].tolist())]
+    return ordered

@@ -1,0 +1,67 @@
+"""Print the plan for a model, with its predicted time, sizes and memory. Nothing is encrypted.
+
+Operations are those of one batch under one plaintext modulus. Times are for all moduli, on one thread of this machine.
+
+example: fewbits compile hcnn-cifar-2bit --max-memory 3GB
+"""
+
+import argparse
+
+from bfv_runtime.params import NATIVE_PRIME_BITS
+from bfv_runtime.plan import PlannedLayer
+from bfv_runtime.program import Diagonals
+from fewbits.cli import planning, sources
+from fewbits.cli.output import duration, print_facts, print_table, size
+from fiw.progress import progress_bar
+
+_COLUMNS = {
+    "rotations": ("rotations",),
+    "products": ("plaintext products", "scalar products"),
+    "additions": ("additions", "plaintext additions"),
+    "squares": ("squares",),
+    "relin.": ("relinearisations",),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    sources.add_model(parser)
+    planning.add_arguments(parser, default_goal="latency")
+
+
+def run(options: argparse.Namespace) -> int:
+    net = sources.load_model(options.model)
+    with progress_bar("Proving the width, and planning"):
+        plan = planning.plan_for(net, options)
+    heading = ["layer", "output layout", *_COLUMNS, "zeros saved", "noise left", "time"]
+    print_table([heading, *map(_row, plan.layers)], left_columns=2)
+    print()
+    spec, params, batch = plan.client_spec, plan.params, plan.batch_size
+    time = duration(plan.predicted_seconds) + " for one input"
+    if batch > 1:
+        time = (
+            f"{duration(plan.predicted_seconds)} for {batch:,} inputs, {duration(plan.predicted_seconds / batch)} each"
+        )
+    memory = f"{size(plan.peak_bytes())} with one worker, and {size(plan.working_bytes)} for each further one"
+    if late := [step.layer for step in plan.steps if isinstance(step, Diagonals) and not step.stored]:
+        memory += f"; the weights of {', '.join(dict.fromkeys(late))} are encoded as they are needed"
+    sizes = f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}"
+    facts = [*planning.parameter_facts(plan), ("Sizes", sizes), ("Server memory", memory), ("Server time", time)]
+    if max(*params.q, *params.moduli) >> NATIVE_PRIME_BITS:
+        facts.append(
+            ("Back end", f"native takes primes of {NATIVE_PRIME_BITS} bits at most; use seal, which is slower")
+        )
+    print_facts(facts)
+    return 0
+
+
+def _row(layer: PlannedLayer) -> list[str]:
+    counts = (sum(layer.operations.get(name, 0) for name in names) for names in _COLUMNS.values())
+    saved = {"products": layer.skipped_products, "values": layer.skipped_values}
+    return [
+        layer.name,
+        layer.layout,
+        *(f"{count:,}" if count else "" for count in counts),
+        ", ".join(f"{count:,} {what}" for what, count in saved.items() if count),
+        f"{layer.budget_bits} bits",
+        duration(layer.predicted_seconds),
+    ]

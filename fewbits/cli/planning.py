@@ -1,0 +1,73 @@
+"""The arguments that steer the planner, and the facts of a plan."""
+
+import argparse
+import re
+from typing import get_args
+
+from bfv_runtime.compiler.compile import compile
+from bfv_runtime.compiler.options import Goal, MethodName
+from bfv_runtime.plan import Plan
+from bfv_runtime.program import Hoisting
+from fewbits.cli.sources import positive
+from fiw.network import Network
+
+_PREFIXES = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+
+def byte_count(text: str) -> float:
+    """An argparse type.
+
+    >>> byte_count("1.5GB"), byte_count("2 MiB"), byte_count("1e3")
+    (1500000000.0, 2097152.0, 1000.0)
+    """
+    if not (match := re.fullmatch(r"(\d+\.?\d*(?:e\d\d?)?) ?(?:([kmgt])(i?))?b?", text.strip().lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is no size; write it like 500MB or 2GiB")
+    return float(match[1]) * float((1024 if match[3] else 1000) ** _PREFIXES[match[2] or ""])
+
+
+def numbers(text: str) -> list[int]:
+    """An argparse type."""
+    return [positive(word.strip()) for word in text.split(",")]
+
+
+def add_arguments(parser: argparse.ArgumentParser, default_goal: str) -> None:
+    add = parser.add_argument_group("the planner").add_argument
+    add("--goal", choices=get_args(Goal), help=f"one input at a time, or thousands (default: {default_goal})")
+    add("--max-memory", type=byte_count, metavar="SIZE", help="of a server with one worker, such as 2GB")
+    add("--max-keys", type=byte_count, metavar="SIZE", help="of the evaluation keys")
+    add("--max-request", type=byte_count, metavar="SIZE", help="of the request for one batch")
+    add("--method", choices=get_args(MethodName), default="auto", metavar="NAME", help="force one of: %(choices)s")
+    add("--hoisting", choices=get_args(Hoisting), help="by default, as the method's paper has it")
+    add("--no-zero-skipping", action="store_true", help="treat a zero like any other weight")
+    add("--copies", type=positive, metavar="N", help="for orion-hybrid and hyphen; by default it is searched")
+    add("--ring", type=positive, metavar="N", help="fix the ring degree")
+    add(
+        "--q", type=numbers, metavar="LIST", help="fix q: primes or their bits, the special one last, as in 47,47,47,26"
+    )
+    add("--moduli", type=numbers, metavar="LIST", help="fix the plaintext moduli: primes or their bits")
+
+
+def plan_for(net: Network, options: argparse.Namespace, default_goal: Goal = "latency") -> Plan:
+    return compile(
+        net,
+        options.goal or default_goal,
+        method=options.method,
+        hoisting=options.hoisting,
+        zero_skipping=not options.no_zero_skipping,
+        copies=options.copies,
+        n=options.ring,
+        q=options.q,
+        moduli=options.moduli,
+        max_memory=options.max_memory,
+        max_key_bytes=options.max_keys,
+        max_request_bytes=options.max_request,
+    )
+
+
+def parameter_facts(plan: Plan) -> list[tuple[str, str]]:
+    params = plan.params
+    q = f"{params.q_bits} bits ({' + '.join(str(prime.bit_length()) for prime in params.q)})"
+    return [
+        ("Moduli", f"{', '.join(map(str, params.moduli))}, for {plan.client_spec.width.modulus_bits} proven bits"),
+        ("Parameters", f"N = {params.n}, q of {q}, 128-bit security"),
+    ]
