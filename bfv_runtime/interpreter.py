@@ -1,7 +1,6 @@
 """Run a plan's program on one back end, under one plaintext modulus."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ class Interpreter:
             if isinstance(step, program.Diagonals) and step.stored
         }
 
-    def run(self, request: Instance, on_task: Callable[[Task], None] | None = None) -> Instance:
+    def run(self, request: Instance) -> Instance:
         """The response to one instance of a request. Empties `request`, so that its memory is free meanwhile."""
         evaluator, agenda = self.evaluator, self.plan.agenda
         held: list[Any] = []
@@ -42,8 +41,6 @@ class Interpreter:
                 held[number] = evaluator.switch(made.pop(0), self._levels[task.step + 1])
             for number in task.frees:
                 held[number] = None
-            if on_task is not None:
-                on_task(task)
         logits = held[agenda.firsts[-2] :]
         stored = [np.stack([evaluator.store(logits[i]) for i in members]) for members in tiles(len(logits))]
         return Instance(request.batch, request.modulus, request.count, stored)

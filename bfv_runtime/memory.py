@@ -5,6 +5,7 @@ from bfv_runtime.params import EAGER_REQUEST_BYTES, BfvParams
 from bfv_runtime.tasks import Agenda, Task, held_levels
 
 _TENSORS = 16  # that a sum of squares holds at a time
+_TABLES = 60  # limbs that SEAL and the core keep for each pair of a plaintext modulus and a prime of q
 
 
 def encoded_bytes(step: program.Diagonals, params: BfvParams) -> int:
@@ -20,10 +21,11 @@ def weight_bytes(steps: tuple[program.Step, ...], params: BfvParams) -> int:
 def peak_bytes(steps: tuple[program.Step, ...], agenda: Agenda, params: BfvParams, workers: int) -> int:
     """A server and the request that it runs. It holds the keys as they came, and as the core wants them."""
     request = params.message_bytes(int(agenda.firsts[1]), params.top_level)
-    if request > EAGER_REQUEST_BYTES:  # it comes instance by instance, one ahead of the workers
-        request //= len(params.moduli)
+    if request > EAGER_REQUEST_BYTES:  # it comes instance by instance, and several workers have one waiting
+        request = request // len(params.moduli) * (workers > 1)
+    tables = _TABLES * len(params.moduli) * len(params.q) * params.n * 8
     keys = params.key_bytes(program.key_levels(steps))
-    return weight_bytes(steps, params) + 2 * keys + request + workers * working_bytes(steps, agenda, params)
+    return tables + weight_bytes(steps, params) + 2 * keys + request + workers * working_bytes(steps, agenda, params)
 
 
 def working_bytes(steps: tuple[program.Step, ...], agenda: Agenda, params: BfvParams) -> int:

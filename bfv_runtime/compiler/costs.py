@@ -13,13 +13,13 @@ from bfv_runtime import program
 from bfv_runtime.program import Hoisting
 
 _NTT = 1.0
-_MULTIPLY = 0.15  # one limb times a scalar, with a reduction
-_ADD = 0.04  # the same without one: the scalar is 8 or less
-_MOVE = 0.3  # one limb read from memory or written to it, or permuted
-_KEY = 0.4  # one limb times the two of a key
-_DIAGONAL = 0.4  # the two limbs of a ciphertext times one of a diagonal
-_ENCODE = 5.0  # from integers to a plaintext
-_WIRE = 14.0  # per level of one ciphertext: SEAL's encryption or decryption, and the way there
+_MULTIPLY = 0.05  # one limb times a scalar, with a reduction
+_ADD = 0.035  # the same without one: the scalar is 8 or less
+_MOVE = 0.18  # one limb read from memory or written to it, or permuted
+_KEY = 0.3  # one limb times the two of a key
+_DIAGONAL = 0.75  # the two limbs of a ciphertext times one of a diagonal, which comes from memory
+_ENCODE = 6.5  # from integers to a plaintext
+_WIRE = 20.0  # per level of one ciphertext: SEAL's encryption or decryption, and the way there
 
 SMALL_WEIGHT = 8
 

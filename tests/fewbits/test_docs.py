@@ -14,7 +14,9 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/encryption.md", "docs/importing.md", "docs/widths.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/encryption.md", "docs/importing.md", "docs/planner.md", "docs/widths.md"]
+)
 def test_the_code_runs(page):
     script = "\n".join(blocks(page, "python"))
     assert "assert " in script
