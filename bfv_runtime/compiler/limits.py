@@ -35,7 +35,7 @@ class Limits:
             self.least = {name: min(need, self.least.get(name, need)) for name, need in needs.items()}
             over = {name for name, limit in self.given.items() if needs[name] > limit}
             crowded = "max_memory" in over if "max_memory" in self.given else needs["max_memory"] > DEFAULT_MEMORY
-            if over <= {"max_memory"} and crowded and (leaner := _leaner(fit)) is not None:
+            if crowded and (leaner := _leaner(fit)) is not None:
                 heapq.heappush(queue, (leaner.cost, next(tie), leaner))
             elif not over:
                 yield fit
