@@ -46,7 +46,8 @@ class BfvParams:
         check_primes((*self.q, *self.moduli), self.n)
         if self.q_bits > (cap := MAX_Q_BITS[self.n]):
             raise ParameterError(
-                f"q has {self.q_bits} bits and n={self.n} allows {cap} at 128-bit security; shrink q or raise n"
+                f"q has {self.q_bits} bits and n={self.n} allows {cap} at 128-bit security; shrink q"
+                + (" or raise n" if self.n < max(MAX_Q_BITS) else "")
             )
 
     @property

@@ -1,4 +1,7 @@
-"""What the client puts in the slots of a one-input request. It may depend on shapes, and never on a weight's value."""
+"""What the client puts in the slots of a one-input request.
+
+It depends on shapes, and on which outputs are constant or never read. It shows nothing else of the weights.
+"""
 
 import math
 from collections.abc import Callable, Sequence

@@ -17,8 +17,8 @@ _MAX_ENTRIES = 2**24  # of a matrix that is written out in full
 class Fusions:
     """The runs of stages that can be one stage. It multiplies each once, whatever the number of searches."""
 
-    def __init__(self, stages: Stages) -> None:
-        self.stages = stages
+    def __init__(self, stages: Stages, fuses: bool = True) -> None:
+        self.stages, self._longest = stages, _MAX_LAYERS if fuses else 1
 
     def ending_at(self, last: int) -> list[tuple[int, Affine]]:
         """(the index of the run's first stage, the run as one stage). The first is the affine stage `last` alone."""
@@ -29,15 +29,15 @@ class Fusions:
         stages = self.stages.stages
         return {last: list(self._grow(last, stage)) for last, stage in enumerate(stages) if isinstance(stage, Affine)}
 
-    def _grow(self, last: int, fused: Affine | None) -> Iterator[tuple[int, Affine]]:
-        for first in range(last, max(last - _MAX_LAYERS, -1), -1):
-            if fused is None:
+    def _grow(self, last: int, fused: Affine) -> Iterator[tuple[int, Affine]]:
+        yield last, fused
+        for first in range(last - 1, max(last - self._longest, -1), -1):
+            inner = self.stages.stages[first]
+            if not isinstance(inner, Affine) or not self.stages.feeds_only(first, fused):
                 return
-            yield first, fused
-            inner = self.stages.stages[first - 1]
-            if not first or not isinstance(inner, Affine) or not self.stages.feeds_only(first - 1, fused):
+            if (longer := compose(inner, fused)) is None:
                 return
-            fused = compose(inner, fused)
+            yield first, (fused := longer)
 
 
 def compose(inner: Affine, outer: Affine) -> Affine | None:

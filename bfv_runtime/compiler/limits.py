@@ -24,6 +24,7 @@ class Limits:
     def __init__(self, options: Options) -> None:
         self.given = {name: limit for name in _NAMES if (limit := getattr(options, name)) is not None}
         self.least: dict[str, int] = {}
+        self.rejected = False
 
     def admit(self, fits: Iterable[Fit]) -> Iterator[Fit]:
         """Those that can keep to the limits, the cheapest first."""
@@ -37,16 +38,18 @@ class Limits:
             crowded = "max_memory" in over if "max_memory" in self.given else needs["max_memory"] > DEFAULT_MEMORY
             if crowded and (leaner := _leaner(fit)) is not None:
                 heapq.heappush(queue, (leaner.cost, next(tie), leaner))
-            elif not over:
+            elif over:
+                self.rejected = True
+            else:
                 yield fit
 
     def refusal(self) -> CapacityError:
         """Names the limit that no fit met, or else all of them."""
         unmet = [name for name, limit in self.given.items() if self.least[name] > limit]
         if not unmet:
-            return CapacityError(f"each of {' and '.join(self.given)} can be met, but not all at once; raise one")
+            return CapacityError(f"the planner found no plan that keeps to {' and '.join(self.given)}; raise a limit")
         causes = (
-            f"{name}={self.given[name]:,.0f} cannot be met: the least that a plan needs for {_NAMES[name]} is "
+            f"{name}={self.given[name]:,.0f} cannot be met: the least that the planner found for {_NAMES[name]} is "
             f"{self.least[name]:,} bytes"
             for name in unmet
         )

@@ -45,13 +45,15 @@ class Options:
     def __post_init__(self) -> None:
         _check_choice("goal", self.goal, get_args(Goal))
         _check_choice("method", self.method, get_args(MethodName))
-        _check_choice("hoisting", self.hoisting or "double", get_args(Hoisting))
+        _check_choice("hoisting", "double" if self.hoisting is None else self.hoisting, get_args(Hoisting))
         _check_choice("zero_skipping", self.zero_skipping, (True, False))
         if self.n is not None:
             _check_choice("n", self.n, tuple(MAX_Q_BITS))
             object.__setattr__(self, "n", int(self.n))
         if self.goal == "throughput" and (self.method != "auto" or self.hoisting):
             raise ParameterError("goal='throughput' has one packing and no rotations; leave out method and hoisting")
+        if self.method == "coefficient" and not self.zero_skipping:
+            raise ParameterError("method='coefficient' has no product for each weight; leave out zero_skipping")
         if self.copies is not None:
             if self.method not in ("orion-hybrid", "hyphen"):
                 raise ParameterError("copies is for the methods orion-hybrid and hyphen; leave it out")
@@ -59,7 +61,9 @@ class Options:
                 raise ParameterError(f"copies={self.copies!r} is unusable; give a power of two")
         for name in ("max_memory", "max_key_bytes", "max_request_bytes"):
             limit = getattr(self, name)
-            if limit is not None and not (isinstance(limit, Real) and 0 <= float(limit) < math.inf):
+            if isinstance(limit, bool) or not (
+                limit is None or (isinstance(limit, Real) and 0 <= float(limit) < math.inf)
+            ):
                 raise ParameterError(f"{name}={limit!r} is unusable; give a number of bytes, such as 2e9")
 
 

@@ -29,23 +29,26 @@ class Planner:
         self._refusal: FewbitsError | None = None  # why the last attempt gave no fit
 
     def best(self) -> Fit:
-        """Sketches are ranked first. Only the best is written out in full, unless it then breaks a limit."""
-        sketches = self._sketches()
+        """Sketches are ranked first. Only the best is written out in full, unless it then fails."""
         tried: set[Draft] = set()
-        for fit in self.limits.admit(sketches):
-            if fit.draft.in_full is None:
-                return fit
-            if fit.draft not in tried:
-                tried.add(fit.draft)
-                with self._attempt():
-                    for written in self.limits.admit(fits(fit.draft.in_full(), self._rings[fit.draft.n])):
-                        return written
-        if sketches and self.limits.given:
+        rings = iter(self._rings.values())
+        while sketches := self._sketches(rings):
+            for fit in self.limits.admit(sketches):
+                if fit.draft.in_full is None:
+                    return fit
+                if fit.draft not in tried:
+                    tried.add(fit.draft)
+                    with self._attempt():
+                        for written in self.limits.admit(fits(fit.draft.in_full(), self._rings[fit.draft.n])):
+                            return written
+        if self.limits.rejected:
             raise self.limits.refusal()
         assert self._refusal is not None
-        if isinstance(self._refusal, NoiseError) and (self.options.n or self.options.q or self.options.moduli):
+        fixed = [name for name in ("n", "q", "moduli") if getattr(self.options, name)]
+        if isinstance(self._refusal, NoiseError) and fixed:
             cause = str(self._refusal).rpartition(";")[0].replace("128-bit parameters", "these parameters")
-            raise NoiseError(f"{cause}; give a larger n or q or smaller moduli, or leave them to the planner")
+            remedies = {"n": "a larger n", "q": "a longer q", "moduli": "smaller moduli"}
+            raise NoiseError(f"{cause}; give {' or '.join(map(remedies.__getitem__, fixed))}, or fix no parameters")
         raise self._refusal
 
     @contextmanager
@@ -55,11 +58,11 @@ class Planner:
         except (NoiseError, CapacityError) as error:
             self._refusal = error
 
-    def _sketches(self) -> list[Fit]:
-        """Those of the smallest ring that works, and of the next if that could save instances."""
+    def _sketches(self, rings: Iterator[Candidates]) -> list[Fit]:
+        """Those of the first of `rings` that works, and of the next if that could save instances."""
         found: list[Fit] = []
         works = False
-        for candidates in self._rings.values():
+        for candidates in rings:
             is_last = works
             for few_keys in (False, True) if {"max_key_bytes", "max_memory"} & self.limits.given.keys() else (False,):
                 with self._attempt():
@@ -82,7 +85,8 @@ class Planner:
             except ParameterError as error:
                 refusals.append(error)
         if not rings:
-            raise refusals[0]
+            # Primes that suit a small ring may not suit a large one. Otherwise the largest ring has the most to allow.
+            raise next((error for error in reversed(refusals) if "128-bit" in str(error)), refusals[0])
         return rings
 
     def _drafts(self, n: int, few_keys: bool) -> Iterator[Draft]:
@@ -92,17 +96,18 @@ class Planner:
         elif options.goal == "throughput":
             yield from [] if few_keys else [throughput_draft(self._fusions, n)]
         else:
-            method = METHODS[options.method]
-            setting = Setting(n, options.hoisting or method.hoisting, few_keys, options.copies)
-            yield from latency_drafts(self._fusions, method, setting)
-            kinds = {type(node.layer) for node in self.net.nodes}
-            if options.method == "auto" and options.zero_skipping and Conv in kinds and Square not in kinds:
+            kinds, is_free = {type(node.layer) for node in self.net.nodes}, options.method == "auto"
+            if is_free and options.zero_skipping and Conv in kinds and Square not in kinds:
                 with suppress(CapacityError):
                     yield coefficient_draft(self._convolution, n)
+            # All layers share the few keys of Halevi and Shoup's product.
+            for name in (options.method, "halevi-shoup") if is_free and few_keys else (options.method,):
+                setting = Setting(n, options.hoisting or METHODS[name].hoisting, few_keys, options.copies)
+                yield from latency_drafts(self._fusions, METHODS[name], setting)
 
     @cached_property
     def _fusions(self) -> Fusions:
-        return Fusions(to_stages(self.net, self.options.zero_skipping))
+        return Fusions(to_stages(self.net, self.options.zero_skipping), fuses=self.options.zero_skipping)
 
     @cached_property
     def _convolution(self) -> Convolution:

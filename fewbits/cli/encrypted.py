@@ -61,8 +61,9 @@ def run_encrypted(
     with progress_bar("Compiling"), setup.timing("compile"):
         plan = make_plan()
     run: dict[str, str | int] = {"plan": plan.client_spec.plan_id, "parameters": repr(plan), "inputs": len(x)}
-    run |= {"input digest": hashlib.sha256(x.tobytes()).hexdigest(), "back end": backend, "workers": workers}
+    run |= {"input digest": hashlib.sha256(x.tobytes()).hexdigest(), "back end": backend}
     record = Record(run) if path is None else Record.resumed(path, run)
+    record.workers = workers if record.exact < len(x) else record.workers
     keep = (lambda: None) if path is None else partial(record.save, path)
     keep()
     earlier = record.exact
@@ -103,7 +104,8 @@ def _decrypted(client: Client, server: Server, x: Integers, record: Record, work
     """The logits of each request that the record lacks, or why one did not decrypt."""
     plan, clock = server.plan, _Clock(record.seconds)
     moduli, batch = len(plan.params.moduli), plan.batch_size
-    step = batch * (workers // math.gcd(workers, moduli))  # gives every worker as many instances
+    # Single inputs go in groups that give every worker as many instances. Batches are slow, so each is recorded.
+    step = workers // math.gcd(workers, moduli) if batch == 1 else batch * math.ceil(workers / moduli)
     total, done = (math.ceil(count / batch) * moduli for count in (len(x), record.exact))
     with progress_bar("Running", total, done) as advance:
         for start in range(record.exact, len(x), step):
@@ -122,7 +124,7 @@ def _decrypted(client: Client, server: Server, x: Integers, record: Record, work
 
 
 def _costs(plan: Plan, record: Record) -> Facts:
-    spec, backend, workers = plan.client_spec, record.run["back end"], record.run["workers"]
+    spec, backend, workers = plan.client_spec, record.run["back end"], record.workers
     shares = (f"{name} {duration(seconds / record.exact)}" for name, seconds in record.seconds.items())
     times = ("Per input", f"{', '.join(shares)} ({backend}, {workers} worker{'s' * (workers != 1)})")
     if backend == "clear":

@@ -8,12 +8,15 @@ examples: fewbits eval hcnn-mnist-2bit -n 20 --workers 2
 """
 
 import argparse
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from bfv_runtime import backends
+from bfv_runtime.errors import CapacityError
+from bfv_runtime.plan import Plan
 from fewbits.cli import planning, sources
 from fewbits.cli.encrypted import run_encrypted
 from fewbits.cli.output import print_facts, print_table
@@ -42,15 +45,22 @@ def run(options: argparse.Namespace) -> int:
         inputs = sources.Inputs(x, None, "a seeded random generator")
     if not len(inputs.x):
         raise InputError(f"{inputs.origin} holds no inputs; give at least one")
-    is_batch = len(inputs.x) >= _BATCH_FROM and options.method == "auto" and not options.hoisting
-    make_plan = partial(planning.plan_for, net, options, "throughput" if is_batch else "latency")
     record = options.record and options.record.expanduser()
-    logits, facts = run_encrypted(net, inputs, make_plan, options.backend, options.workers, record)
+    logits, facts = run_encrypted(
+        net, inputs, partial(_plan, net, options, len(inputs.x)), options.backend, options.workers, record
+    )
     if logits is not None and options.inputs is not None:
         print_table([["input", "prediction"], *([str(i), text] for i, text in enumerate(_predictions(net, logits)))], 2)
         print()
     print_facts(facts)
     return 1 if logits is None else 0
+
+
+def _plan(net: Network, options: argparse.Namespace, count: int) -> Plan:
+    if options.goal is None and count >= _BATCH_FROM and options.method == "auto" and not options.hoisting:
+        with suppress(CapacityError):  # a batch may break a limit that single inputs keep to
+            return planning.plan_for(net, options, "throughput")
+    return planning.plan_for(net, options)
 
 
 def _predictions(net: Network, logits: Integers) -> list[str]:

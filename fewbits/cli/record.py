@@ -19,6 +19,7 @@ class Record:
 
     run: dict[str, str | int]
     exact: int = 0
+    workers: int = 1
     seconds: dict[str, float] = field(default_factory=dict)
     least_budget_bits: int = 2**20
     peak_bytes: int = 0
@@ -36,7 +37,7 @@ class Record:
             if kind == _FORMAT and version > _VERSION:
                 raise FileError(f"{path} has record format {version}, which is newer than this fewbits; upgrade it")
             record = cls(**tree)
-            numbers = record.exact, record.least_budget_bits, record.peak_bytes
+            numbers = record.exact, record.workers, record.least_budget_bits, record.peak_bytes
             if kind != _FORMAT or any(type(number) is not int or number < 0 for number in numbers):
                 raise ValueError(kind)
             record.seconds = {name: float(value) for name, value in record.seconds.items()}

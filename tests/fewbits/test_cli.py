@@ -196,3 +196,19 @@ def test_eval_leaves_another_runs_record_and_any_other_file_alone(fewbits, small
     assert code == 2
     assert ("differs in its inputs" if content is None else "no readable record") in err
     assert record.read_bytes() == before
+
+
+def test_eval_records_each_batch_and_goes_on_with_other_workers(fewbits, small, monkeypatch, tmp_path):
+    command = "eval", "small.fbn", "-n", 10000, "--ring", 8192, "--moduli", "20,20,20", "--record", "run.json"
+    encrypt = Client.encrypt
+    with monkeypatch.context() as patch:
+        patch.setattr(Client, "encrypt", lambda client, x: encrypt(client, x if len(x) == 8192 else x + 9))
+        assert fewbits(*command, "--workers", 2)[0] == 2
+    assert json.loads((tmp_path / "run.json").read_text())["exact"] == 8192
+    assert "exact: all 10,000 logits" in fewbits(*command)[1]
+
+
+def test_eval_takes_single_inputs_where_a_batch_would_break_a_limit(fewbits, small):
+    code, out, _ = fewbits("eval", "small.fbn", "-n", 200, "--max-request", "500kB", "--backend", "clear")
+    assert code == 0
+    assert "plaintext products" in line(out, "Per modulus")

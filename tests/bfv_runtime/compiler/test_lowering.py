@@ -29,10 +29,11 @@ def assert_computes(draft, net):
     assert draft_logits(draft, x[0], T) == [logit % T for logit in naive_logits(net, x)[0]]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("method", "sample"), [*((name, 2**14) for name in METHODS), ("auto", 2), ("halevi-shoup", 2)])
 @settings(max_examples=120)
 @given(net=networks(max_side=8), setting=SETTINGS, zero_skipping=st.sampled_from([True, True, False]))
-def test_every_draft_of_every_method_computes_the_network(method, net, setting, zero_skipping):
+def test_every_draft_of_every_method_computes_the_network(method, sample, monkeypatch, net, setting, zero_skipping):
+    monkeypatch.setattr("bfv_runtime.compiler.stages._SAMPLE", sample)  # a choice must hold for weights it did not see
     for sketch in latency_drafts(Fusions(to_stages(net, zero_skipping)), METHODS[method], setting):
         assert_computes(sketch.in_full(), net)
 

@@ -97,7 +97,33 @@ def test_the_sizes_are_those_of_the_messages(goal):
     assert found == (spec.key_bytes, spec.request_bytes, spec.response_bytes)
 
 
+def test_a_weight_that_the_sample_misses_can_lead_to_a_larger_ring():
+    weight = np.random.default_rng(0).choice([-1, 1], (256, 8, 8, 8))
+    weight[0, 0, 0, 0] = 2**30
+    net, options = sequential((8, 8, 8), (0, 3), Conv(weight, [0] * 256)), {"method": "halevi-shoup", "moduli": [47]}
+    assert compile(net, **options).params.n == 8192
+    with pytest.raises(NoiseError):
+        compile(net, n=4096, max_memory=1e12, **options)
+
+
+def test_a_convolution_too_large_for_slots_goes_into_coefficients():
+    net = sequential((32, 40, 40), (0, 1), Conv(np.ones((32, 32, 7, 7), int), [0] * 32, (1, 1), (3, 3, 3, 3)))
+    assert compile(net).client_spec.packing.coefficients
+
+
+def test_without_zero_skipping_every_weight_of_every_layer_counts():
+    net = sequential((16,), (0, 3), *[Dense(np.eye(16, dtype=int), [0] * 16)] * 2)
+    assert operation_counts(compile(net, "throughput", zero_skipping=False))["additions"] == 2 * 16 * 15
+
+
 class TestLimits:
+    def test_the_automatic_plan_can_do_with_as_few_keys_as_halevi_and_shoups(self):
+        net = sequential(
+            (64,), (0, 3), Dense(ternary(0, 32, 64), [0] * 32), Square(), Dense(ternary(1, 4, 32), [0] * 4)
+        )
+        limit = compile(net, method="halevi-shoup").client_spec.key_bytes
+        assert compile(net, max_key_bytes=limit).client_spec.key_bytes <= limit
+
     def test_on_keys(self):
         limit = compile(MLP).client_spec.key_bytes / 2
         plan = compile(MLP, max_key_bytes=limit)
@@ -166,8 +192,9 @@ class TestFixedParameters:
             ({"q": Q, "moduli": Q[:1]}, ParameterError, "occurs twice"),
             ({"q": [48]}, ParameterError, "at least one data prime"),
             ({"q": [10, 10]}, ParameterError, "no further prime of 10 bits"),
-            ({"n": 4096}, NoiseError, r"^\w+: .* at n=4096 .* give a larger n or q"),
-            ({"q": [40, 40]}, NoiseError, "with 80 bits of q"),
+            ({"n": 4096}, NoiseError, r"^\w+: .* at n=4096 .* give a larger n, or fix no"),
+            ({"q": [40, 40]}, NoiseError, "with 80 bits of q.* give a longer q, or fix no"),
+            ({"q": [48] * 20}, ParameterError, "n=32768 allows 868 at 128-bit security; shrink q$"),
             ({"n": 1000}, ParameterError, "pick one of 4096, 8192"),
             ({"q": "48,48"}, ParameterError, "give a list of primes"),
             ({"method": "orion"}, ParameterError, "pick one of auto, legiest"),

@@ -88,7 +88,7 @@ def test_a_network_too_deep_is_refused_with_the_layer_and_the_remedy(goal):
 
 
 def test_a_layer_past_the_limit_is_refused():
-    net = sequential((16, 128, 128), (0, 1), Conv(np.ones((64, 16, 3, 3), int), np.zeros(64, int)))
+    net = sequential((16, 128, 128), (0, 1), Conv(np.ones((64, 16, 3, 3), int), np.zeros(64, int)), Square())
     with pytest.raises(CapacityError, match=r"^conv\d*: .* limit .* fewer channels"):
         compile(net)
 
