@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from itertools import cycle
 from time import perf_counter
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from bfv_runtime.params import NATIVE_PRIME_BITS
 from fiw.primes import primes_below
 
-_N, _REPEATS = 8192, 64
+_N, _REPEATS = 8192, 32
+_WATCH_SECONDS = 0.5  # long enough to see a shared machine at its full speed
 _WITHOUT_THE_CORE = 30e-6
 
 
@@ -26,7 +28,10 @@ def _ntt_seconds() -> float:
     except ImportError:
         return _WITHOUT_THE_CORE
     prime, times = next(primes_below(2**NATIVE_PRIME_BITS, _N)), dict[int, float]()
-    for count in (0, _REPEATS) * 5:  # a call on no rows only makes the tables
+    end = perf_counter() + _WATCH_SECONDS
+    for count in cycle((0, _REPEATS)):  # a call on no rows only makes the tables
+        if len(times) == 2 and perf_counter() > end:
+            break
         rows, start = np.ones((count, _N), dtype=np.uint64), perf_counter()
         _core.ntt(prime, instruction_set(), rows, False)
         times[count] = min(perf_counter() - start, times.get(count, math.inf))

@@ -69,7 +69,8 @@ def kernels() -> Iterator[Entry]:
 
     for method in ("coefficient", "orion-partitioned"):
         for width in (3, 5, 7):
-            yield f"{method} {width}x{width}", partial(convolution, width), 51, {"method": method, "n": 8192}
+            options = {"method": method, "n": 8192, "q": [48, 48, 48], "moduli": [28]}
+            yield f"{method} {width}x{width}", partial(convolution, width), 101, options
 
 
 def scaling() -> Iterator[Entry]:
