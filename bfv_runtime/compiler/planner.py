@@ -56,7 +56,7 @@ class Planner:
         try:
             yield
         except (NoiseError, CapacityError) as error:
-            self._refusal = error
+            self._refusal = error.with_traceback(None)  # its frames would keep every draft alive
 
     def _sketches(self, rings: Iterator[Candidates]) -> list[Fit]:
         """Those of the first of `rings` that works, and of the next if that could save instances."""
