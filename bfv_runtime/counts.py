@@ -22,9 +22,9 @@ def _of_task(step: program.Step, task: Task) -> dict[str, int]:
     match step:
         case program.Diagonals():
             return {
-                "rotations": sum(step.babies[baby][1] != 0 for each in step.rounds for baby in each.babies),
-                "plaintext products": sum(map(len, step.rows)),
-                "additions": _additions(map(len, step.rows)),
+                "rotations": sum(step.babies[baby][1] != 0 for each in step.rounds[start] for baby in each.babies),
+                "plaintext products": sum(map(len, step.rows[start:stop])),
+                "additions": _additions(map(len, step.rows[start:stop])),
             }
         case program.RotateSum():
             rows = step.rows[start:stop]

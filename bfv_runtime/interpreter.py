@@ -56,7 +56,7 @@ class Interpreter:
         operands = [sources[use] for use in task.uses]
         match step:
             case program.Diagonals():
-                return self._diagonals(step, operands)
+                return self._diagonals(step, task.rows, operands)
             case program.RotateSum():
                 taken = iter(operands)
                 sums = ([(next(taken), rotation) for _, rotation in row] for row in step.rows[start:stop])
@@ -69,16 +69,16 @@ class Interpreter:
         masks[self.plan.client_spec.packing.logit_slots(count)] = 0
         return self._add(operands, masks.reshape(len(operands), -1))
 
-    def _diagonals(self, step: program.Diagonals, operands: list[Any]) -> list[Any]:
+    def _diagonals(self, step: program.Diagonals, outputs: range, operands: list[Any]) -> list[Any]:
         evaluator, level = self.evaluator, step.level
         diagonal = self._encoded[step].__getitem__ if step.stored else lambda index: self._encode(step, index)
         sums: dict[int, Any] = {}
-        for used, rows in step.rounds:
+        for used, rows in step.rounds[outputs.start]:
             babies = self._hoisted([(operands[baby], step.babies[baby][1]) for baby in used], step)
             terms = ([(baby, diagonal(index)) for baby, index in row] for row in rows.values())
             for output, x in zip(rows, evaluator.diagonal_products(babies, list(terms), level), strict=True):
                 sums[output] = evaluator.rotate_sum([(sums[output], 0), (x, 0)], level) if output in sums else x
-        return [sums[output] if output in sums else evaluator.rotate_sum([], level) for output in range(step.outputs)]
+        return [sums[output] if output in sums else evaluator.rotate_sum([], level) for output in outputs]
 
     def _hoisted(self, babies: list[tuple[Any, int]], step: program.Diagonals) -> list[tuple[Any, int]]:
         """Without double hoisting, the rotations are complete before the products begin."""

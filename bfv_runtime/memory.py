@@ -43,7 +43,7 @@ def _limbs(step: program.Step, task: Task) -> int:
         scratch = tensor * (_TENSORS + (outputs if len(task.uses) > len(task.reads) else 1))
     if isinstance(step, program.Diagonals):
         per_baby = 2 if step.hoisting == "double" else 2 * level + 4
-        for babies, rows in step.rounds:
+        for babies, rows in step.rounds[task.rows.start]:
             encoded = 0 if step.stored else sum(map(len, rows.values())) * (level + 1)
             scratch = max(scratch, len(babies) * per_baby + 2 * len(rows) + encoded)
     return outputs * 2 * level + scratch

@@ -5,8 +5,10 @@ A step reads the ciphertexts of its `sources`, one value after the other, once t
 Steps are coarse, so that a back end can share work inside each. Plaintexts are integers that repeat to fill the slots.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -77,16 +79,20 @@ class Diagonals(Step):
         return np.array([source for source, _ in self.babies], dtype=np.int64)
 
     @cached_property
-    def rounds(self) -> list[Round]:
-        terms = [(output, baby, diagonal) for output, row in enumerate(self.rows) for baby, diagonal in row]
-        rounds, size = [], self.round_size or len(terms) or 1
+    def rounds(self) -> dict[int, list[Round]]:
+        """Those of each tile, by its first output."""
+        tiles = pairwise((0, *self.cuts, self.outputs))
+        return {start: list(self._rounds(range(start, stop))) for start, stop in tiles}
+
+    def _rounds(self, outputs: range) -> Iterator[Round]:
+        terms = [(output, baby, diagonal) for output in outputs for baby, diagonal in self.rows[output]]
+        size = self.round_size or len(terms) or 1
         for start in range(0, len(terms), size):
-            babies = sorted({baby for _, baby, _ in terms[start : start + size]})
-            place = {baby: index for index, baby in enumerate(babies)}
-            rounds.append(Round(babies, {}))
+            found = Round(sorted({baby for _, baby, _ in terms[start : start + size]}), {})
+            place = {baby: index for index, baby in enumerate(found.babies)}
             for output, baby, diagonal in terms[start : start + size]:
-                rounds[-1].rows.setdefault(output, []).append((place[baby], diagonal))
-        return rounds
+                found.rows.setdefault(output, []).append((place[baby], diagonal))
+            yield found
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -50,9 +50,11 @@ def plans() -> Iterator[Entry]:
 def methods() -> Iterator[Entry]:
     for name in fb.pretrained_names():
         net = partial(fb.pretrained, name)
-        yield from (
-            (f"{name} {each}", net, 5, {"method": each}) for each in get_args(MethodName) if each != "coefficient"
-        )
+        for method in get_args(MethodName):
+            # In raster order, CIFAR-10's strides would take some 15 GB of keys.
+            limit = 16e9 if method == "toeplitz" and "cifar" in name else None
+            if method != "coefficient":
+                yield f"{name} {method}", net, 5, {"method": method, "max_memory": limit}
 
 
 def architectures() -> Iterator[Entry]:

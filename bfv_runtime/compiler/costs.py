@@ -5,6 +5,7 @@ same plan; speed.py turns a cost into seconds on this one.
 """
 
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -107,7 +108,7 @@ def by_level(step: program.Step, reads: int) -> Callable[[int], float]:
 
 def _rounds(step: program.Diagonals) -> list[Products]:
     counts = []
-    for used, rows in step.rounds:
+    for used, rows in chain.from_iterable(step.rounds.values()):
         babies = [step.babies[baby] for baby in used]
         rotated, products = [source for source, rotation in babies if rotation], sum(map(len, rows.values()))
         counts.append(

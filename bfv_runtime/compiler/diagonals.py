@@ -30,6 +30,7 @@ from bfv_runtime.compiler.lowering import (
     distinct,
     fold,
     gather,
+    tile_cuts,
 )
 from bfv_runtime.compiler.stages import Affine, Indices
 from bfv_runtime.errors import CapacityError
@@ -106,6 +107,7 @@ class Schedule:
             rows=tuple(map(tuple, rows.values())),
             diagonals=diagonals,
             hoisting=self.setting.hoisting,
+            cuts=tile_cuts(len(rows)) if self.split in ("tree", "unshared") else (),
             round_size=_UNSHARED_ROUND if self.split == "unshared" else None,
         )
         bitwise = self.split == "tree" or self.setting.few_keys

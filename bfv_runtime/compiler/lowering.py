@@ -95,6 +95,7 @@ class Wires:
 
 
 SOURCE_BITS = 22
+_TILE = 32
 
 
 def gather(
@@ -113,7 +114,11 @@ def gather(
             rotation = group & bits
             sums.setdefault(group & ~bits, []).append((index, backwards(rotation, n) if right else rotation))
         if any(group & bits for group in groups):
-            value = writer.add(RotateSum(layer=layer, sources=(value,), rows=tuple(map(tuple, sums.values()))))
+            value = writer.add(
+                RotateSum(
+                    layer=layer, sources=(value,), rows=tuple(map(tuple, sums.values())), cuts=tile_cuts(len(sums))
+                )
+            )
         groups = list(sums)
     return value
 
@@ -122,8 +127,13 @@ def fold(writer: Writer, layer: str, value: int, rotations: Iterable[Rotation]) 
     """Add each ciphertext to itself under one rotation after the other."""
     for rotation in rotations:
         rows = tuple(((i, 0), (i, rotation)) for i in range(writer.ciphertexts[value]))
-        value = writer.add(RotateSum(layer=layer, sources=(value,), rows=rows))
+        value = writer.add(RotateSum(layer=layer, sources=(value,), rows=rows, cuts=tile_cuts(len(rows))))
     return value
+
+
+def tile_cuts(outputs: int) -> tuple[int, ...]:
+    """For a step whose outputs share no work, so that they need not all exist at once."""
+    return tuple(range(_TILE, outputs, _TILE))
 
 
 def backwards(rotation: Rotation, n: int) -> Rotation:

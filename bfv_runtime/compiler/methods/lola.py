@@ -10,7 +10,7 @@ import numpy as np
 
 from bfv_runtime.compiler.client_packing import Packed, Taps
 from bfv_runtime.compiler.diagonals import Schedule, schedule
-from bfv_runtime.compiler.folds import BitFolds, BlockFolds, Folds, spare_bits
+from bfv_runtime.compiler.folds import BitFolds, BlockFolds, spare_bits
 from bfv_runtime.compiler.layouts import Layout, compact, spaced
 from bfv_runtime.compiler.lowering import Lowering, Setting
 from bfv_runtime.compiler.methods.base import Method
@@ -52,14 +52,12 @@ class HaleviShoup(_Lola):
 def halevi_shoup(stage: Affine, sources: Sequence[Layout], setting: Setting) -> Schedule:
     """A rotation for each diagonal, and then folds. Where the diagonals would wrap, their number is a power of two."""
     n, target = setting.n, compact(stage.kept, setting.n)
-    period = max(source.period for source in sources)
-    padded = schedule(stage, sources, target, setting, [BitFolds(spare_bits(target, period) & -target.period)], "tree")
-    addresses = np.concatenate([source.address[source.address >= 0] for source in sources])
-    blocks: Folds | None = BlockFolds.of(int(stage.kept.sum()), addresses, n)
-    if blocks is None:
-        return padded
-    unpadded = schedule(stage, sources, Layout(target.address, n, 1), setting, [blocks], "tree")
-    return min(unpadded, padded, key=lambda option: option.cost)
+    m, period = int(stage.kept.sum()), max(source.period for source in sources)
+    padded = BitFolds(spare_bits(target, period) & -target.period)
+    blocks = BlockFolds.of(m, np.concatenate([source.address[source.address >= 0] for source in sources]), n)
+    if blocks is None or min(target.period, period) + len(padded.rotations) < m + len(blocks.rotations):
+        return schedule(stage, sources, target, setting, [padded], "tree")
+    return schedule(stage, sources, Layout(target.address, n, 1), setting, [blocks], "tree")
 
 
 def _by_rows(stage: Affine, sources: Sequence[Layout], setting: Setting, stacked: bool) -> Schedule:

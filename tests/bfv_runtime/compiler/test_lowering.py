@@ -34,6 +34,7 @@ def assert_computes(draft, net):
 @given(net=networks(max_side=8), setting=SETTINGS, zero_skipping=st.sampled_from([True, True, False]))
 def test_every_draft_of_every_method_computes_the_network(method, sample, monkeypatch, net, setting, zero_skipping):
     monkeypatch.setattr("bfv_runtime.compiler.stages._SAMPLE", sample)  # a choice must hold for weights it did not see
+    monkeypatch.setattr("bfv_runtime.compiler.lowering._TILE", 3)
     for sketch in latency_drafts(Fusions(to_stages(net, zero_skipping)), METHODS[method], setting):
         assert_computes(sketch.in_full(), net)
 

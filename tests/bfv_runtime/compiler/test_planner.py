@@ -145,7 +145,7 @@ class TestLimits:
         plan = compile(MLP, max_memory=limit, **options)
         assert plan.peak_bytes() <= limit
         assert plan.weight_bytes == 0
-        assert max(len(step.rounds) for step in plan.steps if isinstance(step, Diagonals)) > 1
+        assert max(len(step.rounds[0]) for step in plan.steps if isinstance(step, Diagonals)) > 1
         assert_exact(MLP, plan, backend)
 
     @pytest.mark.parametrize("goal", GOALS)
