@@ -6,6 +6,7 @@ example: fewbits demo
 """
 
 import argparse
+import os
 import tempfile
 import time
 
@@ -52,6 +53,8 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _train() -> Network:
+    # A model this small gains little from more threads, and they crawl once another program takes one of their cores.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     with progress_bar("Loading PyTorch and Brevitas"):
         from qat.training.from_config import train_from_config
         from qat.training.hydra_app import compose_config

@@ -32,8 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
 
-    # PyTorch's threads spin while they wait, which slows training twentyfold once another program takes a core.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names from users' files, on a terminal that is not UTF-8
     logging.basicConfig(format="%(message)s", handlers=[_ToStderr()])
