@@ -56,6 +56,11 @@ class BfvParams:
         return math.prod(self.q).bit_length()
 
     @property
+    def prime_bits(self) -> int:
+        """The size of the largest prime, of q or of the plaintext moduli."""
+        return max(*self.q, *self.moduli).bit_length()
+
+    @property
     def top_level(self) -> int:
         """The level of a fresh ciphertext."""
         return len(self.q) - 1

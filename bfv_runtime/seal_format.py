@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from bfv_runtime.messages import Residues
 from bfv_runtime.params import BfvParams
 from bfv_runtime.program import RELINEARISATION, Rotation
+from bfv_runtime.residues import centred
 
 _HEADER = struct.Struct("<HBBBBHQ")  # magic, header size, major and minor version, compression, reserved, total size
 _PARMS_ID = struct.Struct("<4Q")
@@ -40,8 +41,7 @@ class SealContext:
 
     def encode(self, slots: NDArray[np.int64]) -> seal.Plaintext:
         """n integers of any size, taken modulo t. SEAL's encoder itself takes only those within t / 2 of zero."""
-        half = self.t // 2
-        return self.encoder.encode((slots % self.t + half) % self.t - half)
+        return self.encoder.encode(centred(slots % self.t, self.t))
 
     def ciphertext(self, residues: Residues) -> seal.Ciphertext:
         """From [2, level, n] in coefficient form."""

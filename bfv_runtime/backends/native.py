@@ -28,9 +28,9 @@ class NativeBackend(Backend):
     name = "native"
 
     def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues]) -> None:
-        if max(*params.q, *params.moduli) >> NATIVE_PRIME_BITS:
+        if params.prime_bits > NATIVE_PRIME_BITS:
             raise ParameterError(
-                f"this plan has a prime of {max(*params.q, *params.moduli).bit_length()} bits, and the native core "
+                f"this plan has a prime of {params.prime_bits} bits, and the native core "
                 f"takes {NATIVE_PRIME_BITS} at most; use backend='seal', or smaller primes"
             )
         self.n, self.ring = params.n, _core.Ring(params.n, params.q, instruction_set())

@@ -17,7 +17,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime.compiler.draft import Draft, Note, Writer
+from bfv_runtime.compiler.draft import Draft, Note, Writer, blank_plaintexts
 from bfv_runtime.compiler.layouts import power_of_two
 from bfv_runtime.errors import CapacityError, ParameterError
 from bfv_runtime.packing import EMPTY, Packing
@@ -78,7 +78,7 @@ def coefficient_draft(conv: Convolution, n: int) -> Draft:
     output, channel, y, x = np.nonzero(conv.kernel)
     exponent, weights = (y * width + x) * lanes + channel % lanes, conv.kernel[output, channel, y, x]
     pairs, pair = np.unique(output * groups + channel // lanes, return_inverse=True)
-    polynomials = np.zeros((len(pairs), n), np.min_scalar_type(-int(np.abs(weights).max(initial=0)) - 1))
+    polynomials = blank_plaintexts(len(pairs), n, weights)
     polynomials[pair, -exponent % n] = np.where(exponent, -weights, weights)  # X^n = -1
     packed = min(lanes, power_of_two(outputs))
     rows: list[list[tuple[int, int]]] = [[] for _ in range(-(-outputs // packed) * packed)]

@@ -17,7 +17,7 @@ from typing import Literal
 import numpy as np
 
 from bfv_runtime.compiler import costs
-from bfv_runtime.compiler.draft import Writer
+from bfv_runtime.compiler.draft import Writer, blank_plaintexts
 from bfv_runtime.compiler.folds import BlockFolds, Folds, likely_folds
 from bfv_runtime.compiler.layouts import Layout
 from bfv_runtime.compiler.lowering import (
@@ -85,7 +85,7 @@ class Schedule:
                 "make the layer smaller, or pick another method"
             )
         weights = stage.weights
-        diagonals = np.zeros((len(keys), self.period), np.min_scalar_type(-int(np.abs(weights).max(initial=0)) - 1))
+        diagonals = blank_plaintexts(len(keys), self.period, weights)
         diagonals[np.searchsorted(keys, joined), slot] = weights
 
         # A group is an output ciphertext and a giant step. An output that is only a bias gets one empty group.

@@ -5,11 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from bfv_runtime.packing import Packing
 from bfv_runtime.program import AddPlain, Conceal, Square, Step
 from bfv_runtime.tasks import Agenda
 from fiw.checks import Integers
 from fiw.graph import INPUT
+
+
+def blank_plaintexts(count: int, length: int, weights: NDArray[np.int64]) -> NDArray[np.int8]:
+    """Zeros, of the narrowest integer type that holds `weights`."""
+    return np.zeros((count, length), np.min_scalar_type(-int(np.abs(weights).max(initial=0)) - 1))
 
 
 class Note(NamedTuple):

@@ -61,18 +61,17 @@ class Planner:
     def _sketches(self, rings: Iterator[Candidates]) -> list[Fit]:
         """Those of the first of `rings` that works, and of the next if that could save instances."""
         found: list[Fit] = []
-        works = False
+        is_batch = self.options.goal == "throughput"
+        saves_keys = not is_batch and bool({"max_key_bytes", "max_memory"} & self.limits.given.keys())
         for candidates in rings:
-            is_last = works
-            for few_keys in (False, True) if {"max_key_bytes", "max_memory"} & self.limits.given.keys() else (False,):
+            is_last = bool(found)
+            for few_keys in (False, True) if saves_keys else (False,):
                 with self._attempt():
                     for draft in self._drafts(candidates.n, few_keys):
                         with self._attempt():
                             found += fits(draft, candidates)
             # A batch twice the size needs twice the memory, so a larger ring is for throughput only when it must be.
-            works = bool(found)
-            single = self.options.goal == "throughput" or any(len(fit.params.moduli) == 1 for fit in found)
-            if is_last or (works and single):
+            if is_last or any(is_batch or len(fit.params.moduli) == 1 for fit in found):
                 break
         return found
 
@@ -94,7 +93,7 @@ class Planner:
         if options.method == "coefficient":
             yield coefficient_draft(self._convolution, n)
         elif options.goal == "throughput":
-            yield from [] if few_keys else [throughput_draft(self._fusions, n)]
+            yield throughput_draft(self._fusions, n)
         else:
             kinds, is_free = {type(node.layer) for node in self.net.nodes}, options.method == "auto"
             if is_free and options.zero_skipping and Conv in kinds and Square not in kinds:

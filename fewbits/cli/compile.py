@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> int:
         memory += f"; the weights of {', '.join(dict.fromkeys(late))} are encoded as they are needed"
     sizes = f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}"
     facts = [*planning.parameter_facts(plan), ("Sizes", sizes), ("Server memory", memory), ("Server time", time)]
-    if max(*params.q, *params.moduli) >> NATIVE_PRIME_BITS:
+    if params.prime_bits > NATIVE_PRIME_BITS:
         facts.append(
             ("Back end", f"native takes primes of {NATIVE_PRIME_BITS} bits at most; use seal, which is slower")
         )

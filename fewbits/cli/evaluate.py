@@ -24,7 +24,7 @@ from fiw.checks import Integers
 from fiw.errors import InputError
 from fiw.network import Network
 
-_BATCH_FROM = 200  # inputs; a batch of the shipped models takes about as long as that many single ones
+_BATCH_FROM = 200  # inputs; a batch of the shipped models takes less time than that many single ones
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
