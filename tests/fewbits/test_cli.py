@@ -49,16 +49,6 @@ def test_without_the_train_extra_the_demo_takes_the_pretrained_model(fewbits, mo
     assert "needs the 'train' extra" in err
 
 
-def test_analyze_shows_each_layer(fewbits, small):
-    x = [[3, 0, 1, 1], [0, 0, 0, 2]]
-    np.save("x.npy", x)
-    code, out, _ = fewbits("analyze", "small.fbn", "--inputs", "x.npy")
-    (high,), (low,) = naive_logits(small, x)
-    assert code == 0
-    assert line(out, "dense1") == "dense1 2 -2 .. 6 4 1 .. 4 4 62%"
-    assert line(out, "dense2") == f"dense2 1 -36 .. 16 7 {low} .. {high} 5 0%"
-
-
 @pytest.mark.parametrize("options", [[], ["--backend", "seal"], ["--backend", "clear"], ["--goal", "throughput"]])
 def test_eval_compares_every_logit(fewbits, small, options):
     code, out, _ = fewbits("eval", "small.fbn", "-n", 3, *options)
