@@ -1,9 +1,14 @@
 """Where the instances of a request run: in this thread, on a pool of threads, or on a pool of processes."""
 
+import itertools
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from typing import Protocol
+from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, Protocol
 
 from bfv_runtime.backends.base import Backend
 from bfv_runtime.errors import CapacityError
@@ -11,78 +16,128 @@ from bfv_runtime.interpreter import Interpreter
 from bfv_runtime.messages import EvaluationKeys, Instance
 from bfv_runtime.plan import Plan
 
+Answer = Callable[[Instance], Instance]
+"""The response to one instance, under one key set."""
+
+Runner = Callable[[Iterable[Instance]], Iterator[Instance]]
+"""The response to each instance, in order. It reads ahead no further than there are workers, and is thread-safe."""
+
 
 class Executor(Protocol):
-    def run(self, requests: Iterable[Instance]) -> Iterator[Instance]:
-        """The response to each instance, in order. Reads ahead no further than there are workers."""
+    def runner(self, keys: EvaluationKeys) -> Runner:
+        """Runs instances under `keys`. The workers let go of the keys once nothing refers to the runner."""
 
     def close(self) -> None:
         """Let go of the workers."""
 
 
 class Worker:
-    """The program under every plaintext modulus, ready to run."""
+    """The program under every plaintext modulus, with its weights encoded once for all key sets."""
 
-    def __init__(self, plan: Plan, keys: EvaluationKeys, backend: type[Backend]) -> None:
-        shared = backend(plan.params, {r: keys.keys[r] for r in plan.client_spec.key_levels if backend.encrypted})
-        self.interpreters = [Interpreter(plan, shared.evaluator(t), t) for t in plan.params.moduli]
+    def __init__(self, plan: Plan, backend: type[Backend], threads: int = 1) -> None:
+        self._plan, self._backend = plan, backend(plan.params, {}, threads)
+        self._interpreters = [Interpreter(plan, self._backend.evaluator(t), t) for t in plan.params.moduli]
 
-    def __call__(self, request: Instance) -> Instance:
-        return self.interpreters[request.modulus].run(request)
+    def under(self, keys: EvaluationKeys) -> Answer:
+        used = self._plan.client_spec.key_levels if self._backend.encrypted else ()
+        backend = self._backend.with_keys({rotation: keys.keys[rotation] for rotation in used})
+        interpreters = [each.on(backend.evaluator(each.t)) for each in self._interpreters]
+        return lambda request: interpreters[request.modulus].run(request)
 
 
 class Threads:
     """Workers that share the keys and the encoded weights. One worker is the calling thread itself."""
 
-    def __init__(self, worker: Worker, workers: int) -> None:
-        self.worker, self.workers, self.pool = worker, workers, ThreadPoolExecutor(workers, "fewbits")
+    def __init__(self, plan: Plan, backend: type[Backend], workers: int) -> None:
+        self._worker, self._workers = Worker(plan, backend, workers), workers
+        self._pool = ThreadPoolExecutor(workers, "fewbits")
 
-    def run(self, requests: Iterable[Instance]) -> Iterator[Instance]:
-        if self.workers == 1:
-            return map(self.worker, requests)
-        return _in_order(lambda request: self.pool.submit(self.worker, request), requests, self.workers)
+    def runner(self, keys: EvaluationKeys) -> Runner:
+        answer = self._worker.under(keys)
+        if self._workers == 1:
+            return partial(map, answer)
+        return partial(in_order, partial(self._pool.submit, answer), ahead=self._workers)
 
     def close(self) -> None:
-        self.pool.shutdown(wait=False)
+        self._pool.shutdown(wait=False)
 
 
 class Processes:
     """For a back end that holds the GIL. Each process encodes the weights for itself."""
 
-    def __init__(self, plan: Plan, keys: EvaluationKeys, backend: type[Backend], workers: int) -> None:
+    def __init__(self, plan: Plan, backend: type[Backend], workers: int) -> None:
         from loky import ProcessPoolExecutor  # unlike multiprocessing's, it does not run the user's script again
 
-        self.workers = workers
-        self.pool = ProcessPoolExecutor(workers, initializer=_start_process, initargs=(plan, keys, backend))
+        # Pools of one, since every process must be given every key set.
+        self._processes = [ProcessPoolExecutor(1, initializer=_start, initargs=(plan, backend)) for _ in range(workers)]
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        for process in self._processes:
+            self._idle.put(process)
+        self._waiters, self._handles = ThreadPoolExecutor(workers, "fewbits"), itertools.count()
+        self._unused: deque[int] = deque()
 
-    def run(self, requests: Iterable[Instance]) -> Iterator[Instance]:
-        try:
-            yield from _in_order(lambda request: self.pool.submit(_run_in_process, request), requests, self.workers)
-        except BrokenExecutor as error:
-            raise CapacityError("a worker process died, most likely for lack of memory; use fewer workers") from error
+    def runner(self, keys: EvaluationKeys) -> Runner:
+        while self._unused:  # not in the finaliser itself, which may interrupt a pool that holds its lock
+            with suppress(IndexError):
+                self._on_all(_drop_keys, self._unused.pop())
+        self._on_all(_add_keys, handle := next(self._handles), keys)
+        submit = partial(self._waiters.submit, self._on_one, handle)
+        weakref.finalize(submit, self._unused.append, handle)
+        return partial(in_order, submit, ahead=len(self._processes))
 
     def close(self) -> None:
-        self.pool.shutdown(kill_workers=True)
+        self._waiters.shutdown(wait=False)
+        for process in self._processes:
+            process.shutdown(kill_workers=True)
+
+    def _on_all(self, function: Callable[..., None], *arguments: object) -> None:
+        _call(self._processes, function, *arguments)
+
+    def _on_one(self, handle: int, request: Instance) -> Instance:
+        process = self._idle.get()
+        try:
+            response: Instance = _call([process], _answer, handle, request)[0]
+            return response
+        finally:
+            self._idle.put(process)
 
 
-def _in_order(
-    submit: Callable[[Instance], Future[Instance]], requests: Iterable[Instance], workers: int
+def in_order(
+    submit: Callable[[Instance], Future[Instance]], requests: Iterable[Instance], ahead: int
 ) -> Iterator[Instance]:
+    """The results of `submit`, with at most `ahead` of them under way."""
     running: deque[Future[Instance]] = deque()
     for request in requests:
-        if len(running) == workers:
+        if len(running) == ahead:
             yield running.popleft().result()
         running.append(submit(request))
     while running:
         yield running.popleft().result()
 
 
-_worker_of_this_process: list[Worker] = []
+def _call(processes: list[Any], function: Callable[..., Any], *arguments: object) -> list[Any]:
+    try:
+        return [future.result() for future in [process.submit(function, *arguments) for process in processes]]
+    except BrokenExecutor as error:
+        raise CapacityError("a worker process died, most likely for lack of memory; use fewer workers") from error
 
 
-def _start_process(plan: Plan, keys: EvaluationKeys, backend: type[Backend]) -> None:
-    _worker_of_this_process.append(Worker(plan, keys, backend))
+# The rest runs in a worker process.
+_worker: list[Worker] = []
+_answers: dict[int, Answer] = {}
 
 
-def _run_in_process(request: Instance) -> Instance:
-    return _worker_of_this_process[0](request)
+def _start(plan: Plan, backend: type[Backend]) -> None:
+    _worker.append(Worker(plan, backend))
+
+
+def _add_keys(handle: int, keys: EvaluationKeys) -> None:
+    _answers[handle] = _worker[0].under(keys)
+
+
+def _drop_keys(handle: int) -> None:
+    del _answers[handle]
+
+
+def _answer(handle: int, request: Instance) -> Instance:
+    return _answers[handle](request)

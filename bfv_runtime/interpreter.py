@@ -1,7 +1,8 @@
 """Run a plan's program on one back end, under one plaintext modulus."""
 
 import os
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,12 @@ class Interpreter:
             for step in plan.steps
             if isinstance(step, program.Diagonals) and step.stored
         }
+
+    def on(self, evaluator: Evaluator[Any, Any]) -> Self:
+        """The same encoded weights, under the keys of `evaluator`."""
+        other = copy(self)
+        other.evaluator = evaluator
+        return other
 
     def run(self, request: Instance) -> Instance:
         """The response to one instance of a request. Empties `request`, so that its memory is free meanwhile."""

@@ -1,65 +1,54 @@
 """The side that holds the weights. It never sees a secret key."""
 
-import os
-import weakref
 from collections.abc import Callable
 from typing import Self
 
-import numpy as np
-
 from bfv_runtime.backends import backend_named
-from bfv_runtime.errors import CapacityError, MessageError, ParameterError
-from bfv_runtime.executors import Executor, Processes, Threads, Worker
+from bfv_runtime.engine import Engine, check_plan
+from bfv_runtime.errors import MessageError, ParameterError
+from bfv_runtime.executors import Runner
 from bfv_runtime.messages import EvaluationKeys, Origin, Part, Request, Response, instances
 from bfv_runtime.plan import Plan
 
 
 class Server:
-    """Runs a plan for the owner of `keys`. The instances of a request, one per batch and plaintext modulus, run on
-    `workers` cores. `backend` is "native", "seal" or "clear"; afterwards `self.backend` names the one in use.
-    """
+    """Runs a plan for the owner of `keys`, on an engine of its own. `Engine` explains the other arguments."""
 
-    def __init__(self, plan: Plan, keys: EvaluationKeys, backend: str = "native", workers: int = 1) -> None:
-        if not isinstance(plan, Plan):
-            raise ParameterError(f"Server() takes a plan, not a {type(plan).__name__}; pass what compile() returned")
-        if not isinstance(keys, EvaluationKeys):
-            raise MessageError(
-                f"Server() takes evaluation keys, not a {type(keys).__name__}; pass client.evaluation_keys()"
-            )
-        if not isinstance(workers, int | np.integer) or isinstance(workers, bool) or workers < 1:
-            raise ParameterError(f"workers={workers!r} is unusable; give a whole number of 1 or more")
-        kind, workers = backend_named(backend), min(int(workers), os.cpu_count() or 1)
-        self.plan, self.backend = plan, kind.name
-        self._origin = Origin(plan.client_spec.plan_id, keys.origin.key_id, kind.encrypted)
-        self._origin.check(keys.origin, "the set of evaluation keys")
-        keys.check(plan.client_spec)
+    def __init__(
+        self, plan: Plan, keys: EvaluationKeys, backend: str = "native", workers: int = 1, ray: str | None = None
+    ) -> None:
+        check_plan(plan)
+        origin = _checked_origin(plan, keys, backend_named(backend).encrypted)  # before the slow encoding of weights
+        self._start(Engine(plan, backend, workers, ray), keys, origin, owns_engine=True)
 
-        in_processes = kind.holds_gil and workers > 1
-        if kind.encrypted:
-            _check_memory(plan.peak_bytes() * workers if in_processes else plan.peak_bytes(workers))
-        self._executor: Executor
-        self._executor = (
-            Processes(plan, keys, kind, workers) if in_processes else Threads(Worker(plan, keys, kind), workers)
-        )
-        self._closer = weakref.finalize(self, self._executor.close)
+    @classmethod
+    def on(cls, engine: Engine, keys: EvaluationKeys) -> Self:
+        """A server that shares the weights and workers of `engine`, and adds only its keys."""
+        if not isinstance(engine, Engine):
+            raise ParameterError(f"Server.on() takes an engine, not a {type(engine).__name__}; pass Engine(plan)")
+        server = cls.__new__(cls)
+        server._start(engine, keys, _checked_origin(engine.plan, keys, engine.encrypted), owns_engine=False)
+        return server
 
     def run(self, request: Request, on_instance: Callable[[], None] | None = None) -> Response:
-        """The encrypted logits. `on_instance` is called as each instance ends, for a progress bar."""
+        """The encrypted logits. `on_instance` is called as each instance ends, for a progress bar. Thread-safe."""
         if not isinstance(request, Request):
             raise MessageError(f"a {type(request).__name__} is no request; pass what client.encrypt() returned")
-        if not self._closer.alive:
+        if (runner := self._runner) is None or self._engine.closed:
             raise ParameterError("this server is closed; make a new one")
         self._origin.check(request.origin, "the request")
         parts: list[Part] = []
-        for response in self._executor.run(instances(request, self.plan.client_spec)):
+        for response in runner(instances(request, self.plan.client_spec)):
             parts += response.parts()
             if on_instance is not None:
                 on_instance()
         return Response(self._origin, request.count, sum(part.residues.nbytes for part in parts), parts.copy)
 
     def close(self) -> None:
-        """Stop the workers now, and not only when the server is collected."""
-        self._closer()
+        """Let go of the keys now, and stop the workers unless they are shared. On shared ones, a run goes on."""
+        self._runner = None
+        if self._owns_engine:
+            self._engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -70,11 +59,18 @@ class Server:
     def __repr__(self) -> str:
         return f"Server(plan={self._origin.plan_id}, key={self._origin.key_id}, backend={self.backend!r})"
 
+    def _start(self, engine: Engine, keys: EvaluationKeys, origin: Origin, owns_engine: bool) -> None:
+        self.plan, self.backend = engine.plan, engine.backend
+        self._engine, self._owns_engine, self._origin = engine, owns_engine, origin
+        self._runner: Runner | None = engine.runner(keys)
 
-def _check_memory(needed: int) -> None:
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > installed:
-        raise CapacityError(
-            f"this plan needs {needed / 1e9:.1f} GB and the machine has {installed / 1e9:.1f}; "
-            "compile with max_memory, or use fewer workers or a smaller network"
+
+def _checked_origin(plan: Plan, keys: EvaluationKeys, encrypted: bool) -> Origin:
+    if not isinstance(keys, EvaluationKeys):
+        raise MessageError(
+            f"a server takes evaluation keys, not a {type(keys).__name__}; pass client.evaluation_keys()"
         )
+    origin = Origin(plan.client_spec.plan_id, keys.origin.key_id, encrypted)
+    origin.check(keys.origin, "the set of evaluation keys")
+    keys.check(plan.client_spec)
+    return origin

@@ -7,6 +7,10 @@ from fiw.errors import MissingExtraError
 _MODULES = {
     "train": ("torch", "torchvision", "brevitas", "hydra", "matplotlib", "PIL", "safetensors"),
     "onnx": ("onnx",),
+    "serve": ("fastapi", "uvicorn", "prometheus_client"),
+    "ray": ("ray",),
+    "pyfhel": ("Pyfhel",),
+    "launchers": ("joblib", "submitit"),
 }
 
 

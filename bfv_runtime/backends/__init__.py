@@ -6,8 +6,9 @@ from importlib import import_module
 
 from bfv_runtime.backends.base import Backend
 from bfv_runtime.errors import ParameterError
+from fiw.extras import require_extra
 
-_CLASSES = {"native": "NativeBackend", "seal": "SealBackend", "clear": "ClearBackend"}
+_CLASSES = {"native": "NativeBackend", "seal": "SealBackend", "pyfhel": "PyfhelBackend", "clear": "ClearBackend"}
 NAMES = tuple(_CLASSES)
 
 
@@ -22,6 +23,8 @@ def backend_named(name: str) -> type[Backend]:
     """The back end `name`; or stock SEAL in place of a native core that this install lacks."""
     if check_name(name) == "native" and not native_is_built():
         name = "seal"
+    if name == "pyfhel":
+        require_extra("pyfhel", "backend='pyfhel'")
     found: type[Backend] = getattr(import_module(f"{__name__}.{name}"), _CLASSES[name])
     return found
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,8 +85,13 @@ class Backend(ABC):
     holds_gil: ClassVar[bool] = False
     """If so, workers are processes and not threads."""
 
-    @abstractmethod
-    def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues]) -> None: ...
+    def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues], threads: int = 1) -> None:
+        """A back end that can split one operation keeps up to `threads` cores busy."""
+        self.params, self.keys = params, keys
+
+    def with_keys(self, keys: Mapping[Rotation, Residues]) -> Self:
+        """The same under another key set. Its evaluators take the diagonals that this one's have encoded."""
+        return type(self)(self.params, keys)
 
     @abstractmethod
     def evaluator(self, t: int) -> Evaluator[Any, Any]: ...

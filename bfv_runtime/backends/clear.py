@@ -1,13 +1,12 @@
 """A simulation on slots modulo t, with no encryption and no noise. It counts the operations that it stands for."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from bfv_runtime.backends.base import Backend, Evaluator, ScalarRows, Slots
 from bfv_runtime.messages import Residues
-from bfv_runtime.params import BfvParams
 from bfv_runtime.program import Rotation
 from bfv_runtime.residues import multiply
 
@@ -16,11 +15,8 @@ class ClearBackend(Backend):
     name = "clear"
     encrypted = False
 
-    def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues]) -> None:
-        self.n = params.n
-
     def evaluator(self, t: int) -> "ClearEvaluator":
-        return ClearEvaluator(self.n, t)
+        return ClearEvaluator(self.params.n, t)
 
 
 class ClearEvaluator(Evaluator[Slots, Slots]):

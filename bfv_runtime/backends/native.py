@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from copy import copy
+from functools import cache, partial
+from typing import Self
 
 import numpy as np
 
@@ -23,30 +26,39 @@ def instruction_set() -> str:
 
 
 class NativeBackend(Backend):
-    """All instances share the ring's tables and the keys."""
+    """All instances share the ring's tables and the keys, and all key sets the tables."""
 
     name = "native"
 
-    def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues]) -> None:
+    def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues], threads: int = 1) -> None:
         if params.prime_bits > NATIVE_PRIME_BITS:
             raise ParameterError(
                 f"this plan has a prime of {params.prime_bits} bits, and the native core "
                 f"takes {NATIVE_PRIME_BITS} at most; use backend='seal', or smaller primes"
             )
-        self.n, self.ring = params.n, _core.Ring(params.n, params.q, instruction_set())
-        self.keys = {
-            rotation: self.ring.load_key(params.galois_element(rotation), np.require(key, requirements=("C", "A")))
-            for rotation, key in keys.items()
-        }
+        self.params, self.ring = params, _core.Ring(params.n, params.q, instruction_set())
+        self.encoder = cache(partial(_core.Encoder, self.ring))
+        self.switch_keys = self._loaded(keys)
+
+    def with_keys(self, keys: Mapping[Rotation, Residues]) -> Self:
+        other = copy(self)
+        other.switch_keys = self._loaded(keys)
+        return other
 
     def evaluator(self, t: int) -> "NativeEvaluator":
         return NativeEvaluator(self, t)
 
+    def _loaded(self, keys: Mapping[Rotation, Residues]) -> dict[Rotation, _core.SwitchKey]:
+        return {
+            rotation: self.ring.load_key(self.params.galois_element(rotation), np.require(key, requirements=("C", "A")))
+            for rotation, key in keys.items()
+        }
+
 
 class NativeEvaluator(Evaluator[_core.Ciphertext, _core.Diagonal]):
     def __init__(self, backend: NativeBackend, t: int) -> None:
-        self.n, self.ring, self.keys = backend.n, backend.ring, backend.keys
-        self.encoder = _core.Encoder(self.ring, t)
+        self.n, self.ring, self.keys = backend.params.n, backend.ring, backend.switch_keys
+        self.encoder = backend.encoder(t)
 
     def load(self, residues: Residues) -> _core.Ciphertext:
         return self.ring.load(np.require(residues, requirements=("C", "A")))

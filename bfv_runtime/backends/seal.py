@@ -7,7 +7,6 @@ import seal
 
 from bfv_runtime.backends.base import Backend, Evaluator, ScalarRows, Slots
 from bfv_runtime.messages import Residues
-from bfv_runtime.params import BfvParams
 from bfv_runtime.program import Rotation
 from bfv_runtime.seal_format import SealContext
 
@@ -15,9 +14,6 @@ from bfv_runtime.seal_format import SealContext
 class SealBackend(Backend):
     name = "seal"
     holds_gil = True
-
-    def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues]) -> None:
-        self.params, self.keys = params, keys
 
     def evaluator(self, t: int) -> "SealEvaluator":
         return SealEvaluator(SealContext(self.params, t), self.keys)

@@ -54,7 +54,13 @@ class _Clock:
 
 
 def run_encrypted(
-    net: Network, inputs: Inputs, make_plan: Callable[[], Plan], backend: str, workers: int, path: Path | None = None
+    net: Network,
+    inputs: Inputs,
+    make_plan: Callable[[], Plan],
+    backend: str,
+    workers: int,
+    path: Path | None = None,
+    ray: str | None = None,
 ) -> tuple[Integers | None, Facts]:
     """The logits, unless one was wrong, and the facts of the run. With a `path`, it goes on from the record there."""
     setup, x, backend = _Clock({}), inputs.x, backend_named(backend).name
@@ -74,7 +80,7 @@ def run_encrypted(
                 client = Client(plan.client_spec, backend)
                 keys = client.evaluation_keys()
             with setup.timing("encode weights"):
-                server = Server(plan, keys, backend, workers)
+                server = Server(plan, keys, backend, workers, ray)
         with server:
             for decrypted in _decrypted(client, server, x, record, workers):
                 if isinstance(decrypted, str):

@@ -14,10 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bfv_runtime import backends
 from bfv_runtime.errors import CapacityError
 from bfv_runtime.plan import Plan
-from fewbits.cli import planning, sources
+from fewbits.cli import planning, serving, sources
 from fewbits.cli.encrypted import run_encrypted
 from fewbits.cli.output import print_facts, print_table
 from fiw.checks import Integers
@@ -29,11 +28,8 @@ _BATCH_FROM = 200  # inputs; a batch of the shipped models takes less time than 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_arguments(parser, default_count=10)
-    parser.add_argument(
-        "--backend", choices=backends.NAMES, default="native", help="clear simulates, and counts operations"
-    )
-    parser.add_argument("--workers", type=sources.positive, default=1, help="cores for the server (default: 1)")
     parser.add_argument("--record", type=Path, metavar="FILE", help="keep the progress there, and go on from it")
+    serving.add_server_arguments(parser)
     planning.add_arguments(parser, default_goal=f"throughput from {_BATCH_FROM} inputs on")
 
 
@@ -47,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
         raise InputError(f"{inputs.origin} holds no inputs; give at least one")
     record = options.record and options.record.expanduser()
     logits, facts = run_encrypted(
-        net, inputs, partial(_plan, net, options, len(inputs.x)), options.backend, options.workers, record
+        net, inputs, partial(_plan, net, options, len(inputs.x)), options.backend, options.workers, record, options.ray
     )
     if logits is not None and options.inputs is not None:
         print_table([["input", "prediction"], *([str(i), text] for i, text in enumerate(_predictions(net, logits)))], 2)

@@ -7,12 +7,30 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
+from importlib.util import find_spec
 
-from fewbits.cli import analyze, compile, demo, evaluate, train
 from fiw.errors import FewbitsError
 
-_COMMANDS = {"demo": demo, "train": train, "analyze": analyze, "compile": compile, "eval": evaluate}
+_NAMES = [
+    "demo",
+    "train",
+    "sweep",
+    "gather",
+    "analyze",
+    "compile",
+    "eval",
+    "keygen",
+    "encrypt",
+    "run",
+    "decrypt",
+    "inspect",
+    "serve",
+    "predict",
+]
+_MODULES = {name: f"fewbits.cli.{'evaluate' if name == 'eval' else name}" for name in _NAMES}
+_COMMANDS = {name: import_module(module) for name, module in _MODULES.items() if find_spec(module)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             commands.add_parser(name, help=about.split("\n")[0], description=about, formatter_class=formatter)
         )
     options, rest = parser.parse_known_args(arguments)
-    if options.command == "train" and not any(word.startswith("-") for word in rest):
+    if options.command in ("train", "sweep") and not any(word.startswith("-") for word in rest):
         options.overrides += rest  # argparse stops collecting them at the first flag
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
