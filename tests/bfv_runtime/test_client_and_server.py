@@ -139,7 +139,7 @@ def test_swapped_arguments_are_named(plan, client, server):
         (lambda: Client(plan), "pass plan.client_spec"),
         (lambda: Server(plan.client_spec, client.evaluation_keys()), "takes a plan"),
         (lambda: Server(plan, client), r"pass client.evaluation_keys\(\)"),
-        (lambda: Server(plan, client.evaluation_keys(), "gpu"), "pick one of native, seal, clear"),
+        (lambda: Server(plan, client.evaluation_keys(), "gpu"), "pick one of native, seal, pyfhel, clear"),
         (lambda: Server(plan, client.evaluation_keys(), workers=0), "1 or more"),
         (lambda: server.run(X), "is no request"),
         (lambda: client.decrypt(client.encrypt(X)), "is no response"),
