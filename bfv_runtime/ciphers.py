@@ -25,14 +25,19 @@ class Cipher(Protocol):
 
 
 class SealCipher:
-    """One fresh secret key for all plaintext moduli. Every ciphertext has randomness of its own."""
+    """One secret key for all plaintext moduli: a fresh one, or else `secret`. Each ciphertext has fresh randomness."""
 
-    def __init__(self, params: BfvParams) -> None:
+    def __init__(self, params: BfvParams, secret: Residues | None = None) -> None:
         self._contexts = [SealContext(params, t) for t in params.moduli]
-        self._generator = seal.KeyGenerator(self._contexts[0].context)
+        first = self._contexts[0]
+        self._generator = seal.KeyGenerator(first.context, *([] if secret is None else [first.secret_key_from(secret)]))
         keyed = [(each.context, each.secret_key(self._generator.secret_key())) for each in self._contexts]
         self._encryptors = [seal.Encryptor(context, key) for context, key in keyed]
         self._decryptors = [seal.Decryptor(context, key) for context, key in keyed]
+
+    def secret(self) -> Residues:
+        """The secret key, as `SealContext.secret_residues` gives it."""
+        return self._contexts[0].secret_residues(self._generator.secret_key())
 
     def evaluation_keys(self, levels: dict[Rotation, int]) -> dict[Rotation, Residues]:
         make = self._contexts[0].make_key

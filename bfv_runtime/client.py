@@ -4,6 +4,7 @@ import math
 import secrets
 from collections.abc import Iterator
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from bfv_runtime.backends import check_name
 from bfv_runtime.ciphers import Cipher, NoCipher, SealCipher
 from bfv_runtime.errors import MessageError, NoiseError, ParameterError, WrapError
+from bfv_runtime.formats.secret_keys import SecretKey, key_id, load_secret_key, save_secret_key
 from bfv_runtime.messages import (
     EvaluationKeys,
     Instance,
@@ -18,7 +20,6 @@ from bfv_runtime.messages import (
     Part,
     Request,
     Response,
-    ciphertext_shape,
     instances,
     tiles,
 )
@@ -26,10 +27,11 @@ from bfv_runtime.params import EAGER_REQUEST_BYTES
 from bfv_runtime.plan import ClientSpec
 from fiw.checks import Integers
 from fiw.crt import reconstruct
+from fiw.files import PathLike
 
 
 class Client:
-    """Makes a fresh secret key, which never leaves this object.
+    """Makes a fresh secret key, which leaves this object only by `save`.
 
     `backend` names the server's back end. Only "clear" makes a difference: that client encrypts nothing.
     """
@@ -37,9 +39,31 @@ class Client:
     def __init__(self, spec: ClientSpec, backend: str = "native") -> None:
         if not isinstance(spec, ClientSpec):
             raise ParameterError(f"Client() takes a client spec, not a {type(spec).__name__}; pass plan.client_spec")
-        self.spec = spec
-        self._origin = Origin(spec.plan_id, secrets.token_hex(8), encrypted=check_name(backend) != "clear")
-        self._cipher: Cipher = SealCipher(spec.params) if self._origin.encrypted else NoCipher(spec.params)
+        self._start(spec, NoCipher(spec.params) if check_name(backend) == "clear" else SealCipher(spec.params))
+
+    @classmethod
+    def with_cipher(cls, spec: ClientSpec, cipher: Cipher) -> Self:
+        """A client whose secret key lies in `cipher`, which may be built on another library."""
+        client = cls.__new__(cls)
+        client._start(spec, cipher)
+        return client
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """The client that `save` wrote. Evaluation keys that it made before still serve."""
+        spec, secret = load_secret_key(path)
+        return cls.with_cipher(spec, SealCipher(spec.params, secret))
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write the secret key and the spec to a file that only its owner can read. Never send that file."""
+        if not isinstance(self._cipher, SealCipher):
+            raise ParameterError("this client has no secret key of SEAL's to save; make it with Client(spec)")
+        save_secret_key(SecretKey(self.spec, self._cipher.secret()), path, overwrite)
+
+    @property
+    def key_id(self) -> str:
+        """The public fingerprint of the secret key, which every message of this client carries."""
+        return self._origin.key_id
 
     def evaluation_keys(self) -> EvaluationKeys:
         """The public keys that the server needs: only those that the plan uses."""
@@ -53,18 +77,20 @@ class Client:
         """A request for any number of integer inputs [batch, *shape]. Bad input is refused here, before any work."""
         spec = self.spec
         inputs = spec.input.check(x).reshape(-1, math.prod(spec.input.shape))
-        batches = len(spec.packing.batch_sizes(len(inputs)))
-        words = math.prod(ciphertext_shape(spec, spec.params.top_level, self._origin.encrypted))
-        nbytes = batches * len(spec.params.moduli) * spec.packing.request_ciphertexts * words * 8
-        if nbytes > EAGER_REQUEST_BYTES:
-            return Request(self._origin, len(inputs), nbytes, partial(self._parts, inputs))
-        return Request(self._origin, len(inputs), nbytes, list(self._parts(inputs)).copy)
+        nbytes = spec.request_size(len(inputs), self._origin.encrypted)
+        parts = partial(self._parts, inputs) if nbytes > EAGER_REQUEST_BYTES else list(self._parts(inputs)).copy
+        return Request(self._origin, len(inputs), nbytes, parts, spec.params, request_id=secrets.token_hex(8))
 
-    def decrypt(self, response: Response) -> Integers:
-        """The exact logits [batch, outputs], as the integer network gives them."""
-        spec = self.spec
+    def decrypt(self, response: Response, request: Request | None = None) -> Integers:
+        """The exact logits [batch, outputs], as the integer network gives them.
+
+        With `request`, a response to any other request is refused.
+        """
+        spec, found_instances = self.spec, self._instances(response)
+        if request is not None:
+            response.check_answers(request.request_id, request.count)
         residues = [[np.zeros((0, len(spec.packing.outputs)), dtype=np.int64)] for _ in spec.params.moduli]
-        for instance in self._instances(response):
+        for instance in found_instances:
             if self._budget(instance) <= 0:
                 raise NoiseError(
                     "the response has no noise budget left: it was damaged on the way; send the request again"
@@ -91,9 +117,14 @@ class Client:
     def __reduce__(self) -> str:
         raise ParameterError("a client holds a secret key and cannot be copied; send its evaluation_keys() instead")
 
+    def _start(self, spec: ClientSpec, cipher: Cipher) -> None:
+        name = key_id(cipher.secret()) if isinstance(cipher, SealCipher) else secrets.token_hex(8)
+        self.spec, self._cipher = spec, cipher
+        self._origin = Origin(spec.plan_id, name, encrypted=not isinstance(cipher, NoCipher))
+
     @cached_property
     def _keys(self) -> EvaluationKeys:
-        return EvaluationKeys(self._origin, self._cipher.evaluation_keys(self.spec.key_levels))
+        return EvaluationKeys(self._origin, self._cipher.evaluation_keys(self.spec.key_levels), self.spec.params)
 
     def _parts(self, inputs: NDArray[np.int64]) -> Iterator[Part]:
         packing = self.spec.packing

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime.errors import MessageError
-from bfv_runtime.plan import ClientSpec
+from bfv_runtime.params import BfvParams
+from bfv_runtime.plan import ClientSpec, Saved
 from bfv_runtime.program import Rotation
+from bfv_runtime.sizes import TILE_CIPHERTEXTS, keys_size
 
 Residues = NDArray[np.uint64]
 
-TILE_CIPHERTEXTS = 32
-"""The most ciphertexts in one part."""
+NO_REQUEST = "0" * 16
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,7 @@ class Origin:
 
     def check(self, other: "Origin", what: str) -> None:
         """Refuse `what`, a message that comes from `other`, unless that is this origin."""
-        if other.plan_id != self.plan_id:
-            raise MessageError(
-                f"{what} is for plan {other.plan_id} and not for plan {self.plan_id}; "
-                "make the client from the client_spec of the plan that the server runs"
-            )
+        other.check_plan(self.plan_id, what)
         if other.encrypted != self.encrypted:
             raise MessageError(
                 f"{what} is {'encrypted' if other.encrypted else 'in the clear'}, unlike this side; "
@@ -43,28 +40,36 @@ class Origin:
         if other.key_id != self.key_id:
             raise MessageError(
                 f"{what} is for key {other.key_id} and not for key {self.key_id}; "
-                "use one client for the evaluation keys, for encrypting and for decrypting"
+                "use one secret key, or one Client, for the evaluation keys, for encrypting and for decrypting"
+            )
+
+    def check_plan(self, plan_id: str, what: str) -> None:
+        """Refuse `what`, a message that comes from here, unless it is for that plan."""
+        if self.plan_id != plan_id:
+            raise MessageError(
+                f"{what} is for plan {self.plan_id} and not for plan {plan_id}; "
+                "make the keys from the client spec of the plan that the server runs"
             )
 
 
 @dataclass(frozen=True, eq=False)
-class EvaluationKeys:
+class EvaluationKeys(Saved):
     """The public keys that a plan uses. A key for level l is [l digits, 2, l + 1 primes, n], in NTT form."""
 
     origin: Origin
     keys: dict[Rotation, Residues] = field(repr=False)
+    params: BfvParams = field(repr=False)
 
     @property
     def nbytes(self) -> int:
         """The size on the wire."""
-        return sum(key.nbytes for key in self.keys.values())
+        return keys_size(self.params, map(len, self.keys.values()))
 
     def check(self, spec: ClientSpec) -> None:
         """Refuse keys that are missing or damaged."""
-        q = spec.params.q
         for rotation, level in spec.key_levels.items() if self.origin.encrypted else ():
             shape = (level, 2, level + 1, spec.params.n)
-            _check_residues(self.keys.get(rotation), shape, (*q[:level], q[-1]), "an evaluation key")
+            _check_residues(self.keys.get(rotation), shape, spec.params.key_primes(level), "an evaluation key")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,25 +86,57 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Message:
-    """A stream of parts for `count` inputs, in the order of batch, modulus and tile. It can be read more than once."""
+class Message(Saved):
+    """A stream of parts for `count` inputs, in the order of batch, modulus and tile.
+
+    It can be read more than once, unless it is large and comes from a socket.
+    """
 
     origin: Origin
     count: int
     nbytes: int
     """The size on the wire."""
     parts: Callable[[], Iterable[Part]] = field(repr=False)
+    params: BfvParams = field(repr=False)
+    request_id: str = NO_REQUEST
+    """Drawn at random for each request, and repeated by its response."""
 
     def __iter__(self) -> Iterator[Part]:
         return iter(self.parts())
+
+    @staticmethod
+    def extent(spec: ClientSpec) -> tuple[int, int]:
+        """The number of ciphertexts for one batch under one modulus, and their level."""
+        raise NotImplementedError
 
 
 class Request(Message):
     """Encrypted inputs."""
 
+    @staticmethod
+    def extent(spec: ClientSpec) -> tuple[int, int]:
+        return spec.packing.request_ciphertexts, spec.params.top_level
+
+    def answered_by(self, parts: list[Part], spec: ClientSpec) -> "Response":
+        """The response that holds `parts`, and names this request."""
+        nbytes = spec.response_size(self.count, self.origin.encrypted)
+        return Response(self.origin, self.count, nbytes, parts.copy, self.params, self.request_id)
+
 
 class Response(Message):
     """Encrypted logits."""
+
+    @staticmethod
+    def extent(spec: ClientSpec) -> tuple[int, int]:
+        return spec.packing.response_ciphertexts, spec.response_level
+
+    def check_answers(self, request_id: str, count: int) -> None:
+        """Refuse a response to any other request than that one, which had `count` inputs."""
+        if (self.request_id, self.count) != (request_id, count):
+            raise MessageError(
+                f"the response answers request {self.request_id} of {self.count:,} input(s), and not request "
+                f"{request_id} of {count:,}; give the response and the request that belong together"
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,9 +165,7 @@ def ciphertext_shape(spec: ClientSpec, level: int, encrypted: bool) -> tuple[int
 def instances(message: Message, spec: ClientSpec) -> Iterator[Instance]:
     """Read a request or a response, and refuse any part that is missing, out of place or damaged."""
     params, packing, encrypted = spec.params, spec.packing, message.origin.encrypted
-    what, ciphertexts, level = "request", packing.request_ciphertexts, params.top_level
-    if isinstance(message, Response):
-        what, ciphertexts, level = "response", packing.response_ciphertexts, spec.response_level
+    what, (ciphertexts, level) = "response" if isinstance(message, Response) else "request", message.extent(spec)
     stream = iter(message)
     for batch, count in enumerate(packing.batch_sizes(message.count)):
         for modulus, t in enumerate(params.moduli):

@@ -6,6 +6,7 @@ Each ciphertext's n slots are cut into lanes of `batch_size` slots, one slot for
     throughput   batch_size = n    | x0 of input 0, of input 1, ... |      one lane
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -42,9 +43,13 @@ class Packing:
         """Per batch and modulus."""
         return int(self.outputs.max()) // int(self.inputs.shape[1]) + 1
 
-    def batch_sizes(self, count: int) -> list[int]:
+    def batches(self, count: int) -> int:
+        """How many batches `count` inputs take."""
+        return -(-count // self.batch_size)
+
+    def batch_sizes(self, count: int) -> Iterator[int]:
         """How many of `count` inputs each batch holds."""
-        return [min(self.batch_size, count - start) for start in range(0, count, self.batch_size)]
+        return (min(self.batch_size, count - start) for start in range(0, count, self.batch_size))
 
     def pack(self, batch: NDArray[np.int64], ciphertext: int, t: int) -> NDArray[np.int64]:
         """The slots of one ciphertext under the plaintext modulus t, for a batch of flat inputs."""

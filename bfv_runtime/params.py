@@ -65,16 +65,20 @@ class BfvParams:
         """The level of a fresh ciphertext."""
         return len(self.q) - 1
 
+    def key_primes(self, level: int) -> tuple[int, ...]:
+        """The primes of an evaluation key for ciphertexts up to `level`."""
+        return (*self.q[:level], self.q[-1])
+
     def ciphertext_bytes(self, level: int) -> int:
-        """The size of one ciphertext, in memory and on the wire."""
+        """The memory of one ciphertext. On the wire it takes less: see sizes.py."""
         return 2 * level * self.n * 8
 
     def message_bytes(self, ciphertexts: int, level: int) -> int:
-        """The size of one batch's request or response, which has that many ciphertexts for each plaintext modulus."""
+        """The memory of one batch's request or response, which has that many ciphertexts for each modulus."""
         return len(self.moduli) * ciphertexts * self.ciphertext_bytes(level)
 
     def key_bytes(self, levels: dict[int, int]) -> int:
-        """The size of evaluation keys, each for ciphertexts up to its level."""
+        """The memory of evaluation keys, each for ciphertexts up to its level."""
         return sum(level * self.ciphertext_bytes(level + 1) for level in levels.values())
 
     def galois_element(self, rotation: int) -> int:

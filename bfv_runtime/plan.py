@@ -1,15 +1,35 @@
 """What compiling gives: a plan for the server, and within it the spec that a client needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
-from bfv_runtime import memory, speed
+from bfv_runtime import memory, sizes, speed
 from bfv_runtime.counts import count_operations
 from bfv_runtime.packing import Packing
 from bfv_runtime.params import BfvParams
 from bfv_runtime.program import Rotation, Step
 from bfv_runtime.tasks import Agenda
 from fiw.bounds import Range
+from fiw.checks import settle
+from fiw.container import Format, fingerprint
+from fiw.files import PathLike
 from fiw.processing import InputSpec, OutputSpec
+from fiw.trees import to_tree
+
+PLAN = Format("plan", version=1)
+SPEC = Format("client spec", version=1)
+
+_FINGERPRINTED = Format("fingerprint", version=1)  # apart from the files' versions, so that keys outlive an upgrade
+
+
+class Saved:
+    """What has a file format. See docs/formats.md."""
+
+    def save(self, path: PathLike) -> None:
+        """Write it to `path`. A failed write leaves what was there, and a secret key there is never replaced."""
+        from bfv_runtime import formats  # which builds on this module
+
+        formats.save(self, path)
 
 
 @dataclass(frozen=True)
@@ -22,10 +42,12 @@ class Width:
 
 
 @dataclass(frozen=True, eq=False)
-class ClientSpec:
-    """All that a client needs in order to make keys, encrypt and decrypt. It holds no weights."""
+class ClientSpec(Saved):
+    """All that a client needs in order to make keys, encrypt and decrypt. It holds no weights.
 
-    plan_id: str
+    Its plan sets `program_id`, the fingerprint of the steps and their weights, and `plan_id`, which covers all fields.
+    """
+
     params: BfvParams
     key_levels: dict[Rotation, int] = field(repr=False)
     packing: Packing = field(repr=False)
@@ -34,21 +56,51 @@ class ClientSpec:
     output: OutputSpec = field(repr=False)
     width: Width
     logit_dtype: type = field(repr=False)
+    program_id: str = field(default="", repr=False)
+    plan_id: str = ""
 
     @property
     def key_bytes(self) -> int:
-        """The size of the evaluation keys."""
-        return self.params.key_bytes(self.key_levels)
+        """The size of the evaluation keys on the wire."""
+        return sizes.keys_size(self.params, self.key_levels.values())
 
     @property
     def request_bytes(self) -> int:
         """The size of the request for one batch."""
-        return self.params.message_bytes(self.packing.request_ciphertexts, self.params.top_level)
+        return self.request_size(1)
 
     @property
     def response_bytes(self) -> int:
         """The size of the response for one batch."""
-        return self.params.message_bytes(self.packing.response_ciphertexts, self.response_level)
+        return self.response_size(1)
+
+    def request_size(self, count: int, encrypted: bool = True) -> int:
+        """The size on the wire of the request for `count` inputs."""
+        ciphertexts, batches = self.packing.request_ciphertexts, self.packing.batches(count)
+        return sizes.message_size(self.params, ciphertexts, self.params.top_level, batches, encrypted)
+
+    def response_size(self, count: int, encrypted: bool = True) -> int:
+        """The size on the wire of the response for `count` inputs."""
+        ciphertexts, batches = self.packing.response_ciphertexts, self.packing.batches(count)
+        return sizes.message_size(self.params, ciphertexts, self.response_level, batches, encrypted)
+
+    def tree(self) -> dict[str, Any]:
+        """All fields but `plan_id`, as a file holds them."""
+        return {
+            "program_id": self.program_id,
+            "params": asdict(self.params),
+            "keys": sorted(self.key_levels.items()),
+            "packing": to_tree(self.packing),
+            "response_level": self.response_level,
+            "input": to_tree(self.input),
+            "output": to_tree(self.output),
+            "width": asdict(self.width),
+            "logits": "unbounded" if self.logit_dtype is object else "int64",
+        }
+
+    def fingerprint(self) -> str:
+        """What `plan_id` must be. A client can work it out, so an edited spec cannot pose as the plan's own."""
+        return fingerprint(_FINGERPRINTED, self.tree())[:16]
 
 
 @dataclass(frozen=True)
@@ -72,7 +124,7 @@ class PlannedLayer:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan:
+class Plan(Saved):
     """A network as a program on ciphertexts, with its parameters. It holds the weights: it stays with the server."""
 
     client_spec: ClientSpec
@@ -81,6 +133,10 @@ class Plan:
     layers: tuple[PlannedLayer, ...]
     miss_chance: float
     """The chance that decryption fails to flag a logit that wrapped. It is 0 where the width is proven."""
+
+    def __post_init__(self) -> None:
+        spec = replace(self.client_spec, program_id=fingerprint(_FINGERPRINTED, steps_tree(self.steps)))
+        settle(self, client_spec=replace(spec, plan_id=spec.fingerprint()))
 
     @property
     def params(self) -> BfvParams:
@@ -121,6 +177,11 @@ class Plan:
             f"Plan(n={params.n}, q_bits={params.q_bits}, moduli={params.moduli}, batch_size={self.batch_size}, "
             f"predicted_budget_bits={self.predicted_budget_bits})"
         )
+
+
+def steps_tree(steps: tuple[Step, ...]) -> list[dict[str, Any]]:
+    """A program, as a file holds it."""
+    return [{"kind": type(step).__name__, **to_tree(step)} for step in steps]
 
 
 def operation_counts(plan: Plan) -> dict[str, int]:

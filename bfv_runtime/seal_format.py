@@ -19,8 +19,10 @@ from bfv_runtime.residues import centred
 _HEADER = struct.Struct("<HBBBBHQ")  # magic, header size, major and minor version, compression, reserved, total size
 _PARMS_ID = struct.Struct("<4Q")
 _CIPHERTEXT = struct.Struct("<?QQQdQ")  # NTT form, polynomials, n, primes, scale, correction factor
+_PLAINTEXT = struct.Struct("<Qd")  # coefficients, scale
 _COUNT = struct.Struct("<Q")
 _DATA_OFFSET = 2 * _HEADER.size + _PARMS_ID.size + _CIPHERTEXT.size + _COUNT.size
+_SECRET_OFFSET = 2 * _HEADER.size + _PARMS_ID.size + _PLAINTEXT.size + _COUNT.size
 
 
 class SealContext:
@@ -53,10 +55,16 @@ class SealContext:
 
     def secret_key(self, key: seal.SecretKey) -> seal.SecretKey:
         """A key of another plaintext modulus, relabelled for this one."""
-        raw = key.to_string()
-        return self.context.from_secret_str(
-            raw[: _HEADER.size] + self._id(len(self.params.q)) + raw[_HEADER.size + _PARMS_ID.size :]
-        )
+        return self.secret_key_from(self.secret_residues(key))
+
+    def secret_residues(self, key: seal.SecretKey) -> Residues:
+        """To [primes of q, n], in NTT form."""
+        return np.frombuffer(key.to_string(), np.uint64, offset=_SECRET_OFFSET).reshape(-1, self.params.n)
+
+    def secret_key_from(self, residues: Residues) -> seal.SecretKey:
+        """From [primes of q, n], in NTT form."""
+        fields = self._id(len(self.params.q)), _PLAINTEXT.pack(residues.size, 1.0)
+        return self.context.from_secret_str(_framed(*fields, _framed(_COUNT.pack(residues.size), residues.tobytes())))
 
     def make_key(self, generator: seal.KeyGenerator, rotation: Rotation, level: int) -> Residues:
         """A new key, cut down to the digits and the primes that ciphertexts up to `level` need."""

@@ -42,7 +42,7 @@ class Server:
             parts += response.parts()
             if on_instance is not None:
                 on_instance()
-        return Response(self._origin, request.count, sum(part.residues.nbytes for part in parts), parts.copy)
+        return request.answered_by(parts, self.plan.client_spec)
 
     def close(self) -> None:
         """Let go of the keys now, and stop the workers unless they are shared. On shared ones, a run goes on."""

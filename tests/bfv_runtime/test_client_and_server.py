@@ -61,12 +61,6 @@ def test_bad_input_is_refused_before_any_encryption(plan, x, message, monkeypatc
         Client(plan.client_spec).encrypt(x)
 
 
-def test_sizes_are_those_of_the_parts(client, server):
-    request = client.encrypt(X)
-    for message in (request, server.run(request)):
-        assert message.nbytes == sum(part.residues.nbytes for part in message) > 0
-
-
 def test_a_request_can_be_run_twice_and_each_encryption_differs(client, server):
     request = client.encrypt(X)
     assert client.decrypt(server.run(request)).tolist() == client.decrypt(server.run(request)).tolist()

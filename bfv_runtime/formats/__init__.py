@@ -1,0 +1,57 @@
+"""Plans, client specs, keys, requests and responses as bytes: the same in a file and on a socket.
+
+docs/formats.md describes them. Whatever is read is checked first, and nothing in it is executed.
+"""
+
+from collections.abc import Iterator
+
+from bfv_runtime.errors import ParameterError
+from bfv_runtime.formats.messages import (
+    keys_chunks,
+    load_keys,
+    load_request,
+    load_response,
+    message_chunks,
+    read_keys,
+    read_request,
+    read_response,
+)
+from bfv_runtime.formats.plans import load_plan, plan_chunks
+from bfv_runtime.formats.specs import load_spec, read_spec, spec_chunks
+from bfv_runtime.messages import EvaluationKeys, Message
+from bfv_runtime.plan import ClientSpec, Plan, Saved
+from fiw.container import Chunk
+from fiw.files import PathLike, write_atomically
+
+__all__ = [
+    "chunks",
+    "load_keys",
+    "load_plan",
+    "load_request",
+    "load_response",
+    "load_spec",
+    "read_keys",
+    "read_request",
+    "read_response",
+    "read_spec",
+    "save",
+]
+
+
+def chunks(item: Saved) -> Iterator[Chunk]:
+    """The bytes of `item`, made as they are read. Those of keys and messages add up to `item.nbytes`."""
+    match item:
+        case Plan():
+            return plan_chunks(item)
+        case ClientSpec():
+            return spec_chunks(item)
+        case EvaluationKeys():
+            return keys_chunks(item)
+        case Message():
+            return message_chunks(item)
+    raise ParameterError(f"a {type(item).__name__} cannot be sent; pass a plan, a client spec, keys or a message")
+
+
+def save(item: Saved, path: PathLike) -> None:
+    """Write `item` to `path`. A failed write leaves what was there."""
+    write_atomically(path, chunks(item))

@@ -1,0 +1,47 @@
+"""The secret key as a file. It carries the client spec, so it is all that encrypting and decrypting need."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+
+from bfv_runtime.formats.specs import MAX_SPEC_BYTES, load_tree, refusing, require, spec_from, spec_tree
+from bfv_runtime.messages import Residues
+from bfv_runtime.plan import ClientSpec
+from fiw import container
+from fiw.files import PathLike, write_privately
+
+SECRET_KEY = container.Format(container.SECRET_KEY, version=1)
+
+
+class SecretKey(NamedTuple):
+    """`residues` is SEAL's key: [primes of q, n], in NTT form."""
+
+    spec: ClientSpec
+    residues: Residues
+
+    def __repr__(self) -> str:
+        return f"SecretKey(plan={self.spec.plan_id}, key={key_id(self.residues)})"
+
+
+def key_id(residues: Residues) -> str:
+    """The public fingerprint of a secret key."""
+    return hashlib.sha256(b"fewbits secret key" + residues.astype("<u8").tobytes()).hexdigest()[:16]
+
+
+def save_secret_key(key: SecretKey, path: PathLike, overwrite: bool) -> None:
+    content = {"spec": spec_tree(key.spec), "key_id": key_id(key.residues), "key": key.residues}
+    write_privately(path, container.pack(SECRET_KEY, content), overwrite)
+
+
+def load_secret_key(path: PathLike) -> SecretKey:
+    tree = load_tree(SECRET_KEY, path, 2 * MAX_SPEC_BYTES)
+    with refusing(SECRET_KEY, str(path)):
+        require(isinstance(tree, dict), "it holds no key")
+        spec, key = spec_from(tree["spec"]), tree["key"]
+        q = np.array(spec.params.q)[:, None]
+        require(isinstance(key, np.ndarray) and key.shape == (len(q), spec.params.n), "the key does not fit the ring")
+        require(((key >= 0) & (key < q)).all(), "a residue of the key is not below its prime")
+        residues = key.astype(np.uint64)
+        require(tree["key_id"] == key_id(residues), "it was edited: the key's fingerprint does not match")
+        return SecretKey(spec, residues)
