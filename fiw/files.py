@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -50,6 +51,17 @@ def check_output(path: PathLike) -> None:
         raise FileError(f"cannot write {path}: it is a folder or a device; give the name of a file")
     if (found := read_format(path)) is not None and found.kind == SECRET_KEY:
         raise FileError(f"{path} holds a secret key, which is never overwritten unasked; choose another name")
+
+
+def check_room(path: PathLike, size_bytes: int) -> None:
+    """Refuse a file that its disk has no room for."""
+    folder = next(each for each in Path(os.path.realpath(_as_path(path))).parents if os.path.exists(each))
+    disk = shutil.disk_usage(folder)
+    if disk.total and size_bytes > disk.free:  # some file systems report no sizes at all
+        raise FileError(
+            f"{path} would take {size_bytes:,} bytes and its disk has {disk.free:,} free; "
+            "make room, or use fewer inputs at a time"
+        )
 
 
 def write_atomically(path: PathLike, data: bytes | Iterable[Chunk]) -> None:

@@ -1,17 +1,20 @@
-"""Print the plan for a model, with its predicted time, sizes and memory. Nothing is encrypted.
+"""Print the plan for a model, with its predicted time, sizes and memory, and with -o save it. Nothing is encrypted.
 
 Operations are those of one batch under one plaintext modulus. Times are for all moduli, on one thread of this machine.
 
 example: fewbits compile hcnn-cifar-2bit --max-memory 3GB
+example: fewbits compile hcnn-mnist-2bit -o mnist.plan      (which also writes mnist.spec, for the clients)
 """
 
 import argparse
+import os
 
 from bfv_runtime.params import NATIVE_PRIME_BITS
 from bfv_runtime.plan import PlannedLayer
 from bfv_runtime.program import Diagonals
 from fewbits.cli import planning, sources
 from fewbits.cli.output import duration, print_facts, print_table, size
+from fewbits.cli.paths import check_outputs, file_fact
 from fiw.progress import progress_bar
 
 _COLUMNS = {
@@ -25,13 +28,26 @@ _COLUMNS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_model(parser)
+    parser.add_argument("-o", "--output", metavar="FILE", help="save the plan, which holds the weights, for the server")
+    parser.add_argument("--spec", metavar="FILE", help="save the client spec here (default: beside the plan, as .spec)")
     planning.add_arguments(parser, default_goal="latency")
 
 
 def run(options: argparse.Namespace) -> int:
+    spec_path = options.spec
+    if spec_path is None and options.output is not None:
+        spec_path = options.output.removesuffix(".plan") + ".spec"
+    check_outputs([options.output, spec_path], inputs=[options.model, os.path.join(options.model, "network.fbn")])
     net = sources.load_model(options.model)
     with progress_bar("Proving the width, and planning"):
         plan = planning.plan_for(net, options)
+    saved = []
+    if options.output is not None:
+        plan.save(options.output)
+        saved.append(file_fact("Plan", options.output, "it holds the weights, and stays with the server"))
+    if spec_path is not None:
+        plan.client_spec.save(spec_path)
+        saved.append(file_fact("Client spec", spec_path, "give it to the clients"))
     heading = ["layer", "output layout", *_COLUMNS, "zeros saved", "noise left", "time"]
     print_table([heading, *map(_row, plan.layers)], left_columns=2)
     print()
@@ -50,7 +66,7 @@ def run(options: argparse.Namespace) -> int:
         facts.append(
             ("Back end", f"native takes primes of {NATIVE_PRIME_BITS} bits at most; use seal, which is slower")
         )
-    print_facts(facts)
+    print_facts([*facts, *saved])
     return 0
 
 

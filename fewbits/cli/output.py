@@ -1,6 +1,7 @@
 """Tables and figures for the terminal. All text is printed as it is, and never read as markup."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 from fiw.analysis import Report
@@ -13,14 +14,38 @@ def print_facts(facts: Iterable[tuple[str, str]]) -> None:
 
 
 def print_table(rows: Sequence[Sequence[str]], left_columns: int) -> None:
+    print(table_text(rows, left_columns), end="")
+
+
+def table_text(rows: Sequence[Sequence[str]], left_columns: int) -> str:
     """Aligned columns: the first few to the left, and the others to the right. Nothing is cut or wrapped."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths, lines = [max(map(len, column)) for column in zip(*rows, strict=True)], []
     for row in rows:
         cells = (
             cell.ljust(w) if i < left_columns else cell.rjust(w)
             for i, (cell, w) in enumerate(zip(row, widths, strict=True))
         )
-        print("  ".join(cells).rstrip())
+        lines.append("  ".join(cells).rstrip() + "\n")
+    return "".join(lines)
+
+
+def printable(text: str) -> str:
+    r"""`text`, with an escape for each character that a terminal would act on or hide.
+
+    >>> print(printable("größe\x1b[2J\n"))
+    größe\x1b[2J\n
+    """
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def csv_text(text: str) -> str:
+    """A cell that a spreadsheet shows, and does not run as a formula.
+
+    >>> csv_text("=1+1"), csv_text("-1"), csv_text("cat")
+    ("'=1+1", '-1', 'cat')
+    """
+    text = printable(text)
+    return f"'{text}" if re.match(r" *[-+=@]", text) and not re.fullmatch(r"[-+]\d+\.?\d*", text) else text
 
 
 def print_widths(report: Report) -> None:

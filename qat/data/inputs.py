@@ -1,6 +1,7 @@
 """Read new inputs for a trained network, knowing nothing but its InputSpec."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -41,7 +42,8 @@ def read_inputs(
     file = existing_path(path)
     suffix, refuse_missing = file.suffix.lower(), missing == "refuse" or spec.fill is None
     if file.is_dir() or suffix in IMAGE_SUFFIXES:
-        return _from_images(file, spec)
+        _check_takes_images(spec)
+        return read_image_inputs(find_images(file) if file.is_dir() else [file], spec)
     if suffix in ARRAY_SUFFIXES:
         x = _from_arrays(file, spec)
     elif suffix not in TABLE_SUFFIXES:
@@ -57,12 +59,17 @@ def read_inputs(
     return fill_missing(x, np.array(spec.fill), spec.feature_names, str(file))
 
 
-def _from_images(path: Path, spec: InputSpec) -> NDArray[Any]:
+def read_image_inputs(files: Sequence[Path], spec: InputSpec) -> NDArray[Any]:
+    """A batch of raw inputs for `spec.quantize`, one from each image file."""
+    _check_takes_images(spec)
+    white = 255 if spec.raw_type == "uint8" else _white_of(spec)
+    pixels = read_images(files, spec.shape)
+    return pixels if white == 255 else pixels / 255
+
+
+def _check_takes_images(spec: InputSpec) -> None:
     if not is_image_shape(spec.shape):
         raise InputError(f"the network takes inputs of shape {spec.shape}, not images; give a .csv, .npy or .npz file")
-    white = 255 if spec.raw_type == "uint8" else _white_of(spec)
-    pixels = read_images(find_images(path) if path.is_dir() else [path], spec.shape)
-    return pixels if white == 255 else pixels / 255
 
 
 def _white_of(spec: InputSpec) -> int:

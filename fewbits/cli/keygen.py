@@ -1,0 +1,47 @@
+"""Make a secret key for a client spec, and the evaluation keys that the server needs.
+
+The secret key stays with you: only you can read its file, and it is all that encrypt and decrypt need.
+Given a secret key in place of a spec, this makes the evaluation keys for that key again.
+
+example: fewbits keygen mnist.spec --secret-key my.secret --keys my.keys
+"""
+
+import argparse
+import os
+
+from bfv_runtime.client import Client
+from bfv_runtime.formats import load_spec
+from fewbits.cli.output import print_facts
+from fewbits.cli.paths import check_outputs, file_fact
+from fiw.container import SECRET_KEY
+from fiw.errors import FileError, InputError
+from fiw.files import read_format
+from fiw.progress import progress_bar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("spec", metavar="SPEC", help="the client spec that `fewbits compile -o` wrote, or a secret key")
+    add("--secret-key", metavar="FILE", help="where to write the new secret key")
+    add("--keys", metavar="FILE", required=True, help="where to write the evaluation keys, for the server")
+    add("--overwrite", action="store_true", help="replace the secret key's file; what it encrypted is then lost")
+
+
+def run(options: argparse.Namespace) -> int:
+    found = read_format(options.spec)
+    has_key = found is not None and found.kind == SECRET_KEY
+    if has_key == (options.secret_key is not None):
+        raise InputError("give a client spec with --secret-key for a new key, or else a secret key without it")
+    check_outputs([options.keys], inputs=[options.spec], secret=options.secret_key)
+    if not has_key and not options.overwrite and os.path.exists(os.path.expanduser(options.secret_key)):
+        raise FileError(f"{options.secret_key} exists; choose another name, or pass --overwrite to lose that file")
+    with progress_bar("Making keys"):
+        client = Client.load(options.spec) if has_key else Client(load_spec(options.spec))
+        keys = client.evaluation_keys()
+        if not has_key:  # first, as evaluation keys can be made again from it
+            client.save(options.secret_key, options.overwrite)
+        keys.save(options.keys)
+    facts = [] if has_key else [file_fact("Secret key", options.secret_key, "keep it to yourself")]
+    facts.append(file_fact("Evaluation keys", options.keys, "send them to the server, once"))
+    print_facts([*facts, ("Fingerprints", f"plan {client.spec.plan_id}, key {client.key_id}")])
+    return 0

@@ -1,0 +1,46 @@
+"""Run a plan on an encrypted request. This is the server's stage: it needs no secret key, and learns nothing.
+
+example: fewbits run mnist.plan my.keys digits.request -o digits.response
+"""
+
+import argparse
+import time
+
+from bfv_runtime.formats import load_keys, load_plan, load_request
+from bfv_runtime.server import Server
+from fewbits.cli.output import duration, print_facts
+from fewbits.cli.paths import check_outputs, file_fact
+from fewbits.cli.serving import add_server_arguments, engine_for
+from fiw.files import check_room
+from fiw.progress import progress_bar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("plan", metavar="PLAN", help="the plan that `fewbits compile -o` wrote")
+    add("keys", metavar="KEYS", help="the client's evaluation keys")
+    add("request", metavar="REQUEST", help="the client's request")
+    add("-o", "--output", metavar="FILE", required=True, help="where to write the response")
+    add_server_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    check_outputs([options.output], inputs=[options.plan, options.keys, options.request])
+    plan = load_plan(options.plan)
+    spec = plan.client_spec
+    keys, request = load_keys(options.keys, spec), load_request(options.request, spec)
+    keys.origin.check(request.origin, options.request)  # before the slow encoding of weights
+    check_room(options.output, spec.response_size(request.count))
+    instances = spec.packing.batches(request.count) * len(spec.params.moduli)
+    with progress_bar("Running", instances) as advance, engine_for(plan, options) as engine:
+        server, start = Server.on(engine, keys), time.perf_counter()
+        response = server.run(request, advance)
+        seconds = time.perf_counter() - start
+    response.save(options.output)
+    print_facts(
+        [
+            file_fact("Response", options.output, "send it to the client"),
+            ("Server time", f"{duration(seconds)} for {request.count:,} input(s), on {server.backend}"),
+        ]
+    )
+    return 0
