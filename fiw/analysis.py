@@ -1,16 +1,19 @@
-"""The width report: what each layer is proven to stay within, what a search reaches, and what given inputs reach."""
+"""The widths: what each layer is proven to stay within, what a search reaches, and what given inputs reach."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fiw import wide
+from fiw.attribution import WidthCost, width_costs
 from fiw.bounds import Range
 from fiw.checks import Shape
 from fiw.errors import InputError
 from fiw.evaluate import activations
 from fiw.graph import INPUT
+from fiw.histogram import Histogram
 from fiw.layers import Conv, Dense
 from fiw.network import Network
 from fiw.search import widest_input
@@ -21,7 +24,8 @@ class LayerReport:
     """One layer's values. Each range lies within the one before it.
 
     `found` covers the widest input that the search found and the given inputs; it is None without a search.
-    `observed` is None without inputs, and `zero_share` is None for a layer without weights.
+    `observed` is None without inputs; `zero_share` and `weights` for a layer without weights; and `cost` for a layer
+    on the narrower branch of an add.
     """
 
     name: str
@@ -32,6 +36,8 @@ class LayerReport:
     found: Range | None
     observed: Range | None
     zero_share: float | None
+    weights: Histogram | None = field(default=None, repr=False)
+    cost: WidthCost | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,11 @@ class Report:
         observed = self.layers[-1].observed
         return None if observed is None else observed.bits
 
+    @property
+    def costliest(self) -> LayerReport:
+        """The layer that the most bits of the proven width come from. It may be the input."""
+        return max(self.layers, key=lambda layer: -math.inf if layer.cost is None else layer.cost.bits)
+
 
 def analyze(net: Network, x: ArrayLike | None = None, search: bool = False) -> Report:
     """Prove the range of every layer, and measure it on the integer inputs `x` if there are any.
@@ -77,19 +88,23 @@ def analyze(net: Network, x: ArrayLike | None = None, search: bool = False) -> R
     found = {} if widest is None else _measure(net, widest, observed)
 
     layers = {node.name: node.layer for node in net.nodes}
-    reports = []
+    proven = {name: intervals.range for name, intervals in net.tight_intervals.items()}
+    costs, reports = width_costs(net.nodes, proven), []
     for name, shape in net.shapes.items():
         layer = layers.get(name)
+        weight = layer.weight if isinstance(layer, Conv | Dense) else None
         reports.append(
             LayerReport(
                 name=name,
                 kind=INPUT if layer is None else layer.kind,
                 shape=shape,
                 interval=net.intervals[name].range,
-                proven=net.tight_intervals[name].range,
+                proven=proven[name],
                 found=found.get(name),
                 observed=observed.get(name),
-                zero_share=float(np.mean(layer.weight == 0)) if isinstance(layer, Conv | Dense) else None,
+                zero_share=None if weight is None else float(np.mean(weight == 0)),
+                weights=None if weight is None else Histogram.of(weight),
+                cost=costs.get(name),
             )
         )
     return Report(tuple(reports), widest)

@@ -1,35 +1,102 @@
-"""Show, for each layer, the proven range, the observed range and the share of zero weights.
+"""Report how the width grows layer by layer, what it costs under encryption, and what to change.
 
-Ranges are observed on the inputs given; for an MNIST model, by default, on the packaged sample.
+Ranges are observed on the inputs given; for an MNIST model, by default, on the packaged sample. Nothing is encrypted:
+noise, time and sizes are predicted. A network that cannot be compiled still gets its widths, and the reason.
 
-example: fewbits analyze hcnn-mnist-2bit --search
+example: fewbits analyze hcnn-mnist-2bit --search -o report.html
 """
 
 import argparse
+import os
+import textwrap
+from pathlib import Path
+from typing import Any
 
-from fewbits.cli import sources
-from fewbits.cli.output import print_facts, print_widths, width_summary
-from fiw.analysis import analyze
+from fewbits.cli import planning, sources
+from fewbits.cli.output import duration, print_facts, print_table, print_widths, width_summary
+from fewbits.report import wording
+from fewbits.report.api import WidthReport, form_of, width_report
+from fiw.files import check_output
 from fiw.progress import progress_bar
+
+_TEXT_COLUMNS = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_arguments(parser, default_count=10_000)
-    parser.add_argument("--search", action="store_true", help="also look for the valid input with the widest logit")
+    add = parser.add_argument
+    add("--search", action="store_true", help="also look for the valid input with the widest logit")
+    add("--no-plan", action="store_true", help="only the widths, which is quicker")
+    add("--json", action="store_true", help="print JSON in place of the tables")
+    add("-o", "--output", action="append", default=[], metavar="FILE", help="also write a .html or .json; may repeat")
+    planning.add_arguments(parser, default_goal="latency")
 
 
 def run(options: argparse.Namespace) -> int:
+    for path in options.output:
+        form_of(path)
+        check_output(path)
     net = sources.load_model(options.model)
     inputs = sources.load_inputs(net, options)
-    with progress_bar("Proving and measuring"):
-        report = analyze(net, None if inputs is None else inputs.x, search=options.search)
-    print_widths(report)
-    print()
-    observed = (
-        "nothing; give --inputs or --data-root" if inputs is None else f"{len(inputs.x):,} inputs from {inputs.origin}"
-    )
-    width = f"{width_summary(report)}; plain intervals prove {report.interval_bits}"
-    print_facts(
-        [("Final width", width), ("Observed on", observed), *((k.capitalize(), v) for k, v in net.notes.items())]
-    )
+    x, origin = (None, None) if inputs is None else (inputs.x, inputs.origin)
+    with progress_bar("Proving and measuring" if options.no_plan else "Proving, measuring and planning"):
+        report = width_report(
+            net,
+            x,
+            search=options.search,
+            plan=not options.no_plan,
+            name=_title(options.model),
+            origin=origin,
+            **_planner_arguments(options),
+        )
+    for path in options.output:
+        report.save(path)
+    if options.json:
+        print(report.to_json(), end="")
+        return 0
+    _print(report)
+    if options.output:
+        print(f"\nWrote {wording.printable(', '.join(options.output))}")
     return 0
+
+
+def _title(model: str) -> str:
+    """The name without its folders, which a page that is passed on should not give away. A run goes by its folder."""
+    path = Path(os.path.abspath(model))
+    return path.parent.name if path.name == "network.fbn" and path.parent.name else path.name
+
+
+def _planner_arguments(options: argparse.Namespace) -> dict[str, Any]:
+    return {
+        "goal": options.goal or "latency",
+        "method": options.method,
+        "hoisting": options.hoisting,
+        "zero_skipping": not options.no_zero_skipping,
+        "copies": options.copies,
+        "n": options.ring,
+        "q": options.q,
+        "moduli": options.moduli,
+        "max_memory": options.max_memory,
+        "max_key_bytes": options.max_keys,
+        "max_request_bytes": options.max_request,
+    }
+
+
+def _print(report: WidthReport) -> None:
+    widths, plan = report.widths, report.plan
+    print_widths(widths)
+    print()
+    width = f"{width_summary(widths)}; plain intervals prove {widths.interval_bits}"
+    observed = wording.observed_on(report) if report.observed_count else "nothing; give --inputs or --data-root"
+    notes = ((label.capitalize(), text) for label, text in report.notes.items())
+    print_facts([("Final width", width), ("Observed on", observed), *notes])
+    if plan is not None:
+        rows = [[each.name, f"{each.budget_bits} bits", duration(each.predicted_seconds)] for each in plan.layers]
+        print()
+        print_table([["planned layer", "predicted noise budget", "predicted time"], *rows], left_columns=1)
+        print()
+        print_facts(wording.plan_facts(plan))
+    refusal = [] if report.refusal is None else [wording.Advice("It cannot be compiled.", report.refusal)]
+    for headline, detail in [*refusal, *wording.advice(report)]:
+        print(f"\n{headline}")
+        print(textwrap.fill(detail, _TEXT_COLUMNS, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False))

@@ -1,0 +1,96 @@
+"""How narrow the logits must get before the planner runs fewer instances. The planner itself is asked."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
+
+from bfv_runtime import speed
+from bfv_runtime.compiler.compile import compile
+from bfv_runtime.compiler.draft import Draft
+from bfv_runtime.compiler.options import Options
+from bfv_runtime.compiler.parameters import Fit
+from bfv_runtime.compiler.planner import Planner
+from bfv_runtime.errors import CapacityError, NoiseError
+from bfv_runtime.params import BfvParams
+from bfv_runtime.plan import Plan
+from fiw.network import Network
+
+_Drafts = dict[tuple[int, bool], list[Draft]]
+
+
+@dataclass(frozen=True)
+class Narrower:
+    """What the planner would choose for the same layers, if their logits were only `width_bits` wide."""
+
+    width_bits: int
+    params: BfvParams
+    batch_size: int
+    cost: float = field(repr=False)  # of all instances, in NTTs of the ring's degree
+
+    @property
+    def predicted_seconds(self) -> float:
+        """The server's time for one batch, on one thread of this machine's native core."""
+        return speed.seconds(self.cost, self.params.n)
+
+
+def plan_and_narrower(net: Network, options: Options) -> tuple[Plan, Narrower | None]:
+    """The plan, and the width at which the planner takes fewer instances, though not at one bit more.
+
+    There is no such width if the plan has one instance, if the moduli are fixed, or if one bit needs as many.
+    """
+    planner = _Replanner(net, options)
+    plan = compile(net, **asdict(options))
+    instances = len(plan.params.moduli)
+    if instances == 1 or options.moduli is not None:
+        return plan, None
+    return plan, _narrower(planner, net.proven_range.bits, instances)
+
+
+def _narrower(planner: "_Replanner", too_wide: int, instances: int) -> Narrower | None:
+    """Step down by one modulus's share of the width until an instance goes, and then bisect."""
+
+    def with_fewer(width_bits: int) -> Narrower | None:
+        try:
+            fit = planner.at(width_bits)
+        except (NoiseError, CapacityError):
+            return None
+        if (count := len(fit.params.moduli)) >= instances:
+            return None
+        return Narrower(width_bits, fit.params, fit.draft.packing.batch_size, sum(fit.step_costs) * count)
+
+    found, share = None, math.ceil(too_wide / instances)
+    while too_wide > (found.width_bits if found else 0) + 1:
+        width_bits = (found.width_bits + too_wide) // 2 if found else max(too_wide - share, 1)
+        if attempt := with_fewer(width_bits):
+            found = attempt
+        else:
+            too_wide = width_bits
+    return found
+
+
+class _Replanner:
+    """Plans one network at several widths. Programs do not depend on the width, so each is drafted only once."""
+
+    def __init__(self, net: Network, options: Options) -> None:
+        self._drafter = Planner(net, net.proven_range.bits, options)
+        self._drafts: _Drafts = {}
+
+    def at(self, width_bits: int) -> Fit:
+        return _SharingPlanner(self._drafter, width_bits, self._drafts).best()
+
+
+class _SharingPlanner(Planner):
+    def __init__(self, drafter: Planner, width_bits: int, shared: _Drafts) -> None:
+        super().__init__(drafter.net, width_bits, drafter.options)
+        self._drafter, self._shared = drafter, shared
+
+    def _drafts(self, n: int, few_keys: bool) -> Iterator[Draft]:
+        if (n, few_keys) in self._shared:
+            yield from self._shared[n, few_keys]
+            return
+        drafts = []
+        for draft in self._drafter._drafts(n, few_keys):  # it may yield some, and then refuse
+            drafts.append(replace(draft, in_full=cache(draft.in_full) if draft.in_full else None))
+            yield drafts[-1]
+        self._shared[n, few_keys] = drafts

@@ -1,0 +1,120 @@
+"""A report as JSON. Integers that can pass 2^53 are decimal strings, since many readers hold numbers in floats."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from bfv_runtime.params import BfvParams
+from bfv_runtime.plan import Plan, PlannedLayer
+from fewbits.report.findings import Findings
+from fewbits.report.wording import advice
+from fiw.analysis import LayerReport
+from fiw.bounds import Range
+from fiw.histogram import Histogram
+
+FORMAT, VERSION = "fewbits-width-report", 1
+
+Json = dict[str, Any]
+
+
+def document(findings: Findings) -> Json:
+    widths = findings.widths
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "fewbits": version("fewbits"),
+        "name": findings.name,
+        "notes": dict(findings.notes),
+        "inputs": {"count": findings.observed_count, "origin": findings.origin},
+        "observed_bits": widths.observed_bits,
+        "found_bits": widths.found_bits,
+        "proven_bits": widths.proven_bits,
+        "interval_bits": widths.interval_bits,
+        "layers": [_layer(layer) for layer in widths.layers],
+        "planner": _planner(findings),
+        "plan": None if findings.plan is None else _plan(findings.plan),
+        "refusal": findings.refusal,
+        "costliest_layer": widths.costliest.name,
+        "drop_an_instance": _narrower(findings),
+        "advice": [f"{each.headline} {each.detail}" for each in advice(findings)],
+    }
+
+
+def _range(span: Range | None) -> Json | None:
+    return None if span is None else {"low": str(span.low), "high": str(span.high), "bits": span.bits}
+
+
+def _layer(layer: LayerReport) -> Json:
+    return {
+        "name": layer.name,
+        "kind": layer.kind,
+        "shape": layer.shape,
+        **{measure: _range(getattr(layer, measure)) for measure in ("observed", "found", "proven", "interval")},
+        "cost": None if layer.cost is None else {"bits": layer.cost.bits, **asdict(layer.cost)},
+        "zero_share": layer.zero_share,
+        "weights": None if layer.weights is None else _weights(layer.weights),
+    }
+
+
+def _weights(weights: Histogram) -> Json:
+    bins = [
+        {"low": str(span.low), "high": str(span.high), "count": count}
+        for span, count in zip(weights.bins, weights.counts, strict=True)
+    ]
+    return {"count": sum(weights.counts), "range": _range(weights.range), "histogram": bins}
+
+
+def _planner(findings: Findings) -> Json:
+    options = findings.options
+    fixed = {name: primes and list(map(str, primes)) for name, primes in (("q", options.q), ("moduli", options.moduli))}
+    limits = {name: float(limit) for name, limit in asdict(options).items() if "max_" in name and limit is not None}
+    return asdict(options) | fixed | limits | {"copies": options.copies and int(options.copies)}
+
+
+def _params(params: BfvParams) -> Json:
+    return {
+        "n": params.n,
+        "q": list(map(str, params.q)),
+        "q_bits": params.q_bits,
+        "moduli": list(map(str, params.moduli)),
+        "instances": len(params.moduli),
+    }
+
+
+def _plan(plan: Plan) -> Json:
+    spec = plan.client_spec
+    return {
+        "id": spec.plan_id,
+        **_params(plan.params),
+        "batch_size": plan.batch_size,
+        "predicted_seconds": plan.predicted_seconds,
+        "predicted_budget_bits": plan.predicted_budget_bits,
+        "predicted_peak_bytes": plan.peak_bytes(),
+        "key_bytes": spec.key_bytes,
+        "request_bytes": spec.request_bytes,
+        "response_bytes": spec.response_bytes,
+        "layers": [_planned_layer(layer) for layer in plan.layers],
+    }
+
+
+def _planned_layer(layer: PlannedLayer) -> Json:
+    return {
+        "name": layer.name,
+        "layout": layer.layout,
+        "level": layer.level,
+        "operations": {name: int(count) for name, count in layer.operations.items()},
+        "predicted_budget_bits": layer.budget_bits,
+        "predicted_seconds": layer.predicted_seconds,
+    }
+
+
+def _narrower(findings: Findings) -> Json | None:
+    if (narrower := findings.narrower) is None:
+        return None
+    return {
+        "bits_to_go": findings.bits_to_drop_an_instance,
+        "width_bits": narrower.width_bits,
+        **_params(narrower.params),
+        "batch_size": narrower.batch_size,
+        "predicted_seconds": narrower.predicted_seconds,
+    }

@@ -1,0 +1,61 @@
+"""A report as one web page. Jinja escapes every value, so names stay text."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from itertools import accumulate, count
+
+import jinja2
+
+from bfv_runtime.compiler.noise import MARGIN_BITS
+from fewbits.cli.output import duration, size
+from fewbits.report import wording
+from fewbits.report.findings import Findings
+
+_MOST_TICKS = 6
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A scale from 0. Charts are laid out in percent, so they stretch to any screen and their text does not.
+
+    >>> Axis(41).ticks, Axis(40)(10)
+    ([0, 10, 20, 30, 40], '25.00%')
+    """
+
+    end: float
+
+    def __call__(self, value: float) -> str:
+        return f"{100 * max(value, 0) / (self.end or 1):.2f}%"
+
+    @property
+    def ticks(self) -> list[int]:
+        steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
+        return list(range(0, int(self.end) + 1, next(step for step in steps if self.end < step * _MOST_TICKS)))
+
+
+def page(findings: Findings) -> str:
+    widths, moduli = findings.widths, findings.plan.params.moduli if findings.plan else ()
+    ends = list(accumulate(map(math.log2, moduli), initial=0.0))
+    return _template().render(
+        report=findings,
+        widths=widths,
+        plan=findings.plan,
+        measures=[name for name in ("observed", "found", "proven") if getattr(widths.layers[0], name) is not None],
+        modulus_spans=list(zip(moduli, ends, ends[1:], strict=False)),
+    )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fewbits.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": wording.counted, "duration": duration, "size": size}
+    known = {"Axis": Axis, "wording": wording, "log2": math.log2, "margin_bits": MARGIN_BITS}
+    return environment.get_template("page.html", globals=known | {"version": version("fewbits")})

@@ -1,0 +1,123 @@
+"""A report's sentences, which are the same in the terminal, on the page and in JSON."""
+
+from dataclasses import asdict
+from typing import NamedTuple
+
+from bfv_runtime.compiler.options import Options
+from bfv_runtime.plan import Plan
+from fewbits.cli.output import duration, size
+from fewbits.report.findings import Findings
+from fiw.analysis import LayerReport, Report
+from fiw.graph import INPUT
+from fiw.layers import Add, SumPool
+
+
+class Advice(NamedTuple):
+    headline: str
+    detail: str
+
+
+def printable(text: str) -> str:
+    r"""`text` with escapes for what a terminal would obey or a file could not hold, as a file's name may have.
+
+    >>> print(printable("größe\x1b[2J"))
+    größe\x1b[2J
+    """
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "bit"), counted(4096, "input")
+    ('1 bit', '4,096 inputs')
+    """
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def observed_on(findings: Findings) -> str:
+    return counted(findings.observed_count, "input") + (f" from {findings.origin}" if findings.origin else "")
+
+
+def planner_settings(options: Options) -> str:
+    """The goal, and whatever else differs from the default."""
+    default = asdict(Options()) | {"goal": None}
+    return ", ".join(f"{name}={value}" for name, value in asdict(options).items() if value != default[name])
+
+
+def batch_time(seconds: float, batch_size: int) -> str:
+    return f"{duration(seconds)} for {counted(batch_size, 'input')}"
+
+
+def plan_facts(plan: Plan) -> list[tuple[str, str]]:
+    params, spec = plan.params, plan.client_spec
+    q = f"{params.q_bits} bits ({' + '.join(str(prime.bit_length()) for prime in params.q)})"
+    sizes = f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}"
+    return [
+        ("Instances", f"{len(params.moduli)}, modulo {', '.join(map(str, params.moduli))}"),
+        ("Parameters", f"N = {params.n}, q of {q}, 128-bit security"),
+        ("Predicted time", f"{batch_time(plan.predicted_seconds, plan.batch_size)}, on one thread of the server"),
+        ("Predicted sizes", sizes),
+        ("Predicted memory", f"{size(plan.peak_bytes())} for a server with one worker"),
+    ]
+
+
+def advice(findings: Findings) -> list[Advice]:
+    """What to change, and what not to rely on."""
+    found = _costliest(findings.widths), _instances(findings), _beyond_the_inputs(findings.widths)
+    return [each for each in found if each is not None]
+
+
+def _costliest(widths: Report) -> Advice | None:
+    layer = widths.costliest
+    assert layer.cost is not None
+    if layer.cost.bits <= 0:
+        return None
+    name, verb = ("The input", "has") if layer.kind == INPUT else (layer.name, "adds")
+    detail = f"Halving its range saves about {counted(layer.cost.leverage, 'bit')}: {_remedy(layer)}."
+    if squares := layer.cost.leverage.bit_length() - 1:
+        doubling = "the square after it doubles" if squares == 1 else f"each of the {squares} squares after it doubles"
+        detail = f"It {verb} {layer.cost.added_bits:.1f} bits, and {doubling} that. {detail}"
+    return Advice(f"{name} costs most: {layer.cost.bits:.1f} of the {widths.proven_bits} proven bits.", detail)
+
+
+def _remedy(layer: LayerReport) -> str:
+    if layer.weights is None:
+        remedies = {INPUT: "use fewer input bits", SumPool.kind: "use a smaller window", Add.kind: "drop a branch"}
+        return remedies[layer.kind]
+    if max(-layer.weights.range.low, layer.weights.range.high) > 1:
+        return "give its weights fewer bits"
+    return "give it more zero weights, fewer inputs for each output, or smaller biases"
+
+
+def _instances(findings: Findings) -> Advice | None:
+    plan, narrower, bits = findings.plan, findings.narrower, findings.bits_to_drop_an_instance
+    if plan is None:
+        return None
+    count = len(plan.params.moduli)
+    if count == 1:
+        return Advice("There is no instance to drop.", "One plaintext modulus holds the whole width.")
+    if findings.options.moduli is not None:
+        return Advice("The moduli are fixed.", "Leave them to the planner to see which width drops an instance.")
+    if narrower is None or bits is None:
+        return Advice("No narrower width drops an instance.", "Under these settings the planner keeps them all.")
+    ring = "" if narrower.params.n == plan.params.n else f", at N = {narrower.params.n}"
+    now = duration(plan.predicted_seconds)
+    if narrower.batch_size != plan.batch_size:
+        now = batch_time(plan.predicted_seconds, plan.batch_size)
+    detail = (
+        f"At {counted(narrower.width_bits, 'proven bit')} the planner takes "
+        f"{counted(len(narrower.params.moduli), 'instance')} and not {count}{ring}: a predicted "
+        f"{batch_time(narrower.predicted_seconds, narrower.batch_size)}, against {now} now. "
+        f"To train for that, set quant.max_fiw={narrower.width_bits}."
+    )
+    return Advice(f"{counted(bits, 'bit')} must go to drop an instance.", detail)
+
+
+def _beyond_the_inputs(widths: Report) -> Advice | None:
+    found, observed = widths.found_bits, widths.observed_bits
+    if found is None or observed is None or found == observed:
+        return None
+    return Advice(
+        "The observed width is not safe.",
+        f"The inputs reach {observed} bits, but the search found a valid one that needs {found}.",
+    )
