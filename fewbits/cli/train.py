@@ -19,15 +19,19 @@ from qat.training.errors import ConfigError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
+    add_config_arguments(parser)
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
     parser.add_argument(
         "--config-dir",
         type=Path,
         action="append",
         default=[],
         metavar="DIR",
-        help="a folder with your own model/, data/ or recipe/ configs",
+        help="a folder with your own model/, data/, recipe/ or experiment/ configs",
     )
     parser.add_argument("--show-config", action="store_true", help="print the composed config, and stop")
 

@@ -1,7 +1,6 @@
 """Train the model that a config describes, perhaps from an earlier run's weights or with it as the teacher."""
 
 import hashlib
-import inspect
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,22 +17,16 @@ from qat.training.errors import ConfigError
 from qat.training.model import Model
 from qat.training.objective import output_spec
 from qat.training.run import Job, Result, run
-from qat.training.settings import QuantSettings, TrainSettings, check_names, names_of
+from qat.training.settings import QuantSettings, read_settings
 from qat.training.trainer import Teacher, calibration_sample, predict, quantised
 
 
 def train_from_config(config: Mapping[str, Any]) -> tuple[Result, Path]:
     """Run a composed config. Returns the result and the folder that holds its files."""
-    check_names(config["quant"], names_of(QuantSettings))
-    check_names(config["train"], names_of(TrainSettings))
-    quant, settings = QuantSettings(**config["quant"]), TrainSettings(**config["train"])
-    if settings.epochs == 0 and settings.init is None:
-        raise ConfigError("train.epochs is 0 and there are no weights to start from; set train.init, or train")
-    check_names(config["data"], list(inspect.signature(load_data).parameters))
+    quant, settings = read_settings(config)
     data = load_data(**config["data"])
     job = Job(data, quant, settings, {"layers": config["model"]["layers"]})
-    spec = fit_input_spec(data, quant.input_bits, centred=quant.centred_input)
-    model = Model(spec, build_parts(job.origin["layers"], spec.shape, data.outputs, settings.seed), quant)
+    model = fresh_model(job)
     model.to(job.device())
     imitate = {} if settings.init is None else _warm_start(model, _earlier_model(settings.init, data))
     model.calibrate(quantised(model, calibration_sample(data, settings).x), imitate)
@@ -44,6 +37,12 @@ def train_from_config(config: Mapping[str, Any]) -> tuple[Result, Path]:
     width = "float" if quant.method == "float" else f"{quant.weight_bits}bit"
     folder = Path(config["output_dir"] or Path(config["output_root"], f"{config['model']['name']}-{width}-{digest}"))
     return run(job, model, teacher, folder.expanduser()), folder
+
+
+def fresh_model(job: Job) -> Model:
+    """The untrained model of a job whose origin is a list of layers."""
+    spec = fit_input_spec(job.data, job.quant.input_bits, centred=job.quant.centred_input)
+    return Model(spec, build_parts(job.origin["layers"], spec.shape, job.data.outputs, job.settings.seed), job.quant)
 
 
 def teacher_from_run(folder: str | Path, job: Job) -> Teacher:

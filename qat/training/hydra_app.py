@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
@@ -28,18 +29,20 @@ Config = dict[str, Any]
 
 def compose_config(folders: Sequence[Path], overrides: Sequence[str]) -> Config:
     """The config of one run. The first folder holds our configs; the others hold a user's, which come first."""
-    with _hydra(folders):
-        return _plain(compose(_ROOT_CONFIG, list(overrides)))
+    with hydra_session(folders):
+        return plain_config(compose(_ROOT_CONFIG, list(overrides)))
 
 
 def multirun(folders: Sequence[Path], overrides: Sequence[str], task: Callable[[Config], None]) -> None:
     """Run `task` on every config of a sweep, through Hydra's sweeper and launcher."""
-    with _hydra(folders) as app:
-        app.multirun(_ROOT_CONFIG, lambda config: task(_plain(config)), list(overrides))
+    with hydra_session(folders) as app:
+        app.multirun(_ROOT_CONFIG, lambda config: task(plain_config(config)), list(overrides))
 
 
 @contextmanager
-def _hydra(folders: Sequence[Path]) -> Iterator[Hydra]:
+def hydra_session(folders: Sequence[Path], command: str = "train") -> Iterator[Hydra]:
+    """Hydra, set up to read `folders`. Within the block, its errors become ours."""
+    OmegaConf.register_new_resolver("package_dir", _package_dir, replace=True)
     store = ConfigStore.instance()
     store.store(name="defaults", group="quant", node=QuantSettings)
     store.store(name="defaults", group="train", node=TrainSettings)
@@ -50,33 +53,46 @@ def _hydra(folders: Sequence[Path]) -> Iterator[Hydra]:
         search_path.prepend("user", f"file://{folder.resolve()}", SearchPathQuery(provider="main"))
     version.setbase("1.3")
     try:
-        yield Hydra.create_main_hydra2("train", search_path)
+        yield Hydra.create_main_hydra2(command, search_path)
     except (HydraException, OmegaConfBaseException, YAMLError, UnicodeError) as error:
         cause = f"\n{error.__cause__}" if isinstance(error.__cause__, OmegaConfBaseException) else ""
         reason = f"{error}{cause}".split("Config search path")[0].strip()
-        raise ConfigError(f"{reason}\nCheck the config; `fewbits train --show-config` lists the settings") from error
+        raise ConfigError(
+            f"{reason}\nCheck the config; `fewbits {command} --show-config` lists the settings"
+        ) from error
     finally:
         GlobalHydra.instance().clear()
 
 
-def _plain(config: DictConfig) -> Config:
+def plain_config(config: DictConfig, further_keys: Sequence[str] = ()) -> Config:
+    """A composed config as plain data, with its outline checked."""
     plain = cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     model = plain.get("model")
-    if "recipe" in plain or (isinstance(model, dict) and "model" in model):
-        raise ConfigError("a model or recipe config lacks its header; make `# @package _global_` its very first line")
-    check_names(plain, _KEYS)
+    if "recipe" in plain or "experiment" in plain or (isinstance(model, dict) and "model" in model):
+        raise ConfigError(
+            "a model, recipe or experiment config lacks its header; make `# @package _global_` its very first line"
+        )
+    check_names(plain, [*_KEYS, *further_keys])
     if not isinstance(model, dict) or set(model) != {"name", "layers"} or not isinstance(model["layers"], list):
         raise ConfigError("a model config has a `name` and a list of `layers`; copy one of those in configs/model/")
     if not isinstance(model["name"], str) or not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", model["name"]):
         raise ConfigError(f"model.name is {model['name']!r}; it names the run's folder, so give text with no slash")
     for group, key in ((plain, "output_root"), (plain, "output_dir"), (plain["train"], "teacher")):
         if group[key] is not None or key == "output_root":
-            group[key] = _folder_name(key, group[key])
+            group[key] = folder_name(key, group[key])
     return plain
 
 
-def _folder_name(key: str, value: object) -> str:
+def folder_name(key: str, value: object) -> str:
     """Hydra reads a name such as 2024 as a number."""
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise ConfigError(f"{key} is {value!r}; give a folder's path, such as ./name")
     return str(value)
+
+
+def _package_dir(name: str) -> str:
+    """`${package_dir:NAME}` in a config is the folder of an installed package."""
+    spec = find_spec(name) if name.isidentifier() else None
+    if spec is None or spec.origin is None:
+        raise ConfigError(f"there is no package {name!r}; install it, or give the folder's path")
+    return str(Path(spec.origin).parent)

@@ -1,12 +1,14 @@
 """What can be set about a run. Hydra's `quant` and `train` groups and the keywords of fb.train() are these fields."""
 
-from collections.abc import Iterable, Sequence
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from qat.data.sources import load_data
 from qat.training.errors import ConfigError
 
 WEIGHT_BITS = (1, 2, 3, 4, 5, 6, 7, 8, 16, 32)
@@ -27,17 +29,17 @@ class QuantSettings:
 
     def __post_init__(self) -> None:
         _make_plain(self)
-        _one_of("quant.method", self.method, ("qat", "ptq", "float"))
-        _one_of("quant.weight_bits", self.weight_bits, WEIGHT_BITS)
+        one_of("quant.method", self.method, ("qat", "ptq", "float"))
+        one_of("quant.weight_bits", self.weight_bits, WEIGHT_BITS)
         if not isinstance(self.layer_bits, dict):
             raise ConfigError(f"quant.layer_bits is {self.layer_bits!r}; map layer names to bits, as in {{conv1: 4}}")
         for name, bits in self.layer_bits.items():
-            _one_of(f"quant.layer_bits.{name}", bits, WEIGHT_BITS)
-        _within("quant.input_bits", self.input_bits, 1, 8)
-        _one_of("quant.ptq_scale", self.ptq_scale, ("max", "range", "fixed"))
-        _within("quant.fold_bits", self.fold_bits, 2, 32)
+            one_of(f"quant.layer_bits.{name}", bits, WEIGHT_BITS)
+        within("quant.input_bits", self.input_bits, 1, 8)
+        one_of("quant.ptq_scale", self.ptq_scale, ("max", "range", "fixed"))
+        within("quant.fold_bits", self.fold_bits, 2, 32)
         if self.max_fiw is not None:
-            _within("quant.max_fiw", self.max_fiw, 2, 1000)
+            within("quant.max_fiw", self.max_fiw, 2, 1000)
             if self.method != "qat":
                 raise ConfigError(f"quant.max_fiw steers QAT, but quant.method is {self.method}; set it to qat")
 
@@ -71,24 +73,42 @@ class TrainSettings:
 
     def __post_init__(self) -> None:
         _make_plain(self)
-        _within("train.epochs", self.epochs, 0, 100_000)
-        _within("train.batch_size", self.batch_size, 2, 2**20)
-        _within("train.lr", self.lr, 1e-12, float("inf"))
-        _within("train.weight_decay", self.weight_decay, 0.0, 100.0)
-        _within("train.settle", self.settle, 0.0, 100.0)
-        _within("train.label_smoothing", self.label_smoothing, 0.0, 0.9)
-        _within("train.seed", self.seed, 0, 2**32 - 1)
-        _within("train.shift", self.shift, 0, 1024)
-        _within("train.rotate", self.rotate, 0.0, 180.0)
-        _within("train.zoom", self.zoom, 0.0, 0.9)
+        within("train.epochs", self.epochs, 0, 100_000)
+        within("train.batch_size", self.batch_size, 2, 2**20)
+        within("train.lr", self.lr, 1e-12, float("inf"))
+        within("train.weight_decay", self.weight_decay, 0.0, 100.0)
+        within("train.settle", self.settle, 0.0, 100.0)
+        within("train.label_smoothing", self.label_smoothing, 0.0, 0.9)
+        within("train.seed", self.seed, 0, 2**32 - 1)
+        within("train.shift", self.shift, 0, 1024)
+        within("train.rotate", self.rotate, 0.0, 180.0)
+        within("train.zoom", self.zoom, 0.0, 0.9)
         if self.flip not in (False, True):
             raise ConfigError(f"train.flip is {self.flip!r}; give True or False")
-        _within("train.prune", self.prune, 0.0, 0.99)
-        _within("train.distill", self.distill, 0.0, 1.0)
-        _within("train.temperature", self.temperature, 0.01, 100.0)
+        within("train.prune", self.prune, 0.0, 0.99)
+        within("train.distill", self.distill, 0.0, 1.0)
+        within("train.temperature", self.temperature, 0.01, 100.0)
 
 
-def names_of(kind: type[QuantSettings | TrainSettings]) -> list[str]:
+def check_keys(config: Mapping[str, Any]) -> None:
+    """Refuse a composed config that has an unknown key in a group of training's."""
+    check_names(config["quant"], names_of(QuantSettings))
+    check_names(config["train"], names_of(TrainSettings))
+    check_names(config["data"], list(inspect.signature(load_data).parameters))
+
+
+def read_settings(config: Mapping[str, Any]) -> tuple[QuantSettings, TrainSettings]:
+    """The checked settings of a composed config."""
+    check_keys(config)
+    quant, settings = QuantSettings(**config["quant"]), TrainSettings(**config["train"])
+    if settings.epochs == 0 and settings.init is None:
+        raise ConfigError("train.epochs is 0 and there are no weights to start from; set train.init, or train")
+    if config["data"].get("source") is None:
+        raise ConfigError("there is no data to train on; pick some, as in data=mnist")
+    return quant, settings
+
+
+def names_of(kind: type[Any]) -> list[str]:
     """The settings of one group."""
     return [entry.name for entry in fields(kind)]
 
@@ -110,13 +130,14 @@ def _make_plain(settings: QuantSettings | TrainSettings) -> None:
     vars(settings).update({name: plain(value) for name, value in vars(settings).items()})
 
 
-def _one_of(name: str, value: object, choices: tuple[object, ...]) -> None:
+def one_of(name: str, value: object, choices: tuple[object, ...]) -> None:
+    """Refuse a setting that is none of `choices`."""
     if isinstance(value, bool | float) or value not in choices:
         raise ConfigError(f"{name} is {value!r}; pick one of {', '.join(map(str, choices))}")
 
 
-def _within(name: str, value: Any, low: float, high: float) -> None:
-    """Whole bounds ask for a whole value."""
+def within(name: str, value: Any, low: float, high: float) -> None:
+    """Refuse a setting out of range. Whole bounds ask for a whole value."""
     kind, noun = (Integral, "whole number") if isinstance(low, int) else (Real, "number")
     if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:
         raise ConfigError(f"{name} is {value!r}; give a {noun} from {low} to {high}")

@@ -1,0 +1,15 @@
+# The root config of `fewbits sweep`: that of training, and what follows it. docs/configs.md lists every key.
+defaults:
+  - config
+  - floats: defaults
+  - analyze: defaults
+  - compile: defaults
+  - encrypted: defaults
+  - _self_
+  - optional experiment: null
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+stage: compile  # how far each run goes: train, analyze, compile or encrypted
+network: null   # a pretrained or saved network to take, in place of training one
+output_root: sweeps/${experiment_name:}

@@ -1,0 +1,57 @@
+"""Gather the records of sweeps into a CSV file, a Markdown table, and Pareto plots as PNG and PDF.
+
+example: fewbits gather sweeps/quick
+"""
+
+import argparse
+import warnings
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import get_args
+
+from fewbits.cli.output import print_table, printable
+from fewbits.sweep.pareto import Split
+from fewbits.sweep.records import RunRecord, read_sweep
+from fewbits.sweep.tables import FIGURES, csv_table, markdown_table, table_notes, table_rows
+from fiw.extras import how_to_install
+from fiw.files import write_atomically
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="of a sweep")
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="where to write (default: the first folder)")
+    parser.add_argument(
+        "--front-by",
+        choices=get_args(Split),
+        default="validation",
+        help="the split whose score picks the Pareto front (default: %(default)s)",
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    records, folder = read_sweep(*options.folders), options.output or options.folders[0]
+    files = {"runs.csv": csv_table(records).encode(), "runs.md": markdown_table(records, options.front_by).encode()}
+    files |= dict(_pictures(records, options.front_by))
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    rows = table_rows(records, options.front_by)
+    print_table(rows, next((index for index, title in enumerate(rows[0]) if title in FIGURES), len(rows[0])))
+    print("", *table_notes(records, options.front_by), printable(f"Wrote to {folder}: {', '.join(files)}"), sep="\n")
+    return 0
+
+
+def _pictures(records: list[RunRecord], front_by: Split) -> Iterator[tuple[str, bytes]]:
+    if find_spec("matplotlib") is None:
+        warnings.warn(f"plots need the 'train' extra; {how_to_install('train')}", stacklevel=1)
+        return
+    from fewbits.sweep.plots import pareto_plots, picture
+
+    figures = pareto_plots(records, front_by)
+    if not figures:
+        warnings.warn("no run has both a score and a width to plot; give it data, and stage=analyze", stacklevel=1)
+    elif front_by == "validation" and any(r.validation_score is None and r.test_score is not None for r in records):
+        warnings.warn("given networks have no validation score, and are on no front; see --front-by", stacklevel=1)
+    for name, figure in figures.items():
+        for kind in ("png", "pdf"):
+            yield f"pareto-{name}.{kind}", picture(figure, kind)

@@ -1,0 +1,139 @@
+"""Run inputs under encryption, time each side, and hold every logit against the integer network's."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bfv_runtime.backends import backend_named
+from bfv_runtime.client import Client
+from bfv_runtime.errors import NoiseError, WrapError
+from bfv_runtime.messages import Part, Request
+from bfv_runtime.plan import Plan
+from bfv_runtime.server import Server
+from fewbits.eval_record import Record
+from fiw.checks import Integers
+from fiw.errors import FewbitsError
+from fiw.network import Network
+from fiw.progress import progress_bar
+from qat.metrics import headline, measure
+
+
+class WrongResultError(FewbitsError):
+    """A response that did not decrypt to the integer network's logits."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """A run whose logits were all exact. An earlier run did the first `earlier` inputs."""
+
+    plan: Plan
+    logits: Integers
+    record: Record
+    setup_seconds: dict[str, float]
+    earlier: int
+
+
+class _Clock:
+    """Adds up seconds by activity. Time in an inner activity does not count for the outer one."""
+
+    def __init__(self, seconds: dict[str, float]) -> None:
+        self.seconds = seconds
+
+    @contextmanager
+    def timing(self, activity: str) -> Iterator[None]:
+        start, counted = time.perf_counter(), sum(self.seconds.values())
+        yield
+        spent = time.perf_counter() - start - (sum(self.seconds.values()) - counted)
+        self.seconds[activity] = self.seconds.get(activity, 0) + spent
+
+    def read(self, request: Request) -> Iterator[Part]:
+        """A large request is encrypted while the server reads it."""
+        parts = iter(request)
+        while True:
+            with self.timing("encrypt"):
+                part = next(parts, None)
+            if part is None:
+                return
+            yield part
+
+
+def random_inputs(net: Network, count: int) -> NDArray[np.int64]:
+    """Valid integer inputs, the same each time."""
+    return np.random.default_rng(0).integers(*net.input.range, (count, *net.input.shape), endpoint=True)
+
+
+def evaluate(
+    net: Network,
+    x: NDArray[np.int64],
+    labels: NDArray[Any] | None,
+    make_plan: Callable[[], Plan],
+    backend: str,
+    workers: int,
+    path: Path | None = None,
+    ray: str | None = None,
+) -> Evaluation:
+    """Raises WrongResultError at the first wrong logit. With a `path`, the run goes on from the record there."""
+    setup, backend = _Clock({}), backend_named(backend).name
+    with progress_bar("Compiling"), setup.timing("compile"):
+        plan = make_plan()
+    run: dict[str, str | int] = {"plan": plan.client_spec.plan_id, "parameters": repr(plan), "inputs": len(x)}
+    run |= {"input digest": hashlib.sha256(x.tobytes()).hexdigest(), "back end": backend}
+    record = Record(run) if path is None else Record.resumed(path, run)
+    record.workers = workers if record.exact < len(x) else record.workers
+    keep = (lambda: None) if path is None else partial(record.save, path)
+    keep()
+    earlier = record.exact
+    logits = [net(x[:earlier])]  # which is what they decrypted to
+    if earlier < len(x):
+        with progress_bar("Making keys, and encoding weights"):
+            with setup.timing("keys"):
+                client = Client(plan.client_spec, backend)
+                keys = client.evaluation_keys()
+            with setup.timing("encode weights"):
+                server = Server(plan, keys, backend, workers, ray)
+        with server:
+            for decrypted in _decrypted(client, server, x, record, workers):
+                if wrong := int((decrypted != net(x[record.exact : record.exact + len(decrypted)])).sum()):
+                    raise WrongResultError(
+                        f"WRONG from input {record.exact} on: {wrong:,} logit(s) differ from the integer network's"
+                    )
+                logits.append(decrypted)
+                record.exact += len(decrypted)
+                record.note_memory()
+                keep()
+    every = np.concatenate(logits)
+    if labels is not None:
+        record.score = headline(measure(net.output.task, net.dequantize(every), labels))
+        keep()
+    return Evaluation(plan, every, record, setup.seconds, earlier)
+
+
+def _decrypted(client: Client, server: Server, x: Integers, record: Record, workers: int) -> Iterator[Integers]:
+    """The logits of each request that the record lacks."""
+    plan, clock = server.plan, _Clock(record.seconds)
+    moduli, batch = len(plan.params.moduli), plan.batch_size
+    # Single inputs go in groups that give every worker as many instances. Batches are slow, so each is recorded.
+    step = workers // math.gcd(workers, moduli) if batch == 1 else batch * math.ceil(workers / moduli)
+    total, done = (math.ceil(count / batch) * moduli for count in (len(x), record.exact))
+    with progress_bar("Running", total, done) as advance:
+        for start in range(record.exact, len(x), step):
+            with clock.timing("encrypt"):
+                request = client.encrypt(x[start : start + step])
+            with clock.timing("server"):
+                response = server.run(replace(request, parts=partial(clock.read, request)), advance)
+            try:
+                with clock.timing("decrypt"):
+                    logits = client.decrypt(response)
+            except (NoiseError, WrapError) as error:
+                raise WrongResultError(f"WRONG from input {start} on: {error}") from error
+            record.least_budget_bits = min(record.least_budget_bits, client.noise_budget_bits(response))
+            yield logits

@@ -1,0 +1,58 @@
+"""What a record says about the software and the machine."""
+
+import os
+import platform
+import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+PACKAGES = ("fewbits", "numpy", "seal-python", "Pyfhel", "hydra-core")
+TRAINING_PACKAGES = ("torch", "brevitas")
+
+_BUSY_COLUMNS = 3  # user, nice and system
+_SHARED_FROM_CORES = 0.5
+
+
+def versions(packages: Iterable[str]) -> dict[str, str]:
+    """Of Python, and of those `packages` that are installed."""
+    found = {"python": platform.python_version()}
+    for name in packages:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
+
+
+def processor() -> str:
+    """The CPU's model, as far as the system tells."""
+    with suppress(OSError):
+        if match := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return match[1]
+    return platform.processor() or platform.machine()
+
+
+class LoadWatch:
+    """Tells whether other programs kept half a core busy, on average, since the watch was made."""
+
+    def __init__(self) -> None:
+        self._start, self._others = time.monotonic(), _seconds_of_others()
+
+    def shared(self) -> bool | None:
+        """None where the system does not tell. Our own worker processes must have ended, or they count as others."""
+        others = _seconds_of_others()
+        if others is None or self._others is None:
+            return None
+        return others - self._others > _SHARED_FROM_CORES * (time.monotonic() - self._start)
+
+
+def _seconds_of_others() -> float | None:
+    """The CPU time of the whole machine since it started, less that of this process and its ended children."""
+    try:
+        ticks = sum(map(int, Path("/proc/stat").read_text().split()[1 : 1 + _BUSY_COLUMNS]))
+    except (OSError, ValueError):
+        return None
+    own = os.times()
+    seconds = ticks / os.sysconf("SC_CLK_TCK") - own.user - own.system - own.children_user - own.children_system
+    return seconds if ticks else None

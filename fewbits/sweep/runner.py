@@ -1,0 +1,163 @@
+"""A whole sweep: check every run, launch those that are not done, and say how each ended."""
+
+import json
+import logging
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+
+from fewbits.sweep import machine, training
+from fewbits.sweep.grid import Grid, Point, open_grid
+from fewbits.sweep.identity import Data, blank_record, read_data, settled
+from fewbits.sweep.records import RunRecord
+from fewbits.sweep.settings import STAGES
+from fewbits.sweep.store import Store
+from fewbits.sweep.worker import Task, run_in_child, stop_child
+from fiw.errors import FewbitsError
+from fiw.files import PathLike
+from qat.training.errors import ConfigError
+
+_POLL_SECONDS = 1.0
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one point of the grid ended. docs/sweeps.md lists the states. One that was refused has no record."""
+
+    label: str
+    state: str
+    record: RunRecord | None = None
+    error: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A sweep's folder, and an outcome for each point of its grid."""
+
+    folder: Path
+    outcomes: tuple[Outcome, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no run failed, was refused or was left unfinished."""
+        return all(outcome.ok for outcome in self.outcomes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    point: Point
+    planned: RunRecord
+    goal: str
+
+    def is_done(self, store: Store) -> bool:
+        record = store.record(self.planned.id)
+        return record is not None and record.reached(self.goal)
+
+
+def run_sweep(*overrides: str, config_dirs: Sequence[PathLike] = (), dry_run: bool = False) -> Sweep:
+    """What `fewbits sweep` does, with the same words: run_sweep("experiment=quick", "quant.weight_bits=2,4").
+
+    Raises ConfigError, before any work, for an unknown key or if no run is valid. Runs that fail raise nothing.
+    """
+    with open_grid(overrides, [Path(folder).expanduser() for folder in config_dirs]) as grid:
+        store = Store(grid.root)
+        checked = _check(grid, store)
+        runs = [run for run in checked if isinstance(run, _Run)]
+        furthest = _furthest(runs)
+        due = [run for run in runs if furthest[run.planned.id] is run and not run.is_done(store)]
+        trouble = None if dry_run or not due else _launch(grid, store, due)
+
+    def outcome(point: Point, run: _Run | FewbitsError) -> Outcome:
+        if isinstance(run, FewbitsError):
+            return Outcome(_label(point), "refused", error=str(run))
+        record = store.record(run.planned.id)
+        if furthest[run.planned.id] is not run:
+            return Outcome(_label(point), f"same as {runs_at[furthest[run.planned.id]]}", record)
+        if run.is_done(store):
+            return Outcome(_label(point), "done" if run in due else "done before", record)
+        if dry_run or record is None:
+            return Outcome(_label(point), "to do", record)
+        lost = f"{trouble or 'its job ended early'}; run the sweep again to go on"
+        return Outcome(_label(point), record.status, record, record.error or lost)
+
+    runs_at = {run: number for number, run in enumerate(checked, start=1)}
+    return Sweep(grid.root, tuple(map(outcome, grid.points, checked)))
+
+
+def _furthest(runs: list[_Run]) -> dict[str, _Run]:
+    """Of the runs with one identity, the first of those that go furthest. It stands for them all."""
+    chosen: dict[str, _Run] = {}
+    for run in sorted(runs, key=lambda run: -STAGES.index(run.goal)):
+        chosen.setdefault(run.planned.id, run)
+    return chosen
+
+
+def _check(grid: Grid, store: Store) -> list[_Run | FewbitsError]:
+    """Each point's run, or why it cannot be. Data is downloaded here, so that jobs do not race for it."""
+    load = lru_cache(maxsize=2)(lambda settings: read_data(json.loads(settings)))
+    checked: list[_Run | FewbitsError] = []
+    for point in grid.points:
+        try:
+            checked.append(_plan(point, store, load))
+        except FewbitsError as error:
+            checked.append(error)
+    errors = [(point, error) for point, error in zip(grid.points, checked, strict=True) if not isinstance(error, _Run)]
+    if len(errors) == len(checked):
+        raise ConfigError("\n".join(dict.fromkeys(str(error) for _, error in errors)))
+    for point, refusal in errors:
+        _log.warning("leaving out %s: %s", _label(point), refusal)
+    return checked
+
+
+def _plan(point: Point, store: Store, load: Callable[[str], Data | None]) -> _Run:
+    config = settled(point.config)
+    data = load(json.dumps(config["data"]))
+    planned = replace(blank_record(config, data), versions=machine.versions(machine.PACKAGES))
+    store.record(planned.id)  # which refuses a damaged file
+    if data is not None and "model" in config and not training.product_of(store, config, data).exists():
+        training.check_model(config, data)
+    return _Run(point, planned, point.config["stage"] if "compile" in config else "train")
+
+
+def _launch(grid: Grid, store: Store, due: list[_Run]) -> str | None:
+    """Returns what went wrong with the launcher itself, if anything did."""
+    jobs = {}
+    for number, run in enumerate(due, start=1):
+        _mark_unfinished(store, run)
+        place = str(store.root), os.getcwd()
+        task = Task(run.planned, run.goal, _label(run.point), f"[{number}/{len(due)}]", *place, grid.one_at_a_time)
+        jobs[run] = run.point, partial(run_in_child, task)
+    try:
+        try:
+            grid.launch(list(jobs.values()))
+        except BrokenExecutor:  # joblib gives up all its jobs when it loses a process, so they get a second start
+            grid.launch([job for run, job in jobs.items() if not run.is_done(store)])
+    except Exception as error:  # submitit raises for the first job that it loses, while the others work on
+        stop_child()
+        while any(store.is_locked(run.planned.id) for run in due):
+            time.sleep(_POLL_SECONDS)
+        return f"the launcher stopped with {type(error).__name__}: {str(error).strip().partition(os.linesep)[0]}"
+    finally:
+        stop_child()
+    return None
+
+
+def _mark_unfinished(store: Store, run: _Run) -> None:
+    """So that a job that never starts has a record too, and no earlier failure passes for its own."""
+    if not store.is_locked(run.planned.id):
+        with store.locked(run.planned.id):
+            if not run.is_done(store):
+                store.save(replace(store.record(run.planned.id) or run.planned, status="unfinished", error=None))
+
+
+def _label(point: Point) -> str:
+    return " ".join(point.axes) or "the only run"

@@ -1,0 +1,86 @@
+"""A sweep's folder, which several jobs use at once.
+
+The locks are the operating system's, so those of a job that was killed are free at once. A job takes them in the
+order run, network, float network, which rules out a deadlock.
+"""
+
+import json
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fewbits.sweep.records import RECORDS_FOLDER, RunRecord, read_record
+from fiw.errors import FileError
+from fiw.files import read_bytes, write_atomically
+
+Facts = dict[str, Any]
+
+_MAX_FACT_BYTES = 2**20
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def record(self, run_id: str) -> RunRecord | None:
+        path = self.root / RECORDS_FOLDER / f"{run_id}.json"
+        return read_record(path) if path.exists() else None
+
+    def save(self, record: RunRecord) -> None:
+        """Only for the holder of the run's lock."""
+        record.save(self.root / RECORDS_FOLDER / f"{record.id}.json")
+
+    def is_locked(self, name: str) -> bool:
+        """Whether some job is at work on `name`."""
+        lock = self._lock(name)
+        if free := _acquire(lock, wait=False):
+            lock.release()
+        return not free
+
+    @contextmanager
+    def locked(self, name: str) -> Iterator[None]:
+        """Wait until no other job works on `name`, and keep them out."""
+        lock = self._lock(name)
+        if not _acquire(lock, wait=False):
+            _log.info("waiting for the job that works on %s", name)
+            _acquire(lock, wait=True)
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def work_file(self, name: str) -> Path:
+        """A place for what only the jobs themselves read."""
+        return self.root / ".work" / name
+
+    def once(self, name: str, make: Callable[[], Facts], product: Path | None = None) -> Facts:
+        """What `make` gives, from the first job that ran it to its end. It runs again if its `product` is gone."""
+        path = self.work_file(f"{name}.json")
+        with self.locked(name):
+            if not path.exists() or (product is not None and not product.exists()):
+                write_atomically(path, json.dumps(make()).encode())
+            try:
+                return dict(json.loads(read_bytes(path, _MAX_FACT_BYTES)))
+            except (ValueError, TypeError) as error:
+                raise FileError(f"{path} is damaged; remove it, and run the sweep again") from error
+
+    def _lock(self, name: str) -> FileLock:
+        return FileLock(self.work_file(f"{name}.lock"))
+
+
+def _acquire(lock: FileLock, *, wait: bool) -> bool:
+    try:
+        lock.acquire(blocking=wait)
+    except Timeout:
+        return False
+    except (OSError, NotImplementedError) as error:
+        raise FileError(
+            f"cannot lock {lock.lock_file} ({error}); set output_root to a writable folder that supports file locks"
+        ) from error
+    return True
