@@ -1,0 +1,1 @@
+"""The client of a service. It needs no extra."""

@@ -1,0 +1,101 @@
+"""The key sets that clients have uploaded. Only the event loop's thread touches them, so there are no locks."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from bfv_runtime.server import Server
+from bfv_runtime.service.limits import Limits, Quota
+from bfv_runtime.service.protocol import KEYS_ROUTE, Code
+from bfv_runtime.service.refusals import Refusal
+from bfv_runtime.service.tokens import Owner
+
+
+@dataclass(frozen=True)
+class Name:
+    """A key set is found only by its owner, and only with its handle."""
+
+    owner: Owner
+    digest: bytes  # of the handle, so that the time of a look-up shows nothing of one
+
+    @classmethod
+    def of(cls, owner: Owner, handle: str) -> "Name":
+        return cls(owner, hashlib.sha256(handle.encode()).digest())
+
+
+@dataclass(eq=False)
+class _Entry:
+    server: Server
+    used_at: float
+    requests: int = 0  # that are under way
+
+
+class KeyStore:
+    """A server for each key set. Its memory goes when the store, and the last request that uses it, let go of it."""
+
+    def __init__(self, quota: Quota, limits: Limits, clock: Callable[[], float] = time.monotonic) -> None:
+        self._quota, self._limits, self._clock = quota, limits, clock
+        self._entries: dict[Name, _Entry] = {}
+        self.evictions = 0
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def check_room(self, name: Name) -> None:
+        """Refuse an upload for which there is no room. Nothing is evicted, since the upload may never arrive."""
+        self._victim(name)
+
+    def put(self, name: Name, server: Server) -> None:
+        if (victim := self._victim(name)) is not None:
+            self._evict(victim)
+        self._entries[name] = _Entry(server, self._clock())
+
+    def drop(self, name: Name) -> None:
+        self._find(name)
+        del self._entries[name]
+
+    @contextmanager
+    def using(self, name: Name) -> Iterator[Server]:
+        """Meanwhile the key set is not evicted."""
+        entry = self._find(name)
+        entry.requests += 1
+        try:
+            yield entry.server
+        finally:
+            entry.requests -= 1
+            entry.used_at = self._clock()
+
+    def expire(self) -> None:
+        """Evict the key sets that nobody has used for long."""
+        for name in [name for name in self._entries if self._idle_seconds(name) >= self._limits.expire_keys_seconds]:
+            self._evict(name)
+
+    def _find(self, name: Name) -> _Entry:
+        if name not in self._entries:
+            raise Refusal(Code.UNKNOWN_KEYS, f"you have no key set of this handle here; PUT it to {KEYS_ROUTE}")
+        return self._entries[name]
+
+    def _victim(self, name: Name) -> Name | None:
+        """The key set that must go to make room for `name`: the longest idle, unless even that one is in recent use."""
+        owned = [other for other in self._entries if other.owner == name.owner]
+        if name in self._entries or (len(owned) < self._quota.per_token and len(self) < self._quota.total):
+            return None
+        own = len(owned) >= self._quota.per_token and name.owner is not None
+        victim = max(owned if own else self._entries, key=self._idle_seconds)
+        if (wait_seconds := self._limits.keep_keys_seconds - self._idle_seconds(victim)) > 0:
+            full = f"your token has its {len(owned)}" if own else f"the service holds its {len(self)}"
+            raise Refusal(
+                Code.KEYS_FULL, f"{full} key set(s), all in recent use; try again later", min(wait_seconds, 5)
+            )
+        return victim
+
+    def _idle_seconds(self, name: Name) -> float:
+        """Negative while requests use the key set."""
+        entry = self._entries[name]
+        return -1 if entry.requests else self._clock() - entry.used_at
+
+    def _evict(self, name: Name) -> None:
+        del self._entries[name]
+        self.evictions += 1

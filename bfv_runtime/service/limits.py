@@ -1,0 +1,75 @@
+"""How much a service takes on: in all, and from the holders of one token."""
+
+import math
+from dataclasses import dataclass, fields
+
+from bfv_runtime.errors import ParameterError
+from bfv_runtime.params import EAGER_REQUEST_BYTES
+from bfv_runtime.plan import ClientSpec
+
+
+@dataclass(frozen=True)
+class Quota:
+    """A number of things."""
+
+    total: int
+    per_token: int
+
+
+@dataclass(frozen=True)
+class Limits:
+    """docs/service.md explains each. A limit that is None follows from the plan, or from the limit in all."""
+
+    max_body_bytes: float | None = None
+    max_queue: int = 32
+    max_queue_per_token: int | None = None
+    max_key_sets: int = 64
+    max_key_sets_per_token: int | None = None
+    max_key_bytes: float | None = None
+    max_key_bytes_per_token: float | None = None
+    keep_keys_seconds: float = 30
+    expire_keys_seconds: float = 3600
+    stall_seconds: float = 30
+
+    def __post_init__(self) -> None:
+        for name in (field.name for field in fields(self)):
+            value = getattr(self, name)
+            if value is not None and not 0 < value < math.inf and (name, value) != ("keep_keys_seconds", 0):
+                raise ParameterError(f"{name}={value!r} is unusable; give a number above 0")
+
+    def body_bytes(self, spec: ClientSpec) -> int:
+        """The largest request. By default it is 64 MiB, or one batch if that is more."""
+        least = spec.request_size(1)
+        return int(_at_least(least, self.max_body_bytes, max(least, EAGER_REQUEST_BYTES), "the body", "one request"))
+
+    def queue(self, tokens: int) -> Quota:
+        """How many requests and uploads may be under way."""
+        return _quota(self.max_queue, self.max_queue_per_token, tokens)
+
+    def key_sets(self, spec: ClientSpec, tokens: int) -> Quota:
+        """How many key sets may be stored. All have one size, so a limit on their bytes is a limit on their number."""
+        size = spec.key_bytes
+        total_bytes = _at_least(size, self.max_key_bytes, max(size, DEFAULT_KEY_BYTES), "key memory", "one key set")
+        per_token = self.max_key_sets_per_token
+        if self.max_key_bytes_per_token is not None:
+            fit = int(_at_least(size, self.max_key_bytes_per_token, 0, "a token's key memory", "one key set") // size)
+            per_token = min(fit, per_token or fit)
+        return _quota(min(self.max_key_sets, int(total_bytes // size)), per_token, tokens)
+
+
+DEFAULT_KEY_BYTES = 2e9
+
+
+def _quota(total: int, per_token: int | None, tokens: int) -> Quota:
+    """Unless told otherwise, one of several tokens may take half, so that it cannot shut out the others."""
+    if not tokens and per_token is not None:
+        raise ParameterError("a limit per token needs tokens; give some, or set only the limit in all")
+    return Quota(total, min(total, per_token or (math.ceil(total / 2) if tokens > 1 else total)))
+
+
+def _at_least(least: int, limit: float | None, default: float, what: str, unit: str) -> float:
+    if limit is not None and limit < least:
+        raise ParameterError(
+            f"the limit on {what} is {limit:,.0f} bytes, and {unit} of this plan has {least:,}; raise the limit"
+        )
+    return default if limit is None else limit

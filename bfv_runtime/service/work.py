@@ -1,0 +1,54 @@
+"""The queue of requests, and the threads that take them from it."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from bfv_runtime.errors import MessageError
+from bfv_runtime.service.limits import Quota
+from bfv_runtime.service.protocol import Code
+from bfv_runtime.service.refusals import Refusal
+from bfv_runtime.service.tokens import Owner
+from fiw.errors import FewbitsError
+
+Result = TypeVar("Result")
+
+
+class WorkQueue:
+    """A request holds a place from its first byte to the last of its response, so the places bound the memory."""
+
+    def __init__(self, quota: Quota, threads: int) -> None:
+        self._quota, self._pool = quota, ThreadPoolExecutor(threads, "fewbits-service")
+        self._places: Counter[Owner] = Counter()
+
+    def __len__(self) -> int:
+        return self._places.total()
+
+    @contextmanager
+    def place(self, owner: Owner) -> Iterator[None]:
+        if len(self) >= self._quota.total:
+            raise Refusal(Code.QUEUE_FULL, f"the queue has its {len(self)} request(s); try again later")
+        if (held := self._places[owner]) >= self._quota.per_token:
+            raise Refusal(Code.QUEUE_FULL, f"your token has its {held} request(s) in the queue; wait for one to end")
+        self._places[owner] += 1
+        try:
+            yield
+        finally:
+            self._places[owner] -= 1
+
+    async def run(self, job: Callable[[], Result]) -> Result:
+        """The result of `job`, once a thread has had time for it."""
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._pool, job)
+        except MessageError as error:
+            raise Refusal(Code.BAD_REQUEST, str(error)) from None
+        except (FewbitsError, MemoryError) as error:
+            logging.getLogger(__name__).error("a request failed: %s", str(error) or "out of memory")
+            raise Refusal(Code.FAILED, "the service could not do the work; its log has the cause") from None
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)

@@ -1,0 +1,126 @@
+"""Tokens, limits and eviction, with no sockets."""
+
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from bfv_runtime.errors import ParameterError
+from bfv_runtime.service.keystore import KeyStore, Name
+from bfv_runtime.service.limits import Limits, Quota
+from bfv_runtime.service.refusals import Refusal
+from bfv_runtime.service.tokens import Tokens, read_tokens
+
+FIRST, SECOND = "0123456789abcdef", "QUJD+/RUZHSElKS0w=="
+SPEC = SimpleNamespace(key_bytes=100, request_size=lambda count: 1000)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_token_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
+    lines = [f"{FIRST}\t", "", "# the café, upstairs", f"  {SECOND} # a laptop", FIRST]
+    (tmp_path / "tokens").write_bytes(newline.join(lines).encode(encoding))
+    assert read_tokens(tmp_path / "tokens") == [FIRST, SECOND]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("# none\n", "holds no token"), (f"{FIRST}\nsecret", "line 2 .* 6 characters"), (f"secret {FIRST}", "line 1")],
+)
+def test_a_bad_token_is_named_by_its_line_and_not_shown(tmp_path, text, message):
+    (tmp_path / "tokens").write_text(text)
+    with pytest.raises(ParameterError, match=message) as caught:
+        read_tokens(tmp_path / "tokens")
+    assert "secret" not in str(caught.value).replace(str(tmp_path), "")
+
+
+def test_each_token_is_its_own_owner():
+    tokens = Tokens([FIRST, SECOND, FIRST])
+    assert {tokens.find(FIRST), tokens.find(SECOND)} == {0, 1}
+    assert [tokens.find(guess) for guess in ("", FIRST[:-1], FIRST + "0", FIRST.upper())] == [None] * 4
+
+
+@pytest.mark.parametrize(
+    ("limits", "tokens", "quota"),
+    [
+        ({}, 0, Quota(64, 64)),
+        ({}, 1, Quota(64, 64)),
+        ({}, 3, Quota(64, 32)),
+        ({"max_key_bytes": 599}, 2, Quota(5, 3)),
+        ({"max_key_sets": 4, "max_key_sets_per_token": 9}, 2, Quota(4, 4)),
+        ({"max_key_sets_per_token": 9, "max_key_bytes_per_token": 250}, 2, Quota(64, 2)),
+    ],
+)
+def test_the_tightest_limit_on_keys_holds(limits, tokens, quota):
+    assert Limits(**limits).key_sets(SPEC, tokens) == quota
+
+
+def test_limits_that_nothing_could_meet_are_refused():
+    for limits in ({"max_key_bytes": 99}, {"max_key_bytes_per_token": 99}):
+        with pytest.raises(ParameterError, match="one key set of this plan has 100"):
+            Limits(**limits).key_sets(SPEC, 2)
+    with pytest.raises(ParameterError, match="one request of this plan has 1,000"):
+        Limits(max_body_bytes=999).body_bytes(SPEC)
+    with pytest.raises(ParameterError, match="needs tokens"):
+        Limits(max_queue_per_token=1).queue(0)
+    with pytest.raises(ParameterError, match="stall_seconds=nan"):
+        Limits(stall_seconds=float("nan"))
+
+
+@pytest.fixture
+def store():
+    """Room for three key sets, and for two of one owner. It holds a1 and a2 of owner 0, and the older b1 of owner 1."""
+    store = KeyStore(Quota(3, 2), Limits(keep_keys_seconds=30, expire_keys_seconds=100), lambda: store.now)
+    for store.now, handle in enumerate(["b1", "a1", "a2"]):
+        store.put(name(handle), handle)
+    return store
+
+
+def name(handle):
+    return Name.of("abc".index(handle[0]), handle)
+
+
+def held(store):
+    return [entry.server for entry in store._entries.values()]
+
+
+@pytest.mark.parametrize(("handle", "left"), [("c1", ["a1", "a2", "c1"]), ("a3", ["b1", "a2", "a3"])])
+def test_the_longest_idle_makes_room_but_not_while_it_is_in_recent_use(store, handle, left):
+    store.now = 29
+    with pytest.raises(Refusal, match="recent use"):
+        store.put(name(handle), handle)
+    store.now = 31
+    store.check_room(name(handle))
+    assert len(store) == 3
+    store.put(name(handle), handle)
+    assert held(store) == left
+
+
+def test_an_upload_again_needs_no_room(store):
+    store.put(name("a1"), "again")
+    assert held(store) == ["b1", "again", "a2"]
+
+
+def test_keys_in_use_are_never_evicted(store):
+    with store.using(name("b1")):
+        store.now = 1000
+        store.put(name("c1"), "c1")
+        assert held(store) == ["b1", "a2", "c1"]
+        store.now = 2000
+        store.expire()
+    store.expire()
+    assert held(store) == ["b1"]
+
+
+@pytest.mark.parametrize(
+    ("module", "absent"),
+    [
+        ("bfv_runtime.service.listener", {"bfv_runtime.client", "bfv_runtime.ciphers", "bfv_runtime.compiler"}),
+        ("bfv_runtime.remote.session, fewbits.cli.main", {"fastapi", "starlette", "uvicorn", "prometheus_client"}),
+    ],
+)
+def test_each_side_imports_nothing_of_the_other(module, absent):
+    command = [sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert {*absent, "torch"}.isdisjoint(loaded)

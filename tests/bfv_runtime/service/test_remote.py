@@ -1,0 +1,260 @@
+"""The Python client: against the service, and against a peer that misbehaves."""
+
+import json
+import socket
+import subprocess
+import threading
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from service import metrics_of
+from services import EXPECTED, NET, OTHER_NET, OTHER_TOKEN, TOKEN, X, engine_for, running, sample, wait_until, wire
+
+from bfv_runtime.client import Client
+from bfv_runtime.errors import CapacityError, MessageError, NoiseError, ParameterError
+from bfv_runtime.remote.session import connect
+from bfv_runtime.server import Server
+from bfv_runtime.service.errors import PlanReplacedError, ServiceError
+from bfv_runtime.service.listener import tls_context
+from fiw.errors import FileError, InputError
+
+
+def counts(service):
+    """Of uploads, and of requests that ran."""
+    found = metrics_of(service.url)
+    return tuple(found.get(f"fewbits_responses_total {each}", 0) for each in ("/v1/keys 204", "/v1/run 200"))
+
+
+def test_keys_go_up_once_and_are_dropped_at_the_end():
+    with running() as service:
+        with connect(service.url + "/") as remote:
+            assert remote.logits(X[:0]).shape == (0, 2)
+            with pytest.raises(InputError, match="outside"):
+                remote.logits(np.concatenate([X, X + 4]))
+            assert counts(service) == (0, 0)
+            assert remote.logits(X).tolist() == EXPECTED
+            assert remote.predict(X).tolist() == NET.dequantize(EXPECTED).tolist()
+            assert (counts(service), len(service.store)) == ((1, 2), 1)
+        assert len(service.store) == 0
+
+
+def test_the_keys_of_a_file_stay_for_the_next_run(tmp_path):
+    with running() as service:
+        for _ in range(2):
+            with connect(service.url, key=tmp_path / "secret.key") as remote:
+                assert remote.logits(X).tolist() == EXPECTED
+        assert (counts(service), len(service.store)) == ((1, 2), 1)
+    assert (tmp_path / "secret.key").stat().st_mode & 0o777 == 0o600
+
+
+def test_evicted_keys_go_up_again():
+    with running(max_key_sets=1, keep_keys_seconds=0) as service:
+        with connect(service.url, retry_seconds=0) as first, connect(service.url, retry_seconds=0) as second:
+            for remote in (first, second, first):
+                assert remote.logits(X[:1]).tolist() == EXPECTED[:1]
+            assert counts(service) == (3, 3)
+        assert len(service.store) == 0
+
+
+def test_a_busy_service_is_tried_again_for_a_bounded_time():
+    with running(max_queue=1) as service, connect(service.url) as patient:
+        with service.queue.place(None), connect(service.url, retry_seconds=0.1) as hasty:
+            with pytest.raises(CapacityError, match=r"after 0\.1 s of tries.* 429: the queue has its 1"):
+                hasty.logits(X)
+            refused, found = metrics_of(service.url)["fewbits_responses_total /v1/keys 429"], []
+            (thread := threading.Thread(target=lambda: found.extend(patient.logits(X).tolist()))).start()
+            wait_until(lambda: metrics_of(service.url)["fewbits_responses_total /v1/keys 429"] > refused)
+        thread.join()
+    assert found == EXPECTED
+
+
+def test_inputs_are_split_to_fit_also_when_a_restart_lowers_the_limit():
+    spec, done = sample().client.spec, []
+    with running() as service:
+        remote = connect(service.url)
+    with running(port=service.port, max_body_bytes=spec.request_size(2)) as service, remote:
+        assert remote.logits(X, done.append).tolist() == EXPECTED
+        assert done == [2, 2, 1]
+        with pytest.raises(CapacityError, match=r"413: the body has .* send fewer inputs"):
+            remote.run(remote.client.encrypt(X))
+
+
+def test_a_failure_to_decrypt_changes_nothing_that_the_service_sees(monkeypatch):
+    def fail(*_):
+        raise NoiseError("no noise budget")
+
+    monkeypatch.setattr(Client, "decrypt", fail)
+    with running(max_body_bytes=sample().client.spec.request_size(1)) as service, connect(service.url) as remote:
+        with pytest.raises(NoiseError):
+            remote.logits(X)
+        assert counts(service) == (1, len(X))
+
+
+def test_a_replaced_plan_is_named_as_such(tmp_path):
+    with running() as service:
+        remote = connect(service.url, key=tmp_path / "secret.key")
+        assert remote.logits(X).tolist() == EXPECTED
+    with running(OTHER_NET, port=service.port), remote:
+        with pytest.raises(PlanReplacedError, match="was replaced"):
+            remote.logits(X)
+        with pytest.raises(PlanReplacedError, match="use a new key"):
+            connect(service.url, key=tmp_path / "secret.key")
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    """The files of a self-signed certificate for 127.0.0.1, and of its key."""
+    folder = tmp_path_factory.mktemp("tls")
+    words = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
+    words += " -addext subjectAltName=IP:127.0.0.1 -out cert.pem -keyout key.pem"
+    subprocess.run(words.split(), cwd=folder, check=True, capture_output=True)
+    return folder / "cert.pem", folder / "key.pem"
+
+
+def test_tls(certificate):
+    with running(tokens=[TOKEN], tls=tls_context(*certificate), stall_seconds=600) as service:
+        url, trust = service.url, {"ca_file": certificate[0]}
+        idle = connect(url, TOKEN, **trust)  # which must not hold up the stop
+        with connect(url, TOKEN, **trust) as remote:
+            assert remote.logits(X).tolist() == EXPECTED
+            remote._link.close()  # the next upload meets the session tickets of a new connection
+            assert remote.logits(X).tolist() == EXPECTED
+            assert TOKEN not in repr(remote)
+        for arguments, options, message in [
+            ((url, TOKEN), {}, "not trusted: self.signed"),
+            ((url.replace("127.0.0.1", "localhost"), TOKEN), trust, "not trusted: Hostname mismatch"),
+            ((url.replace("https", "http"), TOKEN), {}, "https://"),
+            ((url, OTHER_TOKEN), trust, "401: .* does not know the token"),
+            ((url,), trust, "401: .* needs a bearer token"),
+        ]:
+            with pytest.raises(ServiceError, match=message):
+                connect(*arguments, **options)
+    idle.close()
+
+
+def test_files_that_do_not_serve_for_tls_are_named(certificate, tmp_path):
+    cert, key = certificate
+    locked = tmp_path / "locked.pem"
+    subprocess.run(["openssl", "pkey", "-in", key, "-aes128", "-passout", "pass:word", "-out", locked], check=True)
+    for files, message in [((cert, None), "as PEM"), ((cert, locked), "password"), ((cert, tmp_path / "no"), "read")]:
+        with pytest.raises(ServiceError, match=message):
+            tls_context(*files)
+    with pytest.raises(FileError, match="holds no certificate"):
+        connect("https://127.0.0.1:1", ca_file=key)
+
+
+@pytest.mark.parametrize(
+    ("url", "options", "message"),
+    [
+        ("http://service.example", {"token": TOKEN}, "in the clear"),
+        ("http://127.0.0.1", {"token": TOKEN + "\r\nX: y"}, "is no token"),
+        ("http://127.0.0.1", {"ca_file": "ca.pem"}, "has no TLS"),
+        ("http://127.0.0.1", {"timeout_seconds": 0}, "timeout above 0"),
+        (f"https://me:{TOKEN}@127.0.0.1", {}, "has a user"),
+        *((url, {}, "unusable") for url in ("127.0.0.1:80", "ftp://a", "http://", "http://a:b", "http://a b", None)),
+    ],
+)
+def test_bad_options_are_refused_before_any_connection(url, options, message, monkeypatch):
+    monkeypatch.delattr(socket, "create_connection")
+    with pytest.raises(ParameterError, match=message) as caught:
+        connect(url, **options)
+    assert TOKEN not in str(caught.value)
+
+
+@contextmanager
+def impostor(answer, tls=None):
+    """The URL of a peer that serves the spec and takes keys, and leaves each request to `answer(handler)`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def reply(self, status, body=b"", **headers):
+            self.send_response(status)
+            for name, value in {"Content-Length": len(body), "Fewbits-Max-Body": 2**40, **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            with suppress(OSError):
+                self.wfile.write(body)
+
+        def take(self):
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+
+        def do_GET(self):
+            self.reply(200, wire(sample().client.spec))
+
+        def do_PUT(self):
+            self.take()
+            self.reply(204)
+
+        do_POST, do_DELETE, log_message = answer, do_PUT, lambda *_: None
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def refusal(code, message):
+    return json.dumps({"error": code, "message": message}).encode()
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind", "message"),
+    [
+        (lambda good: (200, good[:-50] + bytes(50)), MessageError, "checksum"),
+        (lambda good: (200, good[:-50]), MessageError, "cut short"),
+        (lambda good: (200, good + bytes(10**6)), MessageError, "has over"),
+        (lambda good: (200, good), MessageError, "answers request"),
+        (lambda good: (200, b"<html>"), MessageError, "not a fewbits file"),
+        (lambda good: (307, b""), ServiceError, "redirect, which is not followed"),
+        (lambda good: (413, b"<html>"), CapacityError, "proxy"),
+        (lambda good: (502, b"[" * 10**5), ServiceError, "after 0.1 s .* not the service's own"),
+        (lambda good: (500, refusal("failed", "\x1b[2Jred\n" + "x" * 9999)), ServiceError, r"500: \[2Jredx{1,400}$"),
+        (lambda good: (404, refusal("unknown_keys", "")), CapacityError, "loses the keys"),
+    ],
+)
+def test_no_bad_reply_passes(reply, kind, message):
+    client = sample().client
+    to_another_request = wire(Server.on(engine_for(), client.evaluation_keys()).run(client.encrypt(X[:1])))
+
+    def answer(handler):
+        handler.take()
+        handler.reply(*reply(to_another_request), Location="/elsewhere")
+
+    with impostor(answer) as url, connect(url, key=client, retry_seconds=0.1) as remote:  # noqa: SIM117
+        with pytest.raises(kind, match=message):
+            remote.logits(X[:1])
+
+
+@pytest.mark.parametrize("secure", [False, True])
+@pytest.mark.parametrize("hangs_up", [False, True])
+def test_an_answer_in_mid_upload_ends_the_upload(certificate, secure, hangs_up):
+    client, done = sample().client, threading.Event()
+    request = client.encrypt(X[:1])
+    endless = replace(request, nbytes=2**40, parts=lambda: iter(lambda: next(iter(request)), None))
+
+    def answer(handler):
+        handler.rfile.read(10**6)
+        handler.reply(413, refusal("too_large", "send fewer inputs"))
+        done.wait(0 if hangs_up else 60)
+
+    tls, trust = (tls_context(*certificate), certificate[0]) if secure else (None, None)
+    with impostor(answer, tls) as url, connect(url, key=client, ca_file=trust, timeout_seconds=30) as remote:
+        with pytest.raises(CapacityError, match="413: send fewer inputs"):
+            remote.run(endless)
+        done.set()
+
+
+def test_a_silent_peer_and_one_without_tls_are_named():
+    done = threading.Event()
+    with impostor(lambda handler: done.wait(60)) as url, connect(url, key=sample().client) as remote:
+        with pytest.raises(ServiceError, match=r"(does not speak TLS|broke off).* http://"):
+            connect(url.replace("http", "https"))
+        remote._timeout_seconds = 0.2
+        with pytest.raises(ServiceError, match="did not answer in time"):
+            remote.logits(X[:1])
+        done.set()

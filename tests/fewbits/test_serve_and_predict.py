@@ -1,0 +1,139 @@
+"""The two commands, with the service in a process of its own where that matters."""
+
+import json
+import signal
+import socket
+import threading
+
+import numpy as np
+import pytest
+from networks import sample_inputs
+from oracle import naive_logits
+from service import MAX_GROWTH, halves, metrics_of, run_load, served
+from services import EXPECTED, NET, TOKEN, X, ask, engine_for, finish, port_of, running, sample, start, wait_until
+
+from bfv_runtime.remote.session import connect
+from bfv_runtime.service.errors import ServiceError
+
+
+@pytest.fixture(autouse=True)
+def no_tokens(monkeypatch):
+    for name in ("FEWBITS_TOKEN", "FEWBITS_TOKENS"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def plan_file(tmp_path):
+    engine_for().plan.save(tmp_path / "tiny.plan")
+    return tmp_path / "tiny.plan"
+
+
+def test_eight_clients_get_a_thousand_exact_answers_in_flat_memory(plan_file):
+    x = sample_inputs(NET, 1000)
+    with served(plan_file, "--workers", 2) as (url, _):
+        load = run_load(url, x, naive_logits(NET, x), clients=8)
+        assert metrics_of(url)["fewbits_key_sets"] == 0
+    assert (load["exact"], load["key_sets"]) == (1000, 8)
+    first, second = halves(load)
+    assert MAX_GROWTH * first < 500 * len(sample().request) / 5  # so that a leak of requests would show
+    assert second < (1 + MAX_GROWTH) * first
+
+
+def test_a_client_goes_on_by_itself_after_a_kill_and_a_restart(plan_file, tmp_path):
+    NET.save(tmp_path / "tiny.fbn")
+    found = []
+    with served(plan_file) as (url, process), connect(url, retry_seconds=300) as remote:
+        assert remote.logits(X).tolist() == EXPECTED
+        process.send_signal(signal.SIGSTOP)  # so that the kill comes in the middle of a request
+        (thread := threading.Thread(target=lambda: found.extend(remote.logits(X).tolist()))).start()
+        thread.join(0.5)
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+        with served(tmp_path / "tiny.fbn", "--port", port_of(url)):  # the same plan, compiled anew
+            thread.join()
+    assert found == EXPECTED
+
+
+def test_sigterm_lets_a_request_finish_and_takes_no_new_one(plan_file, monkeypatch, capfd):
+    def is_refused():
+        with socket.socket() as peer:
+            return peer.connect_ex(("127.0.0.1", port)) != 0
+
+    monkeypatch.setenv("FEWBITS_TOKENS", f"{TOKEN[::-1]}, {TOKEN}")
+    request = sample().request
+    with served(plan_file) as (url, process):
+        port = port_of(url)
+        assert ask(port, "PUT /v1/keys", sample().keys).outcome == (401, "bad_token")
+        assert ask(port, "PUT /v1/keys", sample().keys, TOKEN).outcome == 204
+        peer = start(port, "POST /v1/run", request[:100], TOKEN, Content_Length=len(request))
+        wait_until(lambda: b"fewbits_queue_length 1" in ask(port, "GET /metrics", token=TOKEN).body)
+        process.terminate()
+        wait_until(is_refused)
+        peer.sendall(request[100:])
+        reply = finish(peer)
+        assert (reply.outcome, len(reply.body)) == (200, sample().client.spec.response_bytes)
+        assert process.wait() == 0
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "service.example"])
+def test_other_addresses_need_tokens(fewbits, plan_file, monkeypatch, host):
+    monkeypatch.delattr("bfv_runtime.service.listener._bind")
+    code, _, err = fewbits("serve", plan_file, "--host", host)
+    assert code == 2
+    assert "needs tokens" in err
+
+
+def test_tokens_without_tls_are_warned_of(fewbits, plan_file, monkeypatch):
+    def stop_here(host, port):
+        raise ServiceError(f"would bind {host}")
+
+    monkeypatch.setattr("bfv_runtime.service.listener._bind", stop_here)
+    monkeypatch.setenv("FEWBITS_TOKENS", TOKEN)
+    _, _, err = fewbits("serve", plan_file, "--host", "192.0.2.1")
+    assert "in the clear" in err
+    assert "would bind 192.0.2.1" in err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("tiny.plan --port TAKEN", "in use; choose another --port"),
+        ("tiny.plan --tls-cert tiny.plan", "as PEM"),
+        ("tiny.plan --tls-key key.pem", "add --tls-cert"),
+        ("tiny.plan --token-file absent", "cannot read absent"),
+        ("tiny.plan --max-body 1kB", "raise the limit"),
+        ("tiny.plan --backend clear", "encrypts nothing"),
+        ("absent.plan", "cannot read absent.plan"),
+    ],
+)
+def test_a_service_that_cannot_start_says_why_in_one_line(fewbits, plan_file, words, message):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        words = words.replace("TAKEN", str(taken.getsockname()[1]))
+        code, out, err = fewbits("serve", "--port", 0, *words.split())
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+
+
+def test_predict(fewbits, tmp_path, monkeypatch):
+    np.save("x.npy", X)
+    (tmp_path / "token").write_text(f"{TOKEN}\r\n", encoding="utf-8-sig")
+    with running(tokens=[TOKEN]) as service:
+        words = "predict", "--url", service.url, "x.npy", "--format", "json"
+        code, _, err = fewbits(*words)
+        assert (code, "needs a bearer token" in err) == (2, True)
+
+        code, out, _ = fewbits(*words, "--token-file", "token")
+        assert (code, [each["logits"] for each in json.loads(out)], len(service.store)) == (0, EXPECTED, 0)
+
+        monkeypatch.setenv("FEWBITS_TOKEN", TOKEN)
+        for _ in range(2):
+            assert fewbits(*words, "--key", "secret.key") == (0, out, "")
+        assert len(service.store) == 1
+
+
+def test_predict_names_a_service_that_is_not_there(fewbits):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        code, _, err = fewbits("predict", "--url", f"http://127.0.0.1:{unused.getsockname()[1]}", "x.npy")
+    assert (code, err.count("\n"), "cannot reach" in err) == (2, 1, True)
