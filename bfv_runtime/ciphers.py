@@ -1,15 +1,19 @@
 """What a client does with slots: SEAL's encryption, or none at all in a simulation."""
 
+import os
 from typing import Protocol
 
 import numpy as np
 import seal
 from numpy.typing import NDArray
 
+from bfv_runtime.errors import CapacityError
 from bfv_runtime.messages import Residues
 from bfv_runtime.params import BfvParams
 from bfv_runtime.program import Rotation
 from bfv_runtime.seal_format import SealContext
+
+_TABLE_BYTES = 48  # that SEAL keeps, roughly, for each plaintext modulus, pair of primes of q, and slot
 
 
 class Cipher(Protocol):
@@ -28,6 +32,7 @@ class SealCipher:
     """One secret key for all plaintext moduli: a fresh one, or else `secret`. Each ciphertext has fresh randomness."""
 
     def __init__(self, params: BfvParams, secret: Residues | None = None) -> None:
+        _check_memory(len(params.moduli) * len(params.q) ** 2 * params.n * _TABLE_BYTES, "its parameters")
         self._contexts = [SealContext(params, t) for t in params.moduli]
         first = self._contexts[0]
         self._generator = seal.KeyGenerator(first.context, *([] if secret is None else [first.secret_key_from(secret)]))
@@ -40,6 +45,7 @@ class SealCipher:
         return self._contexts[0].secret_residues(self._generator.secret_key())
 
     def evaluation_keys(self, levels: dict[Rotation, int]) -> dict[Rotation, Residues]:
+        _check_memory(self._contexts[0].params.key_bytes(levels), "its evaluation keys")
         make = self._contexts[0].make_key
         return {rotation: make(self._generator, rotation, level) for rotation, level in levels.items()}
 
@@ -73,3 +79,12 @@ class NoCipher:
 
     def noise_budget_bits(self, residues: Residues, modulus: int) -> int:
         return self._params.q_bits
+
+
+def _check_memory(needed: int, what: str) -> None:
+    """A small spec can ask for a great deal."""
+    if needed > (installed := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+        raise CapacityError(
+            f"this client spec needs {needed / 1e9:.1f} GB for {what}, and the machine has {installed / 1e9:.1f}; "
+            "ask for a smaller plan"
+        )

@@ -20,6 +20,7 @@ from bfv_runtime.messages import (
     Part,
     Request,
     Response,
+    ciphertext_shape,
     instances,
     tiles,
 )
@@ -127,13 +128,16 @@ class Client:
         return EvaluationKeys(self._origin, self._cipher.evaluation_keys(self.spec.key_levels), self.spec.params)
 
     def _parts(self, inputs: NDArray[np.int64]) -> Iterator[Part]:
-        packing = self.spec.packing
+        packing, params = self.spec.packing, self.spec.params
+        shape = ciphertext_shape(self.spec, params.top_level, self._origin.encrypted)
         for batch, start in enumerate(range(0, len(inputs), packing.batch_size)):
             values = inputs[start : start + packing.batch_size]
-            for modulus, t in enumerate(self.spec.params.moduli):
+            for modulus, t in enumerate(params.moduli):
                 for tile, members in enumerate(tiles(packing.request_ciphertexts)):
-                    ciphertexts = [self._cipher.encrypt(packing.pack(values, each, t), modulus) for each in members]
-                    yield Part(batch, modulus, tile, np.stack(ciphertexts))
+                    residues = np.empty((len(members), *shape), dtype=np.uint64)
+                    for place, each in enumerate(members):
+                        residues[place] = self._cipher.encrypt(packing.pack(values, each, t), modulus)
+                    yield Part(batch, modulus, tile, residues)
 
     def _instances(self, response: Response) -> Iterator[Instance]:
         if not isinstance(response, Response):

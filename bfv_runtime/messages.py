@@ -178,6 +178,8 @@ def instances(message: Message, spec: ClientSpec) -> Iterator[Instance]:
                     )
                 shape = (len(members), *ciphertext_shape(spec, level, encrypted))
                 _check_residues(part.residues, shape, params.q[:level] if encrypted else (t,), f"the {what}")
+                if encrypted and what == "request" and not part.residues[:, 1].max(axis=(1, 2)).all():
+                    raise MessageError("the request holds a ciphertext that hides nothing; encrypt the inputs again")
                 found.append(part.residues)
             yield Instance(batch, modulus, count, found)
     if next(stream, None) is not None:

@@ -55,7 +55,7 @@ class Packing:
         """The slots of one ciphertext under the plaintext modulus t, for a batch of flat inputs."""
         sources = self.inputs[ciphertext]
         slots = np.zeros((len(sources), self.batch_size), dtype=np.int64)
-        slots[:, : len(batch)] = np.where(sources == EMPTY, 0, batch[:, sources]).T
+        np.multiply(batch.take(sources, axis=1), sources != EMPTY, out=slots[:, : len(batch)].T)
         if not self.coefficients:
             return slots.ravel()
         return to_slots(multiply(slots.ravel() % t, pow(self.divisor, -1, t), t), t)

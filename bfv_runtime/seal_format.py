@@ -4,6 +4,7 @@ Our arrays name no plaintext modulus: in SEAL's objects only the 32-byte `parms_
 key set serves every instance.
 """
 
+import math
 import struct
 from collections.abc import Mapping
 
@@ -11,11 +12,13 @@ import numpy as np
 import seal
 from numpy.typing import NDArray
 
+from bfv_runtime.errors import MessageError
 from bfv_runtime.messages import Residues
 from bfv_runtime.params import BfvParams
 from bfv_runtime.program import RELINEARISATION, Rotation
 from bfv_runtime.residues import centred
 
+_MAGIC = 0xA15E
 _HEADER = struct.Struct("<HBBBBHQ")  # magic, header size, major and minor version, compression, reserved, total size
 _PARMS_ID = struct.Struct("<4Q")
 _CIPHERTEXT = struct.Struct("<?QQQdQ")  # NTT form, polynomials, n, primes, scale, correction factor
@@ -43,7 +46,8 @@ class SealContext:
 
     def encode(self, slots: NDArray[np.int64]) -> seal.Plaintext:
         """n integers of any size, taken modulo t. SEAL's encoder itself takes only those within t / 2 of zero."""
-        return self.encoder.encode(centred(slots % self.t, self.t))
+        is_centred = -(self.t // 2) <= int(slots.min()) and int(slots.max()) <= self.t // 2
+        return self.encoder.encode(slots if is_centred else centred(slots % self.t, self.t))
 
     def ciphertext(self, residues: Residues) -> seal.Ciphertext:
         """From [2, level, n] in coefficient form."""
@@ -51,7 +55,7 @@ class SealContext:
 
     def residues(self, ciphertext: seal.Ciphertext) -> Residues:
         """To [2, level, n]."""
-        return np.frombuffer(ciphertext.to_string(), np.uint64, offset=_DATA_OFFSET).reshape(2, -1, self.params.n)
+        return read_ciphertext(ciphertext.to_string(), self.params.n)
 
     def secret_key(self, key: seal.SecretKey) -> seal.SecretKey:
         """A key of another plaintext modulus, relabelled for this one."""
@@ -59,7 +63,7 @@ class SealContext:
 
     def secret_residues(self, key: seal.SecretKey) -> Residues:
         """To [primes of q, n], in NTT form."""
-        return np.frombuffer(key.to_string(), np.uint64, offset=_SECRET_OFFSET).reshape(-1, self.params.n)
+        return read_secret_key(key.to_string(), self.params)
 
     def secret_key_from(self, residues: Residues) -> seal.SecretKey:
         """From [primes of q, n], in NTT form."""
@@ -68,17 +72,13 @@ class SealContext:
 
     def make_key(self, generator: seal.KeyGenerator, rotation: Rotation, level: int) -> Residues:
         """A new key, cut down to the digits and the primes that ciphertexts up to `level` need."""
-        n, primes = self.params.n, len(self.params.q)
         if rotation == RELINEARISATION:
             raw = generator.create_relin_keys().to_string()
         else:
             keys = seal.GaloisKeys()
-            generator.create_galois_keys([rotation % (n // 2)], keys)  # to SEAL, 0 is the swap of the rows
+            generator.create_galois_keys([rotation % (self.params.n // 2)], keys)  # to SEAL, 0 swaps the rows
             raw = keys.to_string()
-        start = _HEADER.size + _PARMS_ID.size + _COUNT.size * (2 + self._index(rotation)) + _DATA_OFFSET
-        words = 2 * primes * n
-        digits = [np.frombuffer(raw, np.uint64, words, start + j * (_DATA_OFFSET + 8 * words)) for j in range(level)]
-        return np.ascontiguousarray(np.reshape(digits, (level, 2, primes, n))[:, :, [*range(level), -1]])
+        return read_lone_key(raw, self.params, self._index(rotation), level)
 
     def relin_keys(self, keys: Mapping[Rotation, Residues]) -> seal.RelinKeys:
         """The relinearisation key among `keys`, if any."""
@@ -115,7 +115,59 @@ class SealContext:
         return _framed(self._id(top + 1), _COUNT.pack(places), *(piece for entry in table for piece in entry))
 
 
+def read_ciphertext(raw: bytes, n: int) -> Residues:
+    """[2, level, n], from SEAL's bytes for a ciphertext in coefficient form. It is a view of `raw`."""
+    level = (len(raw) - _DATA_OFFSET) // (16 * n)
+    _check_frame(raw, 0, len(raw))
+    return _ciphertext_at(raw, 0, (2, level, n), ntt_form=False)
+
+
+def read_secret_key(raw: bytes, params: BfvParams) -> Residues:
+    """[primes of q, n], from SEAL's bytes for a secret key."""
+    _check_frame(raw, 0, len(raw))
+    return _words_at(raw, _SECRET_OFFSET, (len(params.q), params.n))
+
+
+def read_lone_key(raw: bytes, params: BfvParams, index: int, level: int) -> Residues:
+    """[level, 2, level + 1, n], from SEAL's bytes for a table that holds just one key, at place `index`."""
+    shape = (2, len(params.q), params.n)
+    start = _HEADER.size + _PARMS_ID.size + _COUNT.size * (2 + index)
+    _check_frame(raw, 0, len(raw))
+    _expect(raw[start - _COUNT.size : start] == _COUNT.pack(params.top_level))
+    starts = (start + digit * (_DATA_OFFSET + 8 * math.prod(shape)) for digit in range(level))
+    return np.stack([_ciphertext_at(raw, at, shape, ntt_form=True).take([*range(level), -1], axis=1) for at in starts])
+
+
+def _ciphertext_at(raw: bytes, start: int, shape: tuple[int, int, int], ntt_form: bool) -> Residues:
+    polynomials, primes, n = shape
+    _check_frame(raw, start, _DATA_OFFSET + 8 * math.prod(shape))
+    _expect(primes > 0)
+    fields = _CIPHERTEXT.pack(ntt_form, polynomials, n, primes, 1.0, 1)
+    _expect(raw.startswith(fields, start + _HEADER.size + _PARMS_ID.size))
+    return _words_at(raw, start + _DATA_OFFSET, shape)
+
+
+def _words_at(raw: bytes, start: int, shape: tuple[int, ...]) -> Residues:
+    """An array of SEAL's, which has a header and a count just before `start`."""
+    words, lead = math.prod(shape), _HEADER.size + _COUNT.size
+    _check_frame(raw, start - lead, lead + 8 * words)
+    _expect(_COUNT.unpack_from(raw, start - _COUNT.size) == (words,))
+    return np.frombuffer(raw, np.uint64, words, start).reshape(shape)
+
+
+def _check_frame(raw: bytes, start: int, size: int) -> None:
+    """That an uncompressed object of SEAL 4, of `size` bytes, lies at `start`."""
+    _expect(size >= _HEADER.size and start + size <= len(raw))
+    magic, header_size, major, _, compression, _, stated = _HEADER.unpack_from(raw, start)
+    _expect((magic, header_size, major, compression, stated) == (_MAGIC, _HEADER.size, 4, 0, size))
+
+
+def _expect(condition: bool) -> None:
+    if not condition:
+        raise MessageError("SEAL gave bytes of a layout that fewbits does not know; install seal-python 4.4")
+
+
 def _framed(*pieces: bytes) -> bytes:
     """Under the header of format 4.4, which every later SEAL reads too."""
-    header = _HEADER.pack(0xA15E, _HEADER.size, 4, 4, 0, 0, _HEADER.size + sum(map(len, pieces)))
+    header = _HEADER.pack(_MAGIC, _HEADER.size, 4, 4, 0, 0, _HEADER.size + sum(map(len, pieces)))
     return b"".join([header, *pieces])

@@ -1,5 +1,6 @@
 """A header and a stream of parts, each under a checksum that also covers all that came before it."""
 
+import math
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,8 +22,6 @@ _CHECKSUM_BYTES = FRAME_BYTES - _LENGTH.size
 _BLOCK_BYTES = 2**22
 
 Bytes = NDArray[np.uint8]
-Layout = tuple[tuple[int, ...], tuple[int, ...]]
-"""The shape of a part's residues, [..., primes, n], and the bytes of a residue modulo each prime."""
 
 
 class Stream(Protocol):
@@ -65,8 +64,8 @@ class FrameReader:
 
     def __init__(self, stream: Stream, form: Format, source: str) -> None:
         self._stream, self._source = stream, source
-        head = np.empty(HEADER_BYTES, dtype=np.uint8)
-        raw = head[: self._read_some(head)].tobytes()
+        self._buffer: Bytes = np.empty(0, dtype=np.uint8)
+        raw = self._read_some(HEADER_BYTES).tobytes()
         try:
             form.check(raw, source)
         except FileError as error:
@@ -80,17 +79,20 @@ class FrameReader:
         self.header = Header(Origin(plan.hex(), key.hex(), bool(encrypted)), count, nbytes, request.hex())
         self._left_bytes = nbytes - HEADER_BYTES
 
-    def part(self, layout: Layout) -> Residues:
-        """The next part, once its checksum is seen to match."""
-        shape, widths = layout
-        length = int(np.prod(shape)) // len(widths) * sum(widths)
+    def part(self, shape: tuple[int, ...], widths: tuple[int, ...]) -> Residues:
+        """The next part, [..., primes, n], once its checksum is seen to match. `widths` has the bytes of each prime."""
+        count = math.prod(shape) // len(widths)
         chain, stated = self._start_part()
-        if stated != length:
-            raise self.damaged(f"a part has {stated:,} bytes and not {length:,}")
-        frame = self._read(length + _CHECKSUM_BYTES)
-        chain.update(frame[:length].data)
-        self._end_part(chain, frame[length:])
-        return _unpack(frame, shape, widths)
+        if stated != count * sum(widths):
+            raise self.damaged(f"a part has {stated:,} bytes and not {count * sum(widths):,}")
+        residues = np.empty(shape, dtype=np.uint64)
+        for prime, width in enumerate(widths):
+            chain.update(self._read(count * width))
+            limbs = residues[..., prime, :]
+            limbs[...] = _spaced(self._buffer, 0, limbs.shape, 8, width)
+            limbs &= np.uint64(2 ** (8 * width) - 1)
+        self._end_part(chain)
+        return residues
 
     def skip_parts(self) -> int:
         """Check all remaining parts, which needs no client spec, and count them."""
@@ -98,8 +100,8 @@ class FrameReader:
         while self._left_bytes > 0:
             chain, length = self._start_part()
             for start in range(0, length, _BLOCK_BYTES):
-                chain.update(self._read(min(_BLOCK_BYTES, length - start)).data)
-            self._end_part(chain, self._read(_CHECKSUM_BYTES))
+                chain.update(self._read(min(_BLOCK_BYTES, length - start)))
+            self._end_part(chain)
             count += 1
         self.finish()
         return count
@@ -119,27 +121,29 @@ class FrameReader:
         length = self._read(_LENGTH.size).tobytes()
         return xxh3_128(self._checksum + length), _LENGTH.unpack(length)[0]
 
-    def _end_part(self, chain: xxh3_128, stated: Bytes) -> None:
+    def _end_part(self, chain: xxh3_128) -> None:
         self._checksum = chain.digest()
-        if stated.tobytes() != self._checksum:
+        if self._read(_CHECKSUM_BYTES) != self._checksum:
             raise self.damaged("the checksum of a part does not match")
 
-    def _read(self, size: int) -> Bytes:
+    def _read(self, size: int) -> memoryview:
+        """Into the start of one buffer, which is reused. It has room to read a whole word at its last residue."""
         if size > self._left_bytes:
             raise self.damaged("a part runs past its end")
         self._left_bytes -= size
-        buffer = np.empty(size, dtype=np.uint8)
-        if self._read_some(buffer) < size:
+        if len(found := self._read_some(size)) < size:
             raise self._cut_short()
-        return buffer
+        return found
 
-    def _read_some(self, buffer: Bytes) -> int:
-        """Fill `buffer`, unless the stream ends first."""
-        view, filled = buffer.data, 0
+    def _read_some(self, size: int) -> memoryview:
+        """Fewer bytes only if the stream ends first."""
+        if len(self._buffer) < size + 8:
+            self._buffer = np.empty(size + 8, dtype=np.uint8)
+        view, filled = self._buffer.data[:size], 0
         readinto = getattr(self._stream, "readinto", self._copy_into)
         while filled < len(view) and (count := readinto(view[filled:])):
             filled += count
-        return filled
+        return view[:filled]
 
     def _copy_into(self, view: memoryview) -> int:
         data = self._stream.read(len(view))
@@ -149,28 +153,17 @@ class FrameReader:
 
 def _pack(residues: Residues, widths: tuple[int, ...], out: Bytes) -> None:
     """Prime after prime, the low bytes of each residue. They move as pieces of 8, 4, 2 and 1 bytes."""
-    words, start = np.ascontiguousarray(residues, dtype="<u8"), 0
+    start = 0
     for prime, width in enumerate(widths):
-        limbs, done = words[..., prime, :], 0
+        limbs, done = residues[..., prime, :], 0
         for size in (8, 4, 2, 1):
             if width & size:
-                piece = limbs.view(f"<u{size}")[..., done // size :: 8 // size]
-                _spaced(out, start + done, piece.size, size, width).reshape(piece.shape)[...] = piece
+                pieces = _spaced(out, start + done, limbs.shape, size, width)
+                np.copyto(pieces, limbs >> np.uint64(8 * done) if done else limbs, casting="unsafe")
                 done += size
         start += limbs.size * width
 
 
-def _unpack(data: Bytes, shape: tuple[int, ...], widths: tuple[int, ...]) -> Residues:
-    """Reads 8 bytes at each residue and masks them, so `data` must go on for 7 bytes after the last."""
-    residues, start = np.empty(shape, dtype=np.uint64), 0
-    for prime, width in enumerate(widths):
-        limbs = residues[..., prime, :]
-        limbs[...] = _spaced(data, start, limbs.size, 8, width).reshape(limbs.shape)
-        limbs &= np.uint64(2 ** (8 * width) - 1)
-        start += limbs.size * width
-    return residues
-
-
-def _spaced(data: Bytes, start: int, count: int, size: int, step: int) -> NDArray[Any]:
-    """A view of `count` integers of `size` bytes, one at every `step` bytes from `start`."""
-    return np.ndarray((count,), f"<u{size}", data, start, (step,))
+def _spaced(data: Bytes, start: int, shape: tuple[int, ...], size: int, step: int) -> NDArray[Any]:
+    """A view of integers of `size` bytes, one at every `step` bytes from `start`."""
+    return np.ndarray((math.prod(shape),), f"<u{size}", data, start, (step,)).reshape(shape)

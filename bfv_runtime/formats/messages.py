@@ -41,7 +41,7 @@ def read_keys(stream: Stream, spec: ClientSpec, source: str) -> EvaluationKeys:
     if (header.count, header.nbytes) != (len(levels), sizes.keys_size(params, levels.values())):
         raise reader.damaged(f"the plan has {len(levels)} key(s), and its header states another number or size")
     found = {
-        rotation: reader.part(((level, 2, level + 1, params.n), sizes.residue_widths(params.key_primes(level))))
+        rotation: reader.part((level, 2, level + 1, params.n), sizes.residue_widths(params.key_primes(level)))
         for rotation, level in sorted(levels.items())
     }
     reader.finish()
@@ -131,7 +131,11 @@ def _load(kind: type[M], path: PathLike, spec: ClientSpec) -> M:
 
     with reading(path) as stream:
         file = os.path.abspath(os.path.expanduser(path))
-        return _read(kind, stream, spec, str(path), again)
+        message = _read(kind, stream, spec, str(path), again)
+        if (size := os.fstat(stream.fileno()).st_size) != message.nbytes:  # now, and not after hours of work
+            fault = "cut short" if size < message.nbytes else "damaged"
+            raise MessageError(f"{path} is {fault}: it has {size:,} bytes and not {message.nbytes:,}; copy it again")
+        return message
 
 
 def _parts(kind: type[Message], reader: FrameReader, spec: ClientSpec) -> Iterator[Part]:
@@ -140,5 +144,5 @@ def _parts(kind: type[Message], reader: FrameReader, spec: ClientSpec) -> Iterat
     for batch in range(spec.packing.batches(reader.header.count)):
         for modulus in range(len(spec.params.moduli)):
             for tile, members in enumerate(tiles(ciphertexts)):
-                yield Part(batch, modulus, tile, reader.part(((len(members), *shape), widths)))
+                yield Part(batch, modulus, tile, reader.part((len(members), *shape), widths))
     reader.finish()

@@ -125,6 +125,7 @@ def _check_levels_and_width(spec: ClientSpec) -> None:
     params, accepted = spec.params, spec.width.accepted
     require(within(spec.key_levels, 0, params.n // 2 + 1), "a key is for no rotation of this ring")
     require(within([spec.response_level, *spec.key_levels.values()], 1, len(params.q)), "a level is outside q")
+    require(max(params.moduli) < math.prod(params.q[: spec.response_level]), "a plaintext modulus is larger than q")
     half = math.prod(params.moduli) // 2
     require(-half <= accepted.low <= accepted.high <= half, "the plaintext moduli do not hold the logits")
     require(0 < spec.width.modulus_bits <= 2 * MAX_WIDTH_BITS, "the width is out of range")

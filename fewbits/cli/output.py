@@ -69,9 +69,11 @@ def width_summary(report: Report) -> str:
 def size(count: float) -> str:
     """A number of bytes.
 
-    >>> size(262144), size(4.2e9)
-    ('0.26 MB', '4.20 GB')
+    >>> size(237), size(262144), size(4.2e9)
+    ('237 bytes', '0.26 MB', '4.20 GB')
     """
+    if count < 5000:
+        return f"{count:,.0f} bytes"
     return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.2f} MB"
 
 

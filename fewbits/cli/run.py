@@ -5,14 +5,21 @@ example: fewbits run mnist.plan my.keys digits.request -o digits.response
 
 import argparse
 import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
 
 from bfv_runtime.formats import load_keys, load_plan, load_request
+from bfv_runtime.messages import Part, Request
 from bfv_runtime.server import Server
 from fewbits.cli.output import duration, print_facts
 from fewbits.cli.paths import check_outputs, file_fact
 from fewbits.cli.serving import add_server_arguments, engine_for
 from fiw.files import check_room
 from fiw.progress import progress_bar
+
+_HELD_RESPONSE_BYTES = 2**26
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,9 +41,8 @@ def run(options: argparse.Namespace) -> int:
     instances = spec.packing.batches(request.count) * len(spec.params.moduli)
     with progress_bar("Running", instances) as advance, engine_for(plan, options) as engine:
         server, start = Server.on(engine, keys), time.perf_counter()
-        response = server.run(request, advance)
+        replace(request.answered_by([], spec), parts=partial(_answers, server, request, advance)).save(options.output)
         seconds = time.perf_counter() - start
-    response.save(options.output)
     print_facts(
         [
             file_fact("Response", options.output, "send it to the client"),
@@ -44,3 +50,18 @@ def run(options: argparse.Namespace) -> int:
         ]
     )
     return 0
+
+
+def _answers(server: Server, request: Request, on_instance: Callable[[], None]) -> Iterator[Part]:
+    """The parts of the response. The server gets a run of batches at a time, so memory does not grow with them."""
+    spec = server.plan.client_spec
+    batches = max(_HELD_RESPONSE_BYTES // spec.response_bytes, 1)
+    for run, parts in groupby(request, key=lambda part: part.batch // batches):
+        first = run * batches
+        count = min(request.count - first * spec.packing.batch_size, batches * spec.packing.batch_size)
+        piece = replace(request, count=count, parts=partial(_renumbered, parts, -first))
+        yield from _renumbered(server.run(piece, on_instance), first)
+
+
+def _renumbered(parts: Iterable[Part], shift: int) -> Iterator[Part]:
+    return (replace(part, batch=part.batch + shift) for part in parts)

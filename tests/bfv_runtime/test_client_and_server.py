@@ -120,6 +120,11 @@ def test_a_damaged_message_is_refused(client, server, edit, message):
         client.decrypt(edited(server.run(request), edit))
 
 
+def test_a_ciphertext_that_hides_nothing_is_refused(client, server):
+    with pytest.raises(MessageError, match="hides nothing"):  # SEAL's evaluator would throw
+        server.run(edited(client.encrypt(X), lambda parts: parts[0].residues[0, 1].fill(0)))
+
+
 def test_an_altered_request_never_decrypts_to_an_answer(client, server):
     def alter(parts):
         parts[0].residues[0, 1, 0, 0] //= 2

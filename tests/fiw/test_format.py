@@ -34,7 +34,7 @@ def every_feature():
 
 
 def rewritten(edit=None, kind=b"network", version=1):
-    """The sample file with a change, and a checksum that is right. It follows docs/network-format.md."""
+    """The sample file with a change, and a checksum that is right. It follows docs/formats.md."""
     raw = VERSION_1.read_bytes()
     (length,) = struct.unpack_from("<Q", raw, 28)
     tree = json.loads(raw[36 : 36 + length])

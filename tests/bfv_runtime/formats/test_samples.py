@@ -1,0 +1,53 @@
+"""Files of every released version still open, and are still read as their page describes them."""
+
+import struct
+
+import numpy as np
+import pytest
+import samples
+import tampering
+from networks import sample_inputs
+from oracle import naive_logits
+from runs import logits_of
+from samples import PETS, PETS_INPUT, sample
+
+from bfv_runtime import formats
+from bfv_runtime.client import Client
+from bfv_runtime.formats.names import load_names
+from bfv_runtime.server import Server
+
+
+def test_each_stage_takes_the_files_of_version_1():
+    plan, client = formats.load_plan(sample("plan")), Client.load(sample("secret key"))
+    spec, expected = formats.load_spec(sample("client spec")), naive_logits(PETS, np.array(PETS_INPUT))
+    assert (spec.input, spec.output, spec.plan_id) == (PETS.input, PETS.output, plan.client_spec.plan_id)
+    server = Server(plan, formats.load_keys(sample("evaluation keys"), spec))
+    request, response = formats.load_request(sample("request"), spec), formats.load_response(sample("response"), spec)
+    for each in (response, server.run(request), server.run(client.encrypt(PETS_INPUT))):
+        assert client.decrypt(each).tolist() == expected
+    names = load_names(sample("input names"))
+    assert (names.names, names.request_id) == (("tom.png",), response.request_id)
+
+
+@pytest.mark.parametrize("program", samples.PROGRAMS)
+def test_every_kind_of_step_of_version_1_runs(program):
+    net = samples.network_of(program)
+    x = sample_inputs(net, 2)
+    assert logits_of(formats.load_plan(sample(f"{program} plan")), x, "native") == naive_logits(net, x)
+
+
+def test_a_message_has_the_bytes_that_the_page_gives():
+    spec, raw = formats.load_spec(sample("client spec")), sample("request").read_bytes()
+    header, frame = frames = tampering.frames_of(raw)
+    assert tampering.rechained(frames) == raw
+    magic, kind, version, plan, _, _, encrypted, count, size = tampering.HEADER.unpack_from(header)
+    assert (magic, kind, version, plan.hex()) == (b"\x89fewbits", b"request".ljust(16, b"\0"), 1, spec.plan_id)
+    assert (encrypted, count, size) == (1, 1, len(raw))
+    assert struct.unpack_from("<Q", frame) == (2 * 4096 * 6,)
+    (part,) = formats.load_request(sample("request"), spec)
+    assert frame[8:-16] == b"".join(int(value).to_bytes(6, "little") for value in part.residues.flat)
+
+
+def test_the_fingerprints_are_those_that_the_page_gives(tmp_path):
+    rewritten = tampering.edited(sample("plan"), lambda tree: tree["spec"].update(program_id=""), tmp_path / "plan")
+    assert rewritten.read_bytes() == sample("plan").read_bytes()

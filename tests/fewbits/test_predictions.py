@@ -1,0 +1,66 @@
+"""What decrypt and predict print, for each task and in each format."""
+
+import argparse
+import csv
+import io
+import json
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from fewbits.cli.predictions import write_predictions
+from fiw.processing import OutputSpec
+
+
+@pytest.fixture
+def shown(capsys):
+    def show(logits, output, form, names=None):
+        options = argparse.Namespace(format=form, output=None)
+        write_predictions(np.array(logits, dtype=object), SimpleNamespace(output=output), names, options)
+        text = capsys.readouterr().out
+        read = {"json": json.loads, "csv": lambda text: list(csv.reader(io.StringIO(text)))}.get(form)
+        return read(text) if read else [line.split() for line in text.splitlines()]
+
+    return show
+
+
+def test_classes_get_the_softmax_of_their_scores(shown):
+    output = OutputSpec(math.log(2), offset=1e30, class_names=("ant", "bee", "cow"))
+    (found,) = shown([[0, 2, 1]], output, "json")
+    assert (found["input"], found["class"], found["index"], found["logits"]) == (1, "bee", 1, [0, 2, 1])
+    assert [found["probability"], *found["probabilities"]] == pytest.approx([4 / 7, 1 / 7, 4 / 7, 2 / 7])
+    assert shown([[0, 2, 1]], output, None)[1] == ["1", "bee", "0.5714", "cow", "(0.2857)"]
+    heading, row = shown([[0, 2, 1]], output, "csv")
+    assert heading == ["input", "class", "probability", "p(ant)", "p(bee)", "p(cow)"]
+    assert list(map(float, row[2:])) == [found["probability"], *found["probabilities"]]
+
+
+def test_logits_beyond_floats_still_give_the_right_class(shown):
+    found = shown([[2**2000, 2**2000 + 1], [2**2000, -(2**2000)]], OutputSpec(2.0**-80), "json")
+    assert [(each["class"], each["probability"]) for each in found] == [("1", 0.5), ("0", 1.0)]
+
+
+def test_a_binary_logit_gets_its_sigmoid(shown):
+    output = OutputSpec(math.log(3), -math.log(3), "binary", ("benign", "malignant"))
+    found = shown([[2], [0], [1], [2**2000]], output, "json")
+    assert [each["class"] for each in found] == ["malignant", "benign", "benign", "malignant"]
+    assert [each["probabilities"][1] for each in found] == pytest.approx([0.75, 0.25, 0.5, 1])
+
+
+def test_a_regression_gets_its_values(shown):
+    output = OutputSpec(0.5, 10.0, "regression")
+    assert shown([[-25]], output, "table") == [["input", "value"], ["1", "-2.5"]]
+    assert shown([[-25, 1]], output, "csv") == [["input", "value 0", "value 1"], ["1", "-2.5", "10.5"]]
+    assert shown([[-25, 2**2000]], output, "json")[0]["values"] == [-2.5, None]
+
+
+def test_names_stay_text(shown):
+    output, names = OutputSpec(class_names=("=SUM(A1)", "-1")), ['@a,"b".png', "\x1b[2J\n\udcff.png"]
+    assert [row[:2] for row in shown([[1, 0], [0, 1]], output, "csv", names)[1:]] == [
+        ['\'@a,"b".png', "'=SUM(A1)"],
+        [r"\x1b[2J\n\udcff.png", "-1"],
+    ]
+    assert shown([[1, 0], [0, 1]], output, "table", names)[2][0] == r"\x1b[2J\n\udcff.png"
+    assert [each["input"] for each in shown([[1, 0], [0, 1]], output, "json", names)] == names
