@@ -1,0 +1,127 @@
+"""Who runs what. A contender's name is HEAT/ENTRANT, and the contenders of one heat take turns.
+
+All of a heat must fit in memory at once, which is why Orion has CIFAR-10 to itself.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
+
+from architectures import CIFAR, MNIST
+
+import fewbits as fb
+from bench.networks import network, outline
+from bfv_runtime.compiler.options import MethodName
+
+HCNN, LOLA, PADDED = "hcnn-mnist-2bit", "lola-mnist-2bit", "hcnn-cifar-padded-2bit"
+OTHER_MODELS = ("hcnn-mnist-2bit-narrow", "hcnn-mnist-4bit", "hcnn-cifar-2bit")
+PAPERS_METHODS = tuple(method for method in get_args(MethodName) if method not in ("auto", "coefficient"))
+FASTEST_METHODS = ("hyphen", "orion-hybrid", "orion-partitioned")  # on HCNN, by the study of all methods
+WEIGHT_BITS, KERNELS, WIDENINGS = (2, 4, 8), (3, 5, 7), (1, 4, 13)
+ARCHITECTURES = (*MNIST, *CIFAR)
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    player: str  # a module of bench.players
+    settings: Mapping[str, Any]
+    rounds: int  # that are timed, at most
+    enough_s: float = 20  # of the server's time, after which it takes no more rounds
+    set_ups: int = 1
+    cores: int = 1
+    limit_s: float = 400  # for setting up, and for each round
+    peer: str | None = None  # the environment that it runs in, if not ours
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def heat(self) -> str:
+        return self.name.rpartition("/")[0]
+
+
+def ours(name: str, model: str | dict[str, Any], rounds: int = 15, **choices: Any) -> Contender:
+    """`choices` are settings of the player where it has one of that name, and otherwise options of compile()."""
+    own = ("backend", "workers", "one_request", "profiles", "longest_s")
+    settings = {key: choices.pop(key) for key in own if key in choices}
+    settings |= {"network": {"name": model} if isinstance(model, str) else model, "options": choices}
+    return Contender(name, "fewbits_client", settings, rounds, cores=settings.get("workers", 1))
+
+
+def batch(name: str, model: str | dict[str, Any], rounds: int = 3, **choices: Any) -> Contender:
+    return ours(name, model, rounds, **{"goal": "throughput", "one_request": True, **choices})
+
+
+def peer(heat: str, name: str, model: str, rounds: int = 15) -> Contender:
+    return Contender(f"{heat}/{name}", f"{name}_peer", outline(network(model)), rounds, peer=name)
+
+
+def benchmark() -> Iterator[Contender]:
+    """What `make bench` runs, with the targets' heats first."""
+    for model in (HCNN, LOLA):
+        yield replace(ours(f"{model}/native", model, profiles=9), set_ups=3)
+        yield ours(f"{model}/two workers", model, workers=2)
+        yield replace(ours(f"{model}/seal", model, backend="seal"), set_ups=3)
+        yield replace(peer(model, "orion", model), set_ups=3)
+
+    yield batch("batch/native", HCNN, 5, one_request=False, profiles=1)
+    yield batch("batch/two workers", HCNN, 5, workers=2)
+    yield batch("batch/seal", HCNN, backend="seal")
+    yield batch("batch/no zero skipping", HCNN, zero_skipping=False)
+    yield batch("lola batch/native", LOLA)
+    for entrant, workers in (("native", 1), ("two workers", 2)):
+        yield batch(f"odd batch/{entrant}", "hcnn-mnist-4bit", 5, workers=workers, moduli=[20, 20, 20])
+
+    yield ours(f"{PADDED}/native", PADDED, 9, profiles=2)
+    yield ours(f"{PADDED}/two workers", PADDED, 9, workers=2)
+    yield replace(peer(f"{PADDED} alone", "orion", PADDED, 3), limit_s=600)
+
+    yield replace(ours("tenseal-tutorial/native", "tenseal-tutorial", 9), set_ups=3)
+    yield replace(peer("tenseal-tutorial", "tenseal", "tenseal-tutorial", 3), set_ups=3)
+    yield ours("lola-small/native", "lola-small", 9)
+    yield replace(peer("lola-small", "concrete", "lola-small", 3), limit_s=200)
+
+    for kind in ("native", "seal", "peak"):
+        yield Contender(f"ntt/{kind}", "ntt", {"kind": kind}, 31)
+    yield from _ablation()
+
+    for model in (LOLA, HCNN):
+        yield replace(ours(f"{model} by legiest/seal", model, 3, method="legiest", backend="seal"), enough_s=10)
+    yield from (ours(f"{model}/native", model, 9) for model in OTHER_MODELS)
+
+
+def _ablation() -> Iterator[Contender]:
+    variants: dict[str, dict[str, Any]] = {
+        "all": {},
+        "no zero skipping": {"zero_skipping": False},
+        "single hoisting": {"hoisting": "single"},
+        "no hoisting": {"hoisting": "none"},
+        **{method: {"method": method} for method in FASTEST_METHODS},
+    }
+    yield from (ours(f"ablation/{entrant}", HCNN, 11, **options) for entrant, options in variants.items())
+    yield replace(ours("ablation/portable", HCNN, 11), variables={"FEWBITS_SIMD": "portable"})
+    for heat, make, rounds in (("weights", ours, 11), ("batch weights", batch, 3)):
+        for bits in WEIGHT_BITS:
+            yield replace(make(f"{heat}/{bits} bits", {"name": "hcnn-mnist", "bits": bits}, rounds), enough_s=8)
+
+
+def studies() -> Iterator[Contender]:
+    """What takes too long for every run. Those that may fill the memory have a heat each."""
+    for entrant, workers in (("native", 1), ("two workers", 2)):
+        yield replace(batch(f"cifar batch/{workers}/{entrant}", "hcnn-cifar-2bit", workers=workers), limit_s=900)
+    for model in fb.pretrained_names():
+        for method in ("auto", *PAPERS_METHODS):
+            # In raster order, CIFAR-10's strides would take some 15 GB of keys.
+            limit = 16e9 if method == "toeplitz" and "cifar" in model else None
+            contender = ours(f"methods/{model}/{method}/native", model, 5, method=method, max_memory=limit)
+            yield replace(contender, limit_s=1200)
+    for method in ("coefficient", "orion-partitioned"):
+        for kernel in KERNELS:
+            layer, ring = {"name": "convolution", "kernel": kernel}, {"n": 8192, "q": [48, 48, 48], "moduli": [28]}
+            yield ours(f"kernels/{kernel}/{method}", layer, 101, method=method, **ring)
+    yield from (ours(f"architectures/{name}/native", name, 1) for name in ARCHITECTURES)
+    yield ours("architectures/hcnn-cifar at 8 bits/native", {"name": "hcnn-cifar", "bits": 8, "input_bits": 8}, 1)
+    for name in ("lola-mnist", "me-mnist", "ce-cifar"):
+        yield ours(f"architectures/{name} by halevi-shoup/native", name, 1, method="halevi-shoup")
+    for widen in WIDENINGS:
+        for goal in ("latency", "throughput"):
+            yield ours(f"scaling/{widen}/{goal}", {"name": "hcnn-mnist", "widen": widen}, goal=goal, longest_s=0)

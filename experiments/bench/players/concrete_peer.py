@@ -1,0 +1,82 @@
+"""Concrete ML, on TFHE, with ternary weights and 2-bit inputs like ours. Each square is a table look-up.
+
+Rounding is approximate and look-ups may err, which favours its speed. With 4-bit activations it compiled to twice the
+bootstraps.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from concrete.fhe import Configuration
+from concrete.ml.torch.compile import compile_torch_model
+
+from bench.players.protocol import Figures, memory_bytes, play, relative_error, timing, timing_server
+
+WEIGHT_BITS, ACTIVATION_BITS, LOOKUP_BITS, P_ERROR = 2, 6, 6, 0.01
+
+
+class Square(torch.nn.Module):
+    def forward(self, x: Any) -> Any:
+        return x**2
+
+
+class Concrete:
+    def __init__(self, shape: list[int], layers: list[dict[str, Any]]) -> None:
+        torch.manual_seed(0)
+        self.model = torch.nn.Sequential(*map(_module, layers)).requires_grad_(False)
+        for weight in self.model.parameters():
+            weight.random_(-1, 2)
+        self.images = torch.randint(4, (100, *shape)).float()
+
+    def set_up(self) -> Figures:
+        figures: Figures = {}
+        with timing(figures, "setup_s"):
+            self.module = compile_torch_model(
+                self.model,
+                self.images,
+                n_bits={"op_inputs": ACTIVATION_BITS, "op_weights": WEIGHT_BITS},
+                rounding_threshold_bits={"n_bits": LOOKUP_BITS, "method": "approximate"},
+                p_error=P_ERROR,
+                configuration=Configuration(
+                    loop_parallelize=False, compress_input_ciphertexts=True, dump_artifacts_on_unexpected_failures=False
+                ),
+            )
+            self.circuit = self.module.fhe_circuit
+            self.circuit.keygen()
+        figures["ran"] = (
+            f"{WEIGHT_BITS}-bit weights, and squares as table look-ups from sums rounded to {LOOKUP_BITS} bits to "
+            f"{ACTIVATION_BITS}-bit activations: {self.circuit.programmable_bootstrap_count} bootstraps with "
+            f"`p_error={P_ERROR}`, on integers of up to {self.circuit.graph.maximum_integer_bit_width()} bits"
+        )
+        return figures
+
+    def round(self) -> Figures:
+        figures: Figures = {}
+        image = self.images[:1]
+        with timing(figures, "client_s"):
+            request = self.circuit.encrypt(self.module.quantize_input(image.numpy()))
+        self.sizes = {"request_bytes": len(request.serialize())}
+        with timing_server(figures):
+            response = self.circuit.run(request)
+        self.sizes["response_bytes"] = len(response.serialize())
+        with timing(figures, "client_s"):
+            scores = self.module.dequantize_output(np.asarray(self.circuit.decrypt(response)))
+        return figures | {"error": relative_error(scores, self.model(image).numpy())}
+
+    def finish(self) -> Figures:
+        keys = self.circuit.size_of_bootstrap_keys + self.circuit.size_of_keyswitch_keys
+        return {"process_bytes": memory_bytes(), "key_bytes": keys, **self.sizes}
+
+
+def _module(layer: dict[str, Any]) -> Any:
+    match layer:
+        case {"kind": "conv", "weight": [outputs, inputs, kernel, _], "stride": stride, "padding": padding}:
+            return torch.nn.Conv2d(inputs, outputs, kernel, stride=stride, padding=padding)
+        case {"kind": "dense", "weight": [outputs, inputs]}:
+            return torch.nn.Linear(inputs, outputs)
+    return {"square": Square, "reshape": torch.nn.Flatten}[layer["kind"]]()
+
+
+if __name__ == "__main__":
+    play(Concrete)

@@ -1,0 +1,62 @@
+"""The tables of the long studies, and that of the records which `fewbits eval` left."""
+
+import json
+from pathlib import Path
+
+import fewbits as fb
+from bench import cells
+from bench.heats import ARCHITECTURES, KERNELS, PAPERS_METHODS, WIDENINGS
+from bench.results import Results, quotient
+
+_TEST_SETS = Path(__file__).parents[1] / "results" / "test-sets"
+
+
+def methods(results: Results) -> str:
+    models = sorted(fb.pretrained_names(), key=lambda model: "cifar" in model)
+    table = [["Method", *(f"`{model}`" for model in models)]]
+    table += [[f"`{method}`", *(_slowdown(results, model, method) for model in models)] for method in PAPERS_METHODS]
+    return cells.markdown(table)
+
+
+def _slowdown(results: Results, model: str, method: str) -> str:
+    forced, automatic = (f"methods/{model}/{each}/native" for each in (method, "auto"))
+    if results.get(forced, "server_s") or not (predicted := results.get(forced, "predicted_s")):
+        return cells.times(results.ratio(forced, automatic))
+    return f"({cells.times(quotient(predicted, results.get(automatic, 'predicted_s')))})"
+
+
+def kernels(results: Results) -> str:
+    table = [["Method", *(f"{kernel}x{kernel}" for kernel in KERNELS)]]
+    for method in ("coefficient", "orion-partitioned"):
+        table.append([f"`{method}`", *(cells.seconds(results.median(f"kernels/{k}/{method}")) for k in KERNELS)])
+    return cells.markdown(table)
+
+
+def architectures(results: Results) -> str:
+    table = [["Architecture", "Proven bits", "N", "Moduli", "Rotations", "Predicted memory"]]
+    for label in (*ARCHITECTURES, "hcnn-cifar at 8 bits"):
+        name = f"architectures/{label}/native"
+        counts = (cells.whole(results.get(name, figure)) for figure in ("proven_bits", "n", "moduli", "rotations"))
+        model, *rest = label.split()
+        table.append([" ".join([f"`{model}`", *rest]), *counts, cells.size(results.get(name, "predicted_bytes"))])
+    return cells.markdown(table)
+
+
+def scaling(results: Results) -> str:
+    table = [["Multiplications", "Proving", "Planning for latency", "Planning for throughput"]]
+    for widen in WIDENINGS:
+        names = [f"scaling/{widen}/{goal}" for goal in ("latency", "throughput")]
+        row = [cells.whole(results.get(names[0], "multiplications")), cells.seconds(results.get(names[0], "prove_s"))]
+        costs = ((results.get(name, "compile_s"), results.get(name, "compile_bytes")) for name in names)
+        table.append([*row, *(f"{cells.seconds(time)}, {cells.size(memory)}" for time, memory in costs)])
+    return cells.markdown(table)
+
+
+def whole_test_sets(_: Results) -> str:
+    table = [["Model", "Images with every logit exact", "Workers", "In all", "Per image", "Peak memory"]]
+    for path in sorted(_TEST_SETS.glob("*.json"), key=lambda path: ("cifar" in path.stem, path.stem)):
+        record = json.loads(path.read_text())
+        images, time = record["run"]["inputs"], sum(record["seconds"].values())
+        row = [f"`{path.stem}`", f"{record['exact']:,} of {images:,}", str(record["workers"])]
+        table.append([*row, cells.seconds(time), cells.seconds(time / images), cells.size(record["peak_bytes"])])
+    return cells.markdown(table)

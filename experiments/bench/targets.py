@@ -1,0 +1,74 @@
+"""The targets, each against what was measured."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from bench import cells
+from bench.heats import HCNN, LOLA, PADDED
+from bench.results import Results, quotient
+
+SIZE_LIMITS = {"request_bytes": 4e6, "response_bytes": 1e6, "key_bytes": 100e6, "server_bytes": 500e6}
+_SIZE_NAMES = ("request", "response", "keys", "the server's memory")
+
+
+@dataclass(frozen=True)
+class Target:
+    work: str
+    measured: float | None
+    bound: float
+    is_limit: bool = False  # whether the bound is the most that is allowed, and not the least
+    shown: Callable[[float | None], str] = cells.times
+
+    @property
+    def holds(self) -> bool:
+        return self.measured is not None and (
+            self.measured <= self.bound if self.is_limit else self.measured >= self.bound
+        )
+
+
+def targets(results: Results) -> Iterator[Target]:
+    yield from _against_orion(results)
+    for model in (HCNN, LOLA):
+        for name, (figure, limit) in zip(_SIZE_NAMES, SIZE_LIMITS.items(), strict=True):
+            yield Target(f"`{model}`, {name}", results.get(f"{model}/native", figure), limit, True, cells.size)
+    one_image = {model: f"`{model}`, one image" for model in (HCNN, LOLA)}
+    for heat, work in (one_image | {"batch": f"`{HCNN}`, a batch"}).items():
+        yield Target(f"{work}: `native` against `seal`", results.ratio(f"{heat}/seal", f"{heat}/native"), 3)
+    larger = {
+        "batch": f"`{HCNN}`, a batch with one modulus",
+        "odd batch": "`hcnn-mnist-4bit`, a batch with three moduli",
+        PADDED: f"`{PADDED}`, one image",
+    }
+    for heat, work in (one_image | larger).items():
+        gain = results.ratio(f"{heat}/native", f"{heat}/two workers")
+        yield Target(f"{work}: two workers against one", gain, 1.7 if heat in larger else 1.3)
+
+
+def table(results: Results) -> cells.Table:
+    rows = [["Work", "Target", "Measured", "Holds"]]
+    for target in targets(results):
+        verdict = "not measured" if target.measured is None else "yes" if target.holds else "**no**"
+        bound = f"{'≤' if target.is_limit else '≥'} {target.shown(target.bound)}"
+        rows.append([target.work, bound, target.shown(target.measured), verdict])
+    return rows
+
+
+def _against_orion(results: Results) -> Iterator[Target]:
+    for model in (HCNN, LOLA):
+        ours, orion = f"{model}/native", results.median(f"{model}/orion")
+        yield Target(f"`{model}`, one image: against Orion", quotient(orion, results.median(ours)), 5)
+        rounds = list(zip(results.get(ours, "server_s") or (), results.get(ours, "client_s") or (), strict=True))
+        with_client = statistics.median(map(sum, rounds)) if rounds else None
+        yield Target("the same, with our encryption and decryption counted", quotient(orion, with_client), 3)
+
+    ours, rival = f"{PADDED}/native", f"{PADDED} alone/orion"
+    yield Target(f"`{PADDED}`, one image: against Orion (the aim is 1.5)", results.ratio(rival, ours), 1)
+    peaks = [results.get(ours, figure) for figure in ("server_bytes", "client_bytes")]
+    share = quotient(None if None in peaks else max(peaks), results.get(rival, "process_bytes"))
+    yield Target("the same, our peak memory as a share of Orion's", share, 0.5, True, cells.percent)
+
+    for model, batch in ((HCNN, "batch/native"), (LOLA, "lola batch/native")):
+        per_image = quotient(results.median(batch), results.get(batch, "images"))
+        gain = quotient(results.median(f"{model}/orion"), per_image)
+        yield Target(f"`{model}`, per image of a batch: against Orion's one image", gain, 500)
