@@ -1,0 +1,83 @@
+"""The stack of Legiest et al.: Pyfhel, and the SEAL that it bundles. It has no NTT form, so a product takes its own."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bfv_runtime.backends.base import Backend, Slots
+from bfv_runtime.backends.stock import StockEvaluator
+from bfv_runtime.messages import Residues
+from bfv_runtime.program import Rotation
+from bfv_runtime.pyfhel_format import PyCtxt, PyfhelContext, PyPtxt
+
+
+class PyfhelBackend(Backend):
+    name = "pyfhel"
+    holds_gil = True
+
+    def evaluator(self, t: int) -> "PyfhelEvaluator":
+        return PyfhelEvaluator(PyfhelContext(self.params, t), self.keys)
+
+
+class SignedPlaintext(NamedTuple):
+    plaintext: PyPtxt
+    negated: bool
+
+
+class PyfhelEvaluator(StockEvaluator[PyCtxt, SignedPlaintext]):
+    def __init__(self, context: PyfhelContext, keys: Mapping[Rotation, Residues]) -> None:
+        context.load_keys(keys)
+        he, n = context.he, context.params.n
+        self.context, self.n = context, n
+        self._add, self._subtract, self._negate = he.add, he.sub, he.negate
+        self._add_plaintext, self._multiply_plaintext = he.add_plain, he.multiply_plain
+        self._square, self._relinearise, self._drop_prime = he.square, he.relinearize, _drop_prime
+        self._rotate = lambda x, rotation: he.flip(x) if rotation == n // 2 else he.rotate(x, rotation)
+
+    def load(self, residues: Residues) -> PyCtxt:
+        return self.context.ciphertext(residues)
+
+    def store(self, x: PyCtxt) -> Residues:
+        return self.context.residues(x)
+
+    def encode(self, slots: Slots, level: int) -> SignedPlaintext:
+        """SEAL takes a plaintext's only coefficient as t - |w| if it is negative, which costs log2 t bits of budget."""
+        plaintext = self.context.encode(slots)
+        coefficients = self.context.coefficients(plaintext)
+        negated = np.count_nonzero(coefficients) == 1 and int(coefficients.max()) > self.context.t // 2
+        return SignedPlaintext(self.context.encode(-slots) if negated else plaintext, bool(negated))
+
+    def diagonal_products(
+        self,
+        babies: Sequence[tuple[PyCtxt, Rotation]],
+        rows: Sequence[Sequence[tuple[int, SignedPlaintext]]],
+        level: int,
+    ) -> list[PyCtxt]:
+        rotated = self.rotations(babies, level)
+        return [self._sum((self._product(rotated[baby], diagonal) for baby, diagonal in row), level) for row in rows]
+
+    def _product(self, x: PyCtxt, diagonal: SignedPlaintext) -> PyCtxt:
+        product = self._applied(self._multiply_plaintext, x, diagonal.plaintext)
+        return self._in_place(self._negate, product) if diagonal.negated else product
+
+    def _copy(self, x: PyCtxt) -> PyCtxt:
+        return x.copy()
+
+    def _level(self, x: PyCtxt) -> int:
+        return self.context.level(x)
+
+    def _plaintext(self, slots: Slots) -> PyPtxt:
+        return self.context.encode(slots)
+
+    def _constant(self, value: int) -> PyPtxt:
+        return self.context.encode(np.full(self.n, value))
+
+
+def _drop_prime(x: PyCtxt) -> None:
+    """Pyfhel skips this for a ciphertext that it has tagged as BFV. SEAL goes by its context, and not by that tag."""
+    x.scheme = "bgv"
+    try:
+        x._pyfhel.mod_switch_to_next(x)
+    finally:
+        x.scheme = "bfv"
