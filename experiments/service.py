@@ -21,7 +21,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from latency import MODELS, ONE_THREAD, processor
 from numpy.typing import NDArray
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -30,8 +29,10 @@ from bfv_runtime.formats import load_plan
 from bfv_runtime.messages import Request, Response
 from bfv_runtime.remote.session import Remote, connect
 from fewbits.cli.output import duration, print_table, size
+from fewbits.sweep.machine import processor
 from fiw.files import write_atomically
 
+MODELS = ("hcnn-mnist-2bit", "lola-mnist-2bit")
 MAX_OVERHEAD = 0.15
 MAX_GROWTH = 0.05
 """Of the server's resident memory, from the highest in the first half of the load to the highest in the second."""
@@ -67,7 +68,7 @@ def main() -> int:
 def served(*words: object) -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
     """The URL and the process of `fewbits serve`, on a free port unless the words name one."""
     command = [sys.executable, "-m", "fewbits", "serve", "--port", "0", *map(str, words)]
-    with subprocess.Popen(command, env=os.environ | ONE_THREAD, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = next((line.split()[-1] for line in process.stdout or () if line.startswith("Listening on")), None)
             if url is None:

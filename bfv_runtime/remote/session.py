@@ -87,7 +87,7 @@ class Remote:
         The service must not learn whether a response decrypts, so a failure changes nothing of what is sent.
         """
         inputs, start = self.spec.input.check(x), 0
-        found = [np.zeros((0, len(self.spec.packing.outputs)), self.spec.logit_dtype)]
+        found: list[Integers] = [np.zeros((0, len(self.spec.packing.outputs)), self.spec.logit_dtype)]
         failure: FewbitsError | None = None
         while start < len(inputs):
             response = self._run_first(inputs[start:])
@@ -165,8 +165,10 @@ class Remote:
         try:
             return self.run(request)
         except CapacityError:
+            if batches == 1:
+                raise
             spec, self._max_body_bytes = self._fetch_spec()
-            if batches == 1 or request.nbytes <= self._max_body_bytes:
+            if request.nbytes <= self._max_body_bytes:
                 raise
         self._check_plan(self.spec, spec)
         return self._run_first(inputs)  # the service was restarted with a lower limit

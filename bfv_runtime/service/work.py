@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+from starlette.requests import ClientDisconnect
+
 from bfv_runtime.errors import MessageError
 from bfv_runtime.service.limits import Quota
 from bfv_runtime.service.protocol import Code
@@ -46,8 +48,11 @@ class WorkQueue:
             return await asyncio.get_running_loop().run_in_executor(self._pool, job)
         except MessageError as error:
             raise Refusal(Code.BAD_REQUEST, str(error)) from None
-        except (FewbitsError, MemoryError) as error:
-            logging.getLogger(__name__).error("a request failed: %s", str(error) or "out of memory")
+        except ClientDisconnect:
+            raise
+        except Exception as error:
+            is_foreseen = isinstance(error, FewbitsError | MemoryError)
+            logging.getLogger(__name__).error("a request failed: %r", error, exc_info=not is_foreseen)
             raise Refusal(Code.FAILED, "the service could not do the work; its log has the cause") from None
 
     def close(self) -> None:

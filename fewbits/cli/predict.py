@@ -7,13 +7,14 @@ example: fewbits predict --url http://127.0.0.1:8000 digit.png
 
 import argparse
 import os
+import sys
 
-from bfv_runtime.errors import ParameterError
+from bfv_runtime.errors import NoiseError, ParameterError, WrapError
 from bfv_runtime.remote.session import RETRY_SECONDS, TIMEOUT_SECONDS, connect
 from bfv_runtime.service.tokens import parse_tokens, read_tokens
 from fewbits.cli.inputs import add_table_arguments, read_raw_inputs, table_options
+from fewbits.cli.paths import check_outputs
 from fewbits.cli.predictions import add_output_arguments, write_predictions
-from fiw.files import check_output
 from fiw.progress import progress_bar
 
 
@@ -36,8 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.output is not None:
-        check_output(options.output)
+    check_outputs([options.output], inputs=[*options.inputs, options.key, options.token_file, options.ca_file])
     with connect(
         options.url,
         _token(options.token_file),
@@ -49,8 +49,12 @@ def run(options: argparse.Namespace) -> int:
     ) as remote:
         raw, names = read_raw_inputs(options.inputs, remote.spec.input, **table_options(options))
         x = remote.client.quantize(raw)
-        with progress_bar("Predicting under encryption", len(x)) as advance:
-            logits = remote.logits(x, advance)
+        try:
+            with progress_bar("Predicting under encryption", len(x)) as advance:
+                logits = remote.logits(x, advance)
+        except (NoiseError, WrapError) as error:  # as in decrypt: the exchange was in order, and the result is not
+            print(f"fewbits: error: {error}", file=sys.stderr)
+            return 1
     write_predictions(logits, remote.spec, names, options)
     return 0
 

@@ -1,19 +1,28 @@
 """The two commands, with the service in a process of its own where that matters."""
 
 import json
+import os
+import re
 import signal
 import socket
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
-from networks import sample_inputs
+from networks import sample_inputs, sequential, ternary
 from oracle import naive_logits
+from PIL import Image
 from service import MAX_GROWTH, halves, metrics_of, run_load, served
 from services import EXPECTED, NET, TOKEN, X, ask, engine_for, finish, port_of, running, sample, start, wait_until
 
+import fewbits as fb
+from bfv_runtime.errors import NoiseError
 from bfv_runtime.remote.session import connect
 from bfv_runtime.service.errors import ServiceError
+from fiw.layers import Dense, Reshape
 
 
 @pytest.fixture(autouse=True)
@@ -137,3 +146,44 @@ def test_predict_names_a_service_that_is_not_there(fewbits):
         unused.bind(("127.0.0.1", 0))
         code, _, err = fewbits("predict", "--url", f"http://127.0.0.1:{unused.getsockname()[1]}", "x.npy")
     assert (code, err.count("\n"), "cannot reach" in err) == (2, 1, True)
+
+
+def test_a_result_that_does_not_decrypt_exits_with_1(fewbits, monkeypatch):
+    def fail(*_):
+        raise NoiseError("no noise budget")
+
+    np.save("x.npy", X[:1])
+    monkeypatch.setattr("bfv_runtime.client.Client.decrypt", fail)
+    with running() as service:
+        assert fewbits("predict", "--url", service.url, "x.npy") == (1, "", "fewbits: error: no noise budget\n")
+
+
+def test_the_manual(tmp_path, monkeypatch):
+    """Its commands and its code, on a free port and a linear model of MNIST's shape."""
+
+    def blocks(language):
+        return re.findall(rf"(?s)```{language}\n(.*?)```", page)
+
+    def shell(script, url=":8000"):
+        command = ["bash", "-ec", script.replace("8000", url.rpartition(":")[2])]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    page = (Path(__file__).parents[2] / "docs" / "service.md").read_text().replace("lola-mnist-2bit", "linear.fbn")
+    serve, predict, make_secrets, serve_securely, predict_securely, by_hand = blocks("sh")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(fb, "pretrained", fb.load)
+    net = sequential((1, 28, 28), (0, 255), Reshape((784,)), Dense(ternary(0, 10, 784), [0] * 10))
+    net.save("linear.fbn")
+    image = fb.sample_mnist().test.x[:1]
+    Image.fromarray(image[0, 0]).save("digit.png")
+    answer = str(np.argmax(naive_logits(net, image.astype(int))))
+
+    with served(*serve.replace("8000", "0").split()[2:]) as (url, _):
+        exec(blocks("python")[0].replace("http://127.0.0.1:8000", url), {})
+        outputs = [shell(predict, url), shell(by_hand, url)]
+    shell(make_secrets)
+    with served(*serve_securely.replace("8000", "0").split()[2:]) as (url, _):
+        outputs.append(shell(predict_securely, url))
+    assert [out.splitlines()[-1].split()[1] for out in outputs] == [answer] * 3

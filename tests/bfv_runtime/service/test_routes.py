@@ -1,6 +1,7 @@
 """The service as any HTTP client sees it. Where only headers are sent, an answer shows that no body was awaited."""
 
 import io
+import select
 import socket
 import threading
 from contextlib import suppress
@@ -208,16 +209,16 @@ def test_a_failure_is_logged_and_not_shown(port, monkeypatch, caplog):
 
 
 def test_peers_that_stall_or_trickle_are_cut_off():
-    with running(stall_seconds=1) as service:
+    with running(stall_seconds=2) as service:
         silent = socket.create_connection(("127.0.0.1", service.port), timeout=60)
         stalled = half_sent(service.port, PUT, sample().keys)
         refused = start(service.port, RUN, Content_Length=10**9)
         trickling = start(service.port, PUT, Content_Length=len(sample().keys))
-        wait_until(lambda: trickling.send(b"x") and "fewbits_responses_total /v1/keys 408" in metrics_of(service.url))
-        wait_until(lambda: len(service.queue) == 0 or not trickling.send(b"x"))
+        wait_until(lambda: trickling.send(b"x") and select.select([trickling], [], [], 0.05)[0])
         assert finish(trickling).outcome == finish(stalled).outcome == (408, "too_slow")
         assert is_cut_off(silent)
         assert is_cut_off(refused)
+        wait_until(lambda: len(service.queue) == 0)
 
 
 def test_a_peer_that_does_not_read_loses_its_place(monkeypatch):
