@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -91,8 +92,9 @@ class Client:
         if request is not None:
             response.check_answers(request.request_id, request.count)
         residues = [[np.zeros((0, len(spec.packing.outputs)), dtype=np.int64)] for _ in spec.params.moduli]
+        least_bits = spec.params.q_bits
         for instance in found_instances:
-            if self._budget(instance) <= 0:
+            if (least_bits := min(least_bits, self._budget(instance))) <= 0:
                 raise NoiseError(
                     "the response has no noise budget left: it was damaged on the way; send the request again"
                 )
@@ -100,6 +102,7 @@ class Client:
             residues[instance.modulus].append(
                 spec.packing.unpack(slots, instance.count, spec.params.moduli[instance.modulus])
             )
+        self._measured_bits[response] = least_bits
         logits = reconstruct([np.concatenate(found) for found in residues], spec.params.moduli)
         self._check_range(logits)
         return logits.astype(spec.logit_dtype)
@@ -110,7 +113,10 @@ class Client:
 
     def noise_budget_bits(self, response: Response) -> int:
         """The least budget that SEAL measures in any ciphertext of `response`. Like the logits, it is private."""
-        return min(map(self._budget, self._instances(response)), default=self.spec.params.q_bits)
+        found_instances = self._instances(response)
+        if response in self._measured_bits:
+            return self._measured_bits[response]
+        return min(map(self._budget, found_instances), default=self.spec.params.q_bits)
 
     def __repr__(self) -> str:
         return f"Client(plan={self._origin.plan_id}, key={self._origin.key_id})"
@@ -121,6 +127,7 @@ class Client:
     def _start(self, spec: ClientSpec, cipher: Cipher) -> None:
         name = key_id(cipher.secret()) if isinstance(cipher, SealCipher) else secrets.token_hex(8)
         self.spec, self._cipher = spec, cipher
+        self._measured_bits: WeakKeyDictionary[Response, int] = WeakKeyDictionary()  # the budgets that decrypt found
         self._origin = Origin(spec.plan_id, name, encrypted=not isinstance(cipher, NoCipher))
 
     @cached_property

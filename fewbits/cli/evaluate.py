@@ -12,13 +12,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from bfv_runtime.errors import CapacityError
 from bfv_runtime.plan import Plan
 from fewbits.cli import planning, serving, sources
 from fewbits.cli.encrypted import run_encrypted
 from fewbits.cli.output import print_facts, print_table
+from fewbits.evaluation import random_inputs
 from fiw.checks import Integers
 from fiw.errors import InputError
 from fiw.network import Network
@@ -37,8 +36,7 @@ def run(options: argparse.Namespace) -> int:
     net = sources.load_model(options.model)
     inputs = sources.load_inputs(net, options)
     if inputs is None:
-        x = np.random.default_rng(0).integers(*net.input.range, (options.count, *net.input.shape), endpoint=True)
-        inputs = sources.Inputs(x, None, "a seeded random generator")
+        inputs = sources.Inputs(random_inputs(net, options.count), None, "a seeded random generator")
     if not len(inputs.x):
         raise InputError(f"{inputs.origin} holds no inputs; give at least one")
     record = options.record and options.record.expanduser()
