@@ -42,7 +42,12 @@ class Worker:
         used = self._plan.client_spec.key_levels if self._backend.encrypted else ()
         backend = self._backend.with_keys({rotation: keys.keys[rotation] for rotation in used})
         interpreters = [each.on(backend.evaluator(each.t)) for each in self._interpreters]
-        return lambda request: interpreters[request.modulus].run(request)
+
+        def answer(request: Instance) -> Instance:
+            with backend.occupied():
+                return interpreters[request.modulus].run(request)
+
+        return answer
 
 
 class Threads:

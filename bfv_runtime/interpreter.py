@@ -27,6 +27,7 @@ class Interpreter:
             for step in plan.steps
             if isinstance(step, program.Diagonals) and step.stored
         }
+        self._biases = {step: centred(step.plaintexts, t) for step in plan.steps if isinstance(step, program.AddPlain)}
 
     def on(self, evaluator: Evaluator[Any, Any]) -> Self:
         """The same encoded weights, under the keys of `evaluator`."""
@@ -69,9 +70,9 @@ class Interpreter:
                 sums = ([(next(taken), rotation) for _, rotation in row] for row in step.rows[start:stop])
                 return [evaluator.rotate_sum(terms, step.level) for terms in sums]
             case program.AddPlain():
-                return self._add(operands, step.plaintexts[start:stop])
+                return self._add(operands, self._biases[step][start:stop])
             case program.Square():
-                return list(map(evaluator.square, operands))
+                return evaluator.squares(operands, step.level)
         masks = _uniform(len(operands) * self.plan.params.n, self.t)
         masks[self.plan.client_spec.packing.logit_slots(count)] = 0
         return self._add(operands, masks.reshape(len(operands), -1))

@@ -16,6 +16,8 @@ def centred(values: Integers, t: int) -> Array:
     >>> centred(np.array([3, 4, -4]), 7).tolist()
     [3, -3, 3]
     """
+    if values.dtype != object and values.size and -(t // 2) <= int(values.min()) <= int(values.max()) <= t // 2:
+        return np.asarray(values, dtype=np.int64)
     wide = values if values.dtype == object else values.astype(np.int64)
     return np.asarray((wide + t // 2) % t - t // 2, dtype=np.int64)
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -76,6 +77,9 @@ class Evaluator(ABC, Generic[Ciphertext, Diagonal]):
     @abstractmethod
     def square(self, x: Ciphertext) -> Ciphertext: ...
 
+    def squares(self, sources: Sequence[Ciphertext], level: int) -> list[Ciphertext]:
+        return list(map(self.square, sources))
+
 
 class Backend(ABC):
     """One key set, and an evaluator under it for each plaintext modulus."""
@@ -92,6 +96,10 @@ class Backend(ABC):
     def with_keys(self, keys: Mapping[Rotation, Residues]) -> Self:
         """The same under another key set. Its evaluators take the diagonals that this one's have encoded."""
         return type(self)(self.params, keys)
+
+    def occupied(self) -> AbstractContextManager[None]:
+        """Held by each thread while it runs an instance, so that operations are split over the other cores only."""
+        return nullcontext()
 
     @abstractmethod
     def evaluator(self, t: int) -> Evaluator[Any, Any]: ...

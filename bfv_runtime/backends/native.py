@@ -36,7 +36,7 @@ class NativeBackend(Backend):
                 f"this plan has a prime of {params.prime_bits} bits, and the native core "
                 f"takes {NATIVE_PRIME_BITS} at most; use backend='seal', or smaller primes"
             )
-        self.params, self.ring = params, _core.Ring(params.n, params.q, instruction_set())
+        self.params, self.ring = params, _core.Ring(params.n, params.q, instruction_set(), threads)
         self.encoder = cache(partial(_core.Encoder, self.ring))
         self.switch_keys = self._loaded(keys)
 
@@ -44,6 +44,9 @@ class NativeBackend(Backend):
         other = copy(self)
         other.switch_keys = self._loaded(keys)
         return other
+
+    def occupied(self) -> _core.Ring:
+        return self.ring
 
     def evaluator(self, t: int) -> "NativeEvaluator":
         return NativeEvaluator(self, t)
@@ -100,6 +103,9 @@ class NativeEvaluator(Evaluator[_core.Ciphertext, _core.Diagonal]):
 
     def square(self, x: _core.Ciphertext) -> _core.Ciphertext:
         return self.encoder.square(x, self.keys[RELINEARISATION])
+
+    def squares(self, sources: Sequence[_core.Ciphertext], level: int) -> list[_core.Ciphertext]:
+        return self.encoder.squares(level, sources, self.keys[RELINEARISATION])
 
     def _with_keys(
         self, terms: Sequence[tuple[_core.Ciphertext, Rotation]]

@@ -7,11 +7,13 @@ option(FEWBITS_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Threads REQUIRED)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
-    bindings.cpp dispatch.cpp encoder.cpp kernels_portable.cpp keyswitch.cpp linear.cpp prime.cpp ring.cpp scalar.cpp
-    square.cpp)
+    bindings.cpp dispatch.cpp encoder.cpp kernels_portable.cpp keyswitch.cpp limbs.cpp linear.cpp pass.cpp prime.cpp
+    ring.cpp rotations.cpp scalar.cpp sharing.cpp square.cpp team.cpp tensor.cpp)
+target_link_libraries(_core PRIVATE Threads::Threads)
 
 # The kernels are exact only if every rounding happens where it is written: no contraction, and no fast-math.
 target_compile_options(_core PRIVATE -Wall -Wextra -ffp-contract=off -fno-fast-math)
@@ -21,6 +23,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     target_compile_definitions(_core PRIVATE FEWBITS_X86)
     set_source_files_properties(kernels_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
     set_source_files_properties(kernels_avx512.cpp PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    target_sources(_core PRIVATE kernels_neon.cpp)
+    target_compile_definitions(_core PRIVATE FEWBITS_NEON)
 endif()
 
 if(FEWBITS_WERROR)

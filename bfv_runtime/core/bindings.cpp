@@ -7,6 +7,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
 #include <optional>
 
 #include "dispatch.hpp"
@@ -66,9 +67,9 @@ Ciphertext load(const SharedRing& ring, const Array<const Word, 3>& residues) {
     ring->check_level(level);
     const Word* words = checked(residues, {2, level, n});
     Ciphertext result(ring, level);
-    for (Size i = 0; i < 2 * level; ++i) {
+    ring->for_each(2 * level, [&](Size i) {
         ring->extended(i % level, level).load(result.limbs.at(i / level, i % level), words + i * n);
-    }
+    });
     return result;
 }
 
@@ -82,8 +83,8 @@ void store(const Ciphertext& source, const Array<Word, 3>& residues) {
 
 void transform(const Prime& prime, const Array<Word, 2>& rows, bool inverse) {
     Word* words = checked(rows, {rows.shape(0), prime.n()});
-    Limbs scratch(1, 1, prime.n());
-    double* limb = scratch.at(0, 0);
+    const Buffer scratch(prime.n() * sizeof(double));
+    double* limb = scratch.as<double>();
     for (Size row = 0; row < rows.shape(0); ++row, words += prime.n()) {
         prime.load(limb, words);
         inverse ? prime.inverse(limb) : prime.forward(limb, limb);
@@ -113,10 +114,12 @@ NB_MODULE(_core, module) {
     nb::class_<Ring>(module, "Ring")
         .def(
             "__init__",
-            [](Ring* self, Size n, const std::vector<Word>& q, const std::string& instruction_set) {
-                new (self) Ring(n, q, kernels_for(instruction_set));
+            [](Ring* self, Size n, const std::vector<Word>& q, const std::string& instruction_set, Size cores) {
+                new (self) Ring(n, q, kernels_for(instruction_set), cores);
             },
-            "n"_a, "q"_a, "instruction_set"_a, Unlocked())
+            "n"_a, "q"_a, "instruction_set"_a, "cores"_a = 1, Unlocked())
+        .def("__enter__", [](const Ring& ring) { ring.team().occupy(1); })
+        .def("__exit__", [](const Ring& ring, const nb::args&) { ring.team().occupy(-1); })
         .def("load", load, "residues"_a.noconvert(), Unlocked())
         .def(
             "load_key",
@@ -175,5 +178,16 @@ NB_MODULE(_core, module) {
             },
             "level"_a, "sources"_a, "starts"_a.noconvert(), "columns"_a.noconvert(), "weights"_a.noconvert(),
             "biases"_a.noconvert(), "key"_a, Unlocked())
-        .def("square", square, "source"_a, "key"_a, Unlocked());
+        .def(
+            "squares",
+            [](const Encoder& encoder, Size level, const Sources& sources, const SwitchKey& key) {
+                return squares(encoder, level, sources, key);
+            },
+            "level"_a, "sources"_a, "key"_a, Unlocked())
+        .def(
+            "square",
+            [](const Encoder& encoder, const Ciphertext& source, const SwitchKey& key) {
+                return std::move(squares(encoder, source.level, std::array{&source}, key)[0]);
+            },
+            "source"_a, "key"_a, Unlocked());
 }

@@ -11,6 +11,9 @@ std::vector<const Kernels*> supported() {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("fma")) sets.push_back(&kAvx512Kernels);
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) sets.push_back(&kAvx2Kernels);
 #endif
+#ifdef FEWBITS_NEON
+    sets.push_back(&kNeonKernels);
+#endif
     sets.push_back(&kPortableKernels);
     return sets;
 }

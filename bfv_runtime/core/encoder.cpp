@@ -18,7 +18,7 @@ Encoder::Encoder(RingPointer ring, Word t) : ring_(std::move(ring)), t_(t, ring_
 
 Limbs Encoder::coefficients(std::span<const std::int64_t> slots) const {
     require(slots.size() == ring_->n(), "a plaintext must have n slots");
-    Limbs plain(1, 1, slots.size());
+    Limbs plain = ring_->limbs(1, 1);
     double* limb = plain.at(0, 0);
     for (Size i = 0; i < slots.size(); ++i) limb[ntt_index_[i]] = t_.centred_signed(slots[i]);
     t_.inverse(limb);
@@ -28,8 +28,12 @@ Limbs Encoder::coefficients(std::span<const std::int64_t> slots) const {
 Diagonal Encoder::encode(std::span<const std::int64_t> slots, Size level) const {
     ring_->check_level(level);
     const Limbs plain = coefficients(slots);
-    Diagonal diagonal{ring_, level, Limbs(1, level + 1, ring_->n())};
-    for (Size i = 0; i <= level; ++i) ring_->extended(i, level).forward(diagonal.limbs.at(0, i), plain.at(0, 0));
+    Diagonal diagonal{ring_, level, ring_->packed_limbs(1, level + 1)};
+    ring_->for_each(level + 1, [&](Size i) {
+        Limbs transformed = ring_->limbs(1, 1);
+        ring_->extended(i, level).forward(transformed.at(0, 0), plain.at(0, 0));
+        pack(diagonal.limbs.at(0, i), transformed.at(0, 0), ring_->n());
+    });
     return diagonal;
 }
 

@@ -9,7 +9,7 @@ namespace fewbits {
 struct Diagonal {
     RingPointer ring;
     Size level;
-    Limbs limbs;
+    PackedLimbs limbs;
 };
 
 class Encoder {

@@ -6,15 +6,22 @@
 namespace fewbits {
 namespace {
 
-struct Simd {
+struct Lanes {
     using Vector = __m512d;
-    static constexpr std::size_t kWidth = 8;
+    static constexpr Size kWidth = 8;
 
     static Vector load(const double* at) { return _mm512_loadu_pd(at); }
+    // Every two residues take three 32-bit words, and the second starts half way through one.
+    static Vector load(const Packed* at) {
+        const __m512i places = _mm512_setr_epi32(0, 1, 1, 2, 3, 4, 4, 5, 6, 7, 7, 8, 9, 10, 10, 11);
+        const __m512i words = _mm512_maskz_permutexvar_epi32(0xFFFF, places, _mm512_maskz_loadu_epi32(0x0FFF, at));
+        const __m512i low = _mm512_mask_srli_epi64(words, 0xAA, words, 16) & _mm512_set1_epi64(0xFFFFFFFFFFFF);
+        return _mm512_castsi512_pd(low | _mm512_castpd_si512(splat(0x1p52))) - splat(kPackedOffset);
+    }
     static void store(double* at, Vector x) { _mm512_storeu_pd(at, x); }
     static Vector splat(double x) { return _mm512_set1_pd(x); }
     // The unmasked broadcasts of GCC 12 start from an undefined vector, and warn about it.
-    template <std::size_t K>
+    template <Size K>
     static Vector repeat(const double* at) {
         if constexpr (K == 1) return splat(*at);
         if constexpr (K == 2)
@@ -34,17 +41,14 @@ struct Simd {
         a = first;
     }
 
-    static Vector nearest(Vector a, Vector b) { return _mm512_fmadd_pd(a, b, splat(kRounder)) - splat(kRounder); }
-    static Vector subtract_multiple(Vector x, Vector k, Vector p) { return _mm512_fnmadd_pd(k, p, x); }
-    static Vector residue(Vector a, Vector b, Vector k, Vector p) {
-        const Vector high = a * b;
-        return subtract_multiple(high, k, p) + _mm512_fmsub_pd(a, b, high);
-    }
+    static Vector add_product(Vector c, Vector a, Vector b) { return _mm512_fmadd_pd(a, b, c); }
+    static Vector subtract_product(Vector c, Vector a, Vector b) { return _mm512_fnmadd_pd(a, b, c); }
 };
 
 }  // namespace
 }  // namespace fewbits
 
+#include "kernels_fused.hpp"
 #include "kernels_generic.hpp"
 
 constinit const fewbits::Kernels fewbits::kAvx512Kernels = kernels_named("avx512");

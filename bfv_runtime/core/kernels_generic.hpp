@@ -3,12 +3,14 @@
 // Each kernels_<set>.cpp defines a type `Simd` and then includes this file. All of it has internal linkage and uses
 // nothing from the standard library, so the linker cannot pick an AVX copy of a function for the portable path.
 //
-// Simd provides Vector, kWidth, load, store and splat, and:
-//   repeat<K>(at)               at[0..K), over and over;
-//   zip(a, b)                   a0 b0 a1 b1 ... across the two vectors; unzip undoes it;
-//   nearest(a, b)               the whole number nearest to a * b, for |a * b| < 2^51;
-//   subtract_multiple(x, k, p)  x - k * p, exactly, if x and the result are under 2^52;
-//   residue(a, b, k, p)         a * b - k * p, exactly, if the result is under 2^52.
+// Simd provides Vector, kWidth, load (of doubles or of Packed), store and splat, and:
+//   repeat<K>(at)              at[0..K), over and over;
+//   zip(a, b)                  a0 b0 a1 b1 ... across the two vectors; unzip undoes it;
+//   nearest(a, b)              the whole number nearest to a * b, for |a * b| < 2^51;
+//   add_product(x, a, b)       x + a * b, exactly, if x and the result are whole and under 2^52; so subtract_product;
+//   residue(a, b, k, p)        a * b - k * p, exactly, if the result is under 2^52;
+//   Total(x)                   a reduced x plus up to kLazyTerms products, each of size 2^47 p at most, that `add`
+//                              takes; `congruent` gives a number equal to the sum mod p, which `reduce` centres.
 #pragma once
 
 #include "kernels.hpp"
@@ -17,17 +19,20 @@ namespace fewbits {
 namespace {
 
 using Vector = Simd::Vector;
-using Size = std::size_t;
+using Total = Simd::Total;
 constexpr Size kWidth = Simd::kWidth;
+
+constexpr Size least(Size a, Size b) { return a < b ? a : b; }
 
 struct Field {
     Vector p, inverse;
 
     explicit Field(Modulus modulus) : p(Simd::splat(modulus.p)), inverse(Simd::splat(modulus.inverse)) {}
 
-    // In: |x| < 2^52. Out: reduced; centred if |x| <= 15 p, since x / p is then at least 2^-49 from any tie and the
-    // estimate of it is off by less.
-    Vector reduce(Vector x) const { return Simd::subtract_multiple(x, Simd::nearest(x, inverse), p); }
+    // In: |x| < 2^52. Out: reduced. It is centred if |x| <= 15 p, since x / p is then at least 2^-49 from any tie and
+    // the estimate of it is off by less; with fused multiply-adds that holds for every x.
+    Vector reduce(Vector x) const { return Simd::subtract_product(x, Simd::nearest(x, inverse), p); }
+    Vector reduce(const Total& total) const { return reduce(total.congruent(p, inverse)); }
 
     // In: |a * b| < 2^51 p. Out: |r| <= p (1/2 + |a * b| / (2^52 p)), as the quotient's estimate is rounded twice.
     // So |b| <= p / 2 gives |r| <= p (1/2 + |a| / 2^53), and two reduced residues give |r| <= 0.53 p.
@@ -168,13 +173,13 @@ void forward_ntt(double* out, const double* in, const NttTables& tables) {
     for (Size i = 0; i < 2; ++i) forward_block(out + i * half, half, 2 + i, tables.roots, field);
 }
 
-void inverse_ntt(double* data, const NttTables& tables) {
+void inverse_ntt(double* data, const NttTables& tables, double factor) {
     const Field field(tables.modulus);
     const Size half = tables.n / 2;
     const bool odd = has_odd_stage(tables.n);
     if (!odd) inverse_block(data, tables.n, 1, tables.inverse_roots, field);
     for (Size i = 0; odd && i < 2; ++i) inverse_block(data + i * half, half, 2 + i, tables.inverse_roots, field);
-    const Vector scale = Simd::splat(tables.n_inverse);
+    const Vector scale = Simd::splat(factor);
     const Vector root = field.reduce(field.multiply(scale, Simd::splat(tables.inverse_roots[1])));
     for (Size i = 0; i < half; i += kWidth) {
         const Vector x = Simd::load(data + i), y = Simd::load(data + half + i);
@@ -183,72 +188,83 @@ void inverse_ntt(double* data, const NttTables& tables) {
     }
 }
 
-// Lazy: a product is under 0.54 p, so a sum that is reduced after every 16 of them stays under 9.3 p.
-constexpr Size kLazyTerms = 16;
+// Lazy: that many products add up to less than 2^51 p, which is under 2^99, and their rests to less than 2^51.
+constexpr Size kLazyTerms = 15;
 
-void weighted_sum(double* out, const Scaled* terms, Size count, Size n, Modulus modulus) {
-    const Field field(modulus);
-    for (Size i = 0; i < n; i += 2 * kRuns * kWidth) {
-        Vector sum[2 * kRuns] = {};
-        for (Size t = 0; t < count; ++t) {
-            const Vector factor = Simd::splat(terms[t].factor);
-            for (Size r = 0; r < 2 * kRuns; ++r) {
-                sum[r] += field.multiply(Simd::load(terms[t].limb + i + r * kWidth), factor);
-            }
-            if (t % kLazyTerms == kLazyTerms - 1) {
-                for (Vector& part : sum) part = field.reduce(part);
-            }
-        }
-        for (Size r = 0; r < 2 * kRuns; ++r) Simd::store(out + i + r * kWidth, field.reduce(sum[r]));
-    }
-}
-
-// Lazy: a term adds at most 0.6 p times its size, so a sum that is reduced before sizes pass 24 stays within 15 p.
-constexpr double kSmallFactor = 8, kLazySize = 24;
-
-void scalar_sum(double* out, const Scaled* terms, Size count, Size begin, Size end, Modulus modulus) {
-    const Field field(modulus);
-    for (Size i = begin; i < end; i += 2 * kRuns * kWidth) {
-        Vector sum[2 * kRuns] = {};
-        double room = kLazySize;
-        for (Size t = 0; t < count; ++t) {
-            const double* limb = terms[t].limb + i;
-            const Vector factor = Simd::splat(terms[t].factor);
-            const double magnitude = __builtin_fabs(terms[t].factor), size = magnitude <= kSmallFactor ? magnitude : 1;
-            if (size > room) {
-                for (Vector& part : sum) part = field.reduce(part);
-                room = kLazySize;
-            }
-            room -= size;
-            if (magnitude <= kSmallFactor) {
-                for (Size r = 0; r < 2 * kRuns; ++r) sum[r] += Simd::load(limb + r * kWidth) * factor;
-            } else {
-                for (Size r = 0; r < 2 * kRuns; ++r) sum[r] += field.multiply(Simd::load(limb + r * kWidth), factor);
-            }
-        }
-        for (Size r = 0; r < 2 * kRuns; ++r) Simd::store(out + i + r * kWidth, field.reduce(sum[r]));
-    }
-}
-
-void dot2(double* out0, double* out1, const Product* terms, Size count, Size begin, Size end, Modulus modulus) {
+void weighted_sum(double* out, const Scaled* terms, Size count, Size begin, Size end, Modulus modulus) {
     const Field field(modulus);
     for (Size i = begin; i < end; i += kRuns * kWidth) {
-        Vector sum0[kRuns] = {}, sum1[kRuns] = {};
-        for (Size t = 0; t < count; ++t) {
-            for (Size r = 0; r < kRuns; ++r) {
+        Vector sum[kRuns] = {};
+        for (Size t = 0; t < count;) {
+            Total total[kRuns];
+            for (Size r = 0; r < kRuns; ++r) total[r] = Total(sum[r]);
+            for (const Size stop = least(t + kLazyTerms, count); t < stop; ++t) {
+                const Vector factor = Simd::splat(terms[t].factor);
+                for (Size r = 0; r < kRuns; ++r) total[r].add(Simd::load(terms[t].limb + i + r * kWidth), factor);
+            }
+            for (Size r = 0; r < kRuns; ++r) sum[r] = field.reduce(total[r]);
+        }
+        for (Size r = 0; r < kRuns; ++r) Simd::store(out + i + r * kWidth, sum[r]);
+    }
+}
+
+constexpr Size kStripRuns = 8;
+
+// Lazy: a term adds at most 0.6 p times its size, so a sum that is reduced before sizes pass 24 stays within 15 p.
+void small_sum(double* out, const Scaled* terms, Size count, Size lazy, Size begin, Size end, Modulus modulus) {
+    const Field field(modulus);
+    for (Size i = begin; i < end; i += kStripRuns * kWidth) {
+        Vector sum[kStripRuns] = {};
+        for (Size t = 0; t < count;) {
+            for (const Size stop = least(t + lazy, count); t < stop; ++t) {
+                const double* limb = terms[t].limb + i;
+                const Vector factor = Simd::splat(terms[t].factor);
+                for (Size r = 0; r < kStripRuns; ++r) {
+                    sum[r] = Simd::add_product(sum[r], Simd::load(limb + r * kWidth), factor);
+                }
+            }
+            for (Vector& part : sum) part = field.reduce(part);
+        }
+        for (Size r = 0; r < kStripRuns; ++r) Simd::store(out + i + r * kWidth, sum[r]);
+    }
+}
+
+// Up to kLazyTerms products, added to `start0` and `start1`, either of which may be null.
+template <typename Term>
+void few_products(double* out0, double* out1, const Term* terms, Size count, const double* start0, const double* start1,
+                  Size length, Modulus modulus) {
+    constexpr Size kPairs = kRuns / 2;
+    const Field field(modulus);
+    const auto start = [](const double* limb, Size at) { return Total(limb ? Simd::load(limb + at) : Vector{}); };
+    for (Size i = 0; i < length; i += kPairs * kWidth) {
+        Total total0[kPairs], total1[kPairs];
+        for (Size r = 0; r < kPairs; ++r) {
+            total0[r] = start(start0, i + r * kWidth), total1[r] = start(start1, i + r * kWidth);
+        }
+        for (const Term* term = terms; term < terms + count; ++term) {
+            for (const Packed* soon : term->soon) {
+                for (Size at = 0; at < kPairs * kWidth; at += 8) __builtin_prefetch(soon + i + at, 0, 2);
+            }
+            for (Size r = 0; r < kPairs; ++r) {
                 const Size at = i + r * kWidth;
-                const Vector shared = Simd::load(terms[t].shared + at);
-                sum0[r] += field.multiply(shared, Simd::load(terms[t].first + at));
-                sum1[r] += field.multiply(shared, Simd::load(terms[t].second + at));
-            }
-            if (t % kLazyTerms == kLazyTerms - 1) {
-                for (Size r = 0; r < kRuns; ++r) sum0[r] = field.reduce(sum0[r]), sum1[r] = field.reduce(sum1[r]);
+                const Vector shared = Simd::load(term->shared + at);
+                total0[r].add(shared, Simd::load(term->first + at));
+                total1[r].add(shared, Simd::load(term->second + at));
             }
         }
-        for (Size r = 0; r < kRuns; ++r) {
-            Simd::store(out0 + i + r * kWidth, field.reduce(sum0[r]));
-            Simd::store(out1 + i + r * kWidth, field.reduce(sum1[r]));
+        for (Size r = 0; r < kPairs; ++r) {
+            Simd::store(out0 + i + r * kWidth, field.reduce(total0[r]));
+            Simd::store(out1 + i + r * kWidth, field.reduce(total1[r]));
         }
+    }
+}
+
+template <typename Term>
+void products(double* out0, double* out1, const Term* terms, Size count, const double* plus, Size length,
+              Modulus modulus) {
+    for (Size t = 0; t == 0 || t < count; t += kLazyTerms) {
+        few_products(out0, out1, terms + t, least(kLazyTerms, count - t), t ? out0 : plus, t ? out1 : nullptr, length,
+                     modulus);
     }
 }
 
@@ -262,16 +278,20 @@ void tensor_square(double* a, double* b, double* c, Size n, Modulus modulus) {
     }
 }
 
-void rounded_sum(double* out, const Scaled* terms, Size count, Size n) {
-    for (Size i = 0; i < n; i += kWidth) {
-        Vector sum = {};
-        for (Size t = 0; t < count; ++t) sum += Simd::load(terms[t].limb + i) * Simd::splat(terms[t].factor);
-        Simd::store(out + i, Simd::nearest(sum, Simd::splat(1)));
+void rounded_sum(double* out, const Scaled* terms, Size count, Size begin, Size end) {
+    for (Size i = begin; i < end; i += kRuns * kWidth) {
+        Vector sum[kRuns] = {};
+        for (Size t = 0; t < count; ++t) {
+            const Vector factor = Simd::splat(terms[t].factor);
+            for (Size r = 0; r < kRuns; ++r) sum[r] += Simd::load(terms[t].limb + i + r * kWidth) * factor;
+        }
+        for (Size r = 0; r < kRuns; ++r) Simd::store(out + i + r * kWidth, Simd::nearest(sum[r], Simd::splat(1)));
     }
 }
 
 constexpr Kernels kernels_named(const char* name) {
-    return {name, forward_ntt, inverse_ntt, weighted_sum, scalar_sum, dot2, tensor_square, rounded_sum};
+    return {name,      kStripRuns * kWidth,       forward_ntt,          inverse_ntt,   weighted_sum,
+            small_sum, products<DiagonalProduct>, products<KeyProduct>, tensor_square, rounded_sum};
 }
 
 }  // namespace

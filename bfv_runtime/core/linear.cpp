@@ -1,69 +1,76 @@
 #include "linear.hpp"
 
 #include <algorithm>
-#include <array>
+
+#include "pass.hpp"
 
 namespace fewbits {
 namespace {
 
-// Residues of each rotated ciphertext that all rows work through before the next ones: they then stay in the cache.
-constexpr Size kTile = 1024;
-
-void check_rotations(const Ring& ring, Size level, std::span<const Rotated> rotations) {
-    ring.check_level(level);
-    for (const auto& [source, key] : rotations) {
-        check_sources(ring, level, std::array{source});
-        if (!key) continue;
-        key->check(ring, level);
-        require(key->galois() != 1, "a rotation needs a Galois key, not the relinearisation key");
-    }
-}
-
-// Limb `index` of P times each rotated ciphertext, in NTT form. Babies without a key have no limb modulo P.
-void rotate_limb(const Ring& ring, Size level, Size index, std::span<const Rotated> babies, Limbs& rotated) {
-    const Prime& prime = ring.extended(index, level);
-    const double special = prime.centred(ring.special().value());
-    Limbs digits(level, 1, ring.n()), lifted(1, 1, ring.n());
-    const auto lift = [&](double* out, const double* limb) {
-        prime.sum(out, {{limb, special}});
-        prime.forward(out, out);
-    };
-    const Ciphertext *lifted_from = nullptr, *decomposed = nullptr;
-    for (Size b = 0; b < babies.size(); ++b) {
-        const auto& [source, key] = babies[b];
-        if (index < level && std::exchange(lifted_from, source) != source) {
-            lift(lifted.at(0, 0), source->limbs.at(0, index));
-        }
-        if (key) {
-            if (std::exchange(decomposed, source) != source) decompose(digits, prime, level, source->limbs, 1);
-            key->multiply(rotated.at(b, 0), rotated.at(b, 1), digits, level, index,
-                          index < level ? lifted.at(0, 0) : nullptr);
-        } else if (index < level) {
-            std::copy_n(lifted.at(0, 0), ring.n(), rotated.at(b, 0));
-            lift(rotated.at(b, 1), source->limbs.at(1, index));
-        }
-    }
-}
+// A product fetches the diagonal of the one this many places on, which is time enough for memory to answer.
+constexpr Size kAhead = 16;
 
 Ciphertext sum_of(const RingPointer& ring, Size level, Ciphertexts sources) {
     Ciphertext result(ring, level);
+    Pass pass(*ring);
     std::vector<Scaled> terms(sources.size());
     for (Size i = 0; i < level; ++i) {
         for (Size row = 0; row < 2; ++row) {
             for (Size s = 0; s < sources.size(); ++s) terms[s] = {sources[s]->limbs.at(row, i), 1};
-            ring->extended(i, level).scalar_sum(result.limbs.at(row, i), terms, 0, ring->n());
+            pass.scalar_sum(result.limbs.at(row, i), ring->extended(i, level), terms);
         }
     }
+    pass.run();
     return result;
 }
 
+std::vector<Limbs> extended_pairs(const Ring& ring, Size level, Size count) {
+    std::vector<Limbs> pairs;
+    for (Size k = 0; k < count; ++k) pairs.push_back(ring.limbs(2, level + 1));
+    return pairs;
+}
+
 std::vector<Ciphertext> divide_each_by_p(const RingPointer& ring, Size level, std::vector<Limbs>& extended) {
-    std::vector<Ciphertext> results;
-    for (Limbs& each : extended) {
-        results.push_back(divide_by_p(ring, level, each));
-        each = Limbs();
+    return make_each(*ring, extended.size(), [&](Size k) { return divide_by_p(ring, level, std::move(extended[k])); });
+}
+
+// Limb `index` of each row's sum. A tile of every rotation is made, and used by all rows, before the next tile is.
+void multiply_limb(const Ring& ring, Size level, Size index, std::span<const Rotated> babies,
+                   const std::vector<std::vector<Term>>& rows, std::vector<Limbs>& sums) {
+    const HoistedLimb hoisted(ring, level, index, babies);
+    std::vector<std::pair<Size, const Packed*>> terms;
+    std::vector<Size> starts{0};
+    for (const auto& row : rows) {
+        for (const auto& [baby, diagonal] : row) {
+            if (!hoisted.is_zero(baby)) terms.emplace_back(baby, diagonal->limbs.at(0, index));
+        }
+        starts.push_back(terms.size());
     }
-    return results;
+    const Size tile = ring.tile(), stride = tile + Buffer::kLine / sizeof(double);
+    const Modulus modulus = ring.extended(index, level).modulus();
+    ring.for_each_part([&](Size begin, Size end) {
+        const Buffer room(2 * babies.size() * stride * sizeof(double));
+        std::vector<std::pair<const double*, const double*>> rotated(babies.size());
+        std::vector<DiagonalProduct> products(terms.size());
+        for (; begin < end; begin += tile) {
+            for (Size b = 0; b < babies.size(); ++b) {
+                double* at = room.as<double>() + 2 * b * stride;
+                if (!hoisted.is_zero(b)) rotated[b] = hoisted.tile(b, begin, at, at + stride);
+            }
+            for (Size k = 0, ahead = std::min(kAhead, terms.size()); k < terms.size(); ++k, ++ahead) {
+                const Packed* soon = ahead < terms.size()
+                                         ? terms[ahead].second + begin
+                                         : terms[ahead - terms.size()].second + ((begin + tile) & (ring.n() - 1));
+                const auto& [first, second] = rotated[terms[k].first];
+                products[k] = {terms[k].second + begin, first, second, {soon}};
+            }
+            for (Size r = 0; r < rows.size(); ++r) {
+                ring.kernels().diagonal_products(sums[r].at(0, index) + begin, sums[r].at(1, index) + begin,
+                                                 products.data() + starts[r], starts[r + 1] - starts[r], nullptr, tile,
+                                                 modulus);
+            }
+        }
+    });
 }
 
 }  // namespace
@@ -71,19 +78,14 @@ std::vector<Ciphertext> divide_each_by_p(const RingPointer& ring, Size level, st
 std::vector<Ciphertext> hoisted_rotations(const RingPointer& ring, Size level, std::span<const Rotated> babies) {
     check_rotations(*ring, level, babies);
     for (const Rotated& baby : babies) require(baby.second, "a rotation needs a key");
-    std::vector<Limbs> extended;
-    for (Size b = 0; b < babies.size(); ++b) extended.emplace_back(2, level + 1, ring->n());
-    Limbs rotated(babies.size(), 2, ring->n());
+    std::vector<Limbs> extended = extended_pairs(*ring, level, babies.size());
     for (Size i = 0; i <= level; ++i) {
-        rotate_limb(*ring, level, i, babies, rotated);
-        for (Size b = 0; b < babies.size(); ++b) {
-            for (Size row = 0; row < 2; ++row) std::copy_n(rotated.at(b, row), ring->n(), extended[b].at(row, i));
-        }
+        const HoistedLimb hoisted(*ring, level, i, babies);
+        ring->for_each(babies.size(), [&](Size b) { hoisted.write(b, extended[b].at(0, i), extended[b].at(1, i)); });
     }
     return divide_each_by_p(ring, level, extended);
 }
 
-// One prime at a time, so that the rotations take memory for one limb each.
 std::vector<Ciphertext> diagonal_products(const RingPointer& ring, Size level, std::span<const Rotated> babies,
                                           const std::vector<std::vector<Term>>& rows) {
     check_rotations(*ring, level, babies);
@@ -94,27 +96,8 @@ std::vector<Ciphertext> diagonal_products(const RingPointer& ring, Size level, s
             require(diagonal->level == level, "a diagonal is encoded for another level");
         }
     }
-    const Size n = ring->n();
-    std::vector<Limbs> sums;
-    for (Size r = 0; r < rows.size(); ++r) sums.emplace_back(2, level + 1, n);
-    Limbs rotated(babies.size(), 2, n);
-    std::vector<std::vector<Product>> products(rows.size());
-    for (Size i = 0; i <= level; ++i) {
-        rotate_limb(*ring, level, i, babies, rotated);
-        for (Size r = 0; r < rows.size(); ++r) {
-            products[r].clear();
-            for (const auto& [baby, diagonal] : rows[r]) {
-                if (i == level && !babies[baby].second) continue;
-                products[r].push_back({diagonal->limbs.at(0, i), rotated.at(baby, 0), rotated.at(baby, 1)});
-            }
-        }
-        for (Size begin = 0; begin < n; begin += kTile) {
-            for (Size r = 0; r < rows.size(); ++r) {
-                ring->extended(i, level).dot2(sums[r].at(0, i), sums[r].at(1, i), products[r], begin,
-                                              std::min(begin + kTile, n));
-            }
-        }
-    }
+    std::vector<Limbs> sums = extended_pairs(*ring, level, rows.size());
+    ring->for_each(level + 1, [&](Size i) { multiply_limb(*ring, level, i, babies, rows, sums); });
     return divide_each_by_p(ring, level, sums);
 }
 
@@ -126,40 +109,35 @@ Ciphertext rotate_sum(const RingPointer& ring, Size level, std::span<const Rotat
     Ciphertext direct = sum_of(ring, level, unrotated);
     if (rotations.empty()) return direct;
 
-    Limbs switched(2, level + 1, ring->n()), digits(level, 1, ring->n()), part(2, 1, ring->n());
-    for (Size i = 0; i <= level; ++i) {
-        const Prime& prime = ring->extended(i, level);
-        const auto accumulate = [&](double* sum, Size row) { prime.sum(sum, {{sum, 1}, {part.at(row, 0), 1}}); };
+    Limbs switched = ring->limbs(2, level + 1);
+    ring->for_each(level + 1, [&](Size i) {
         for (const Rotated& rotation : rotations) {
             const auto& [source, key] = rotation;
-            decompose(digits, prime, level, source->limbs, 1);
-            if (&rotation == &rotations.front()) {
-                key->multiply(switched.at(0, i), switched.at(1, i), digits, level, i, nullptr);
-            } else {
-                key->multiply(part.at(0, 0), part.at(1, 0), digits, level, i, nullptr);
-                for (Size row = 0; row < 2; ++row) accumulate(switched.at(row, i), row);
-            }
+            Limbs digits = decompose(*ring, level, i, source->limbs, 1);
+            key->multiply(switched.at(0, i), switched.at(1, i), {level, i, digits, nullptr},
+                          &rotation != &rotations[0]);
             if (i == level) continue;
-            key->substitute(part.at(0, 0), source->limbs.at(0, i));
-            accumulate(direct.limbs.at(0, i), 0);
+            double *turned = digits.at(0, 0), *sum = direct.limbs.at(0, i);
+            key->substitute(turned, source->limbs.at(0, i));
+            ring->extended(i, level).add(sum, turned, ring->n());
         }
-    }
-    return divide_by_p(ring, level, switched, &direct.limbs);
+    });
+    return divide_by_p(ring, level, std::move(switched), &direct.limbs);
 }
 
 Ciphertext switch_modulus(const Ciphertext& source, Size level) {
     require(level >= 1 && level < source.level, "a modulus switch must go down, and leave a prime");
-    const auto primes = source.ring->data_primes(source.level);
+    const Ring& ring = *source.ring;
+    const auto primes = ring.data_primes(source.level);
     const Size last = source.level - 1;
     Ciphertext result(source.ring, last);
-    Limbs remainder(1, 1, source.ring->n());
-    for (Size row = 0; row < 2; ++row) {
-        primes[last].sum(remainder.at(0, 0), {{source.limbs.at(row, last), 1}});
+    ring.for_each(2, [&](Size row) {
         for (Size i = 0; i < last; ++i) {
-            const double factor = primes[i].centred(primes[i].invert(primes[last].value()));
-            primes[i].sum(result.limbs.at(row, i), {{source.limbs.at(row, i), factor}, {remainder.at(0, 0), -factor}});
+            const double factor = ring.reciprocal(last, i);
+            primes[i].sum(result.limbs.at(row, i),
+                          {{source.limbs.at(row, i), factor}, {source.limbs.at(row, last), -factor}});
         }
-    }
+    });
     if (last > level) return switch_modulus(result, level);
     return result;
 }

@@ -1,15 +1,10 @@
 // The linear operations on ciphertexts. Each checks all that it is handed, and throws std::invalid_argument.
 #pragma once
 
-#include <utility>
-
 #include "encoder.hpp"
-#include "keyswitch.hpp"
+#include "rotations.hpp"
 
 namespace fewbits {
-
-// A ciphertext, and the key of its rotation. No key means no rotation.
-using Rotated = std::pair<const Ciphertext*, const SwitchKey*>;
 
 // One product: the index of a rotated ciphertext, and the diagonal that multiplies it.
 using Term = std::pair<Size, const Diagonal*>;

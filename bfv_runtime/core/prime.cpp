@@ -42,9 +42,10 @@ bool is_prime(Word value) {
 }
 
 Size bit_reversed(Size index, Size n) {
-    Size reversed = 0;
-    for (Size bit = 1; bit < n; bit *= 2, index /= 2) reversed = 2 * reversed + index % 2;
-    return reversed;
+    index = (index & 0x5555) << 1 | (index >> 1 & 0x5555);
+    index = (index & 0x3333) << 2 | (index >> 2 & 0x3333);
+    index = (index & 0x0F0F) << 4 | (index >> 4 & 0x0F0F);
+    return ((index & 0xFF) << 8 | index >> 8) >> (16 - std::countr_zero(n));
 }
 
 Prime::Prime(Word value, Size n, const Kernels& kernels) : value_(value), n_(n), kernels_(&kernels) {
@@ -52,15 +53,15 @@ Prime::Prime(Word value, Size n, const Kernels& kernels) : value_(value), n_(n),
     require(value >> kMaxPrimeBits == 0,
             "the native core takes primes under 2^48; the seal back end takes larger ones");
     require(value % (2 * n) == 1 && is_prime(value), "every modulus must be a prime that is 1 modulo 2n");
-    roots_ = Limbs(2, 1, n);
+    roots_ = Buffer(2 * n * sizeof(double));
     const Word root = least_primitive_root(value, n);
     for (const Size row : {0, 1}) {
         const Word step = row ? invert(root) : root;
         Word power = 1;
         for (Size i = 0; i < n; ++i, power = multiply(power, step))
-            roots_.at(row, 0)[bit_reversed(i, n)] = centred(power);
+            roots_.as<double>()[row * n + bit_reversed(i, n)] = centred(power);
     }
-    n_inverse_ = centred(invert(n));
+    n_inverse_ = invert(n);
 }
 
 Word Prime::multiply(Word a, Word b) const { return multiply_mod(a, b, value_); }

@@ -15,7 +15,7 @@ using Word = std::uint64_t;
 
 bool is_prime(Word value);
 
-// The lowest log2(n) bits of `index`, in reverse.
+// The lowest log2(n) bits of `index`, in reverse. n is 2^16 at most.
 Size bit_reversed(Size index, Size n);
 
 class Prime {
@@ -38,26 +38,28 @@ class Prime {
     void store(Word* words, const double* limb) const;
 
     void forward(double* out, const double* in) const { kernels_->forward_ntt(out, in, tables()); }
-    void inverse(double* data) const { kernels_->inverse_ntt(data, tables()); }
+    void inverse(double* data, Word factor = 1) const {
+        kernels_->inverse_ntt(data, tables(), centred(multiply(n_inverse_, factor)));
+    }
     void sum(double* out, std::span<const Scaled> terms) const {
-        kernels_->weighted_sum(out, terms.data(), terms.size(), n_, modulus());
+        kernels_->weighted_sum(out, terms.data(), terms.size(), 0, n_, modulus());
     }
     void sum(double* out, std::initializer_list<Scaled> terms) const { sum(out, {terms.begin(), terms.size()}); }
-    void scalar_sum(double* out, std::span<const Scaled> terms, Size begin, Size end) const {
-        kernels_->scalar_sum(out, terms.data(), terms.size(), begin, end, modulus());
-    }
-    void dot2(double* out0, double* out1, std::span<const Product> terms, Size begin, Size end) const {
-        kernels_->dot2(out0, out1, terms.data(), terms.size(), begin, end, modulus());
+
+    // sum += part, for `length` reduced residues.
+    void add(double* sum, const double* part, Size length) const {
+        const Scaled terms[] = {{sum, 1}, {part, 1}};
+        kernels_->small_sum(sum, terms, 2, 2, 0, length, modulus());
     }
 
   private:
-    NttTables tables() const { return {modulus(), n_, roots_.at(0, 0), roots_.at(1, 0), n_inverse_}; }
+    NttTables tables() const { return {modulus(), n_, roots_.as<double>(), roots_.as<double>() + n_}; }
 
     Word value_;
     Size n_;
     const Kernels* kernels_;
-    Limbs roots_;
-    double n_inverse_;
+    Buffer roots_;
+    Word n_inverse_;
 };
 
 // The product of the values of `primes`, modulo `modulus`. The one at `skipped` is left out.

@@ -5,15 +5,18 @@
 
 namespace fewbits {
 
-Ring::Ring(Size n, const std::vector<Word>& q, const Kernels& kernels) {
-    require(q.size() >= 2 && q.size() <= 64, "q must have 1 to 63 data primes and the special one");
+Ring::Ring(Size n, const std::vector<Word>& q, const Kernels& kernels, Size cores)
+    : pool_(n * sizeof(double)), packed_pool_(n * sizeof(Packed)), team_(cores) {
+    require(q.size() >= 2 && q.size() <= kMaxPrimes, "q must have 1 to 63 data primes and the special one");
     double bits = 0;
     for (const Word value : q) {
         require(std::ranges::count(q, value) == 1, "the primes of q must differ");
+        auto& row = reciprocals_.emplace_back();
+        for (const Prime& earlier : primes_) row.push_back(earlier.centred(earlier.invert(value)));
         primes_.emplace_back(value, n, kernels);
         bits += std::log2(static_cast<double>(value));
     }
-    // Enough for a sum of squares at the top level with the largest plaintext modulus: see square.cpp.
+    // Enough for a sum of squares at the top level with the largest plaintext modulus: see tensor.hpp.
     bits += kMaxPrimeBits + kMaxGainBits + std::log2(static_cast<double>(n)) + 2;
     for (Word value = (Word{1} << kMaxPrimeBits) - 2 * n + 1; bits > 0; value -= 2 * n) {
         if (!is_prime(value) || std::ranges::count(q, value)) continue;

@@ -1,15 +1,11 @@
 #include "scalar.hpp"
 
 #include <algorithm>
-#include <bit>
+
+#include "pass.hpp"
+#include "sharing.hpp"
 
 namespace fewbits {
-namespace {
-
-// Residues of all sources together that every row works through before the next ones: they fit the L2 cache.
-constexpr Size kCached = Size{1} << 15;
-
-}  // namespace
 
 void ScalarRows::check(Size sources) const {
     require(starts.size() == biases.size() + 1 && columns.size() == weights.size(), "the arrays differ in length");
@@ -22,23 +18,31 @@ std::vector<Ciphertext> combine(const Encoder& encoder, Size level, Ciphertexts 
     const RingPointer& ring = encoder.ring();
     check_sources(*ring, level, sources);
     rows.check(sources.size());
-    const Size n = ring->n(), tile = std::clamp<Size>(std::bit_floor(kCached / (sources.size() + 1)), 64, n);
+    const Circuit circuit = with_shared_sums(rows, sources.size());
     std::vector<Ciphertext> results;
     for (Size r = 0; r < rows.count(); ++r) results.emplace_back(ring, level);
-    std::vector<Scaled> terms(rows.weights.size());
-    for (Size i = 0; i < level; ++i) {
+    ring->for_each(2 * level, [&](Size limb) {
+        const Size poly = limb / level, i = limb % level;
         const Prime& prime = ring->extended(i, level);
-        for (Size k = 0; k < terms.size(); ++k) terms[k].factor = prime.centred_signed(rows.weights[k]);
-        for (Size poly = 0; poly < 2; ++poly) {
-            for (Size k = 0; k < terms.size(); ++k) terms[k].limb = sources[rows.column(k)]->limbs.at(poly, i);
-            for (Size begin = 0; begin < n; begin += tile) {
-                for (Size r = 0; r < rows.count(); ++r) {
-                    const auto row = std::span(terms).subspan(rows.begin(r), rows.end(r) - rows.begin(r));
-                    prime.scalar_sum(results[r].limbs.at(poly, i), row, begin, begin + tile);
-                }
-            }
+        Limbs partial_sums = ring->limbs(circuit.partial_sums, 1);
+        const auto written = [&](Size operand) {
+            const Size r = operand - sources.size();
+            return r < rows.count() ? results[r].limbs.at(poly, i) : partial_sums.at(r - rows.count(), 0);
+        };
+        const auto read = [&](Size operand) -> const double* {
+            return operand < sources.size() ? sources[operand]->limbs.at(poly, i) : written(operand);
+        };
+        Pass pass(*ring);
+        for (Size operand = 0; operand < sources.size() + rows.count(); ++operand) pass.expect(read(operand));
+        std::vector<Scaled> terms;
+        for (const Circuit::Line& line : circuit.lines) {
+            terms.clear();
+            for (const auto& [operand, weight] : line.terms)
+                terms.push_back({read(operand), prime.centred_signed(weight)});
+            pass.scalar_sum(written(line.target), prime, terms);
         }
-    }
+        pass.run();
+    });
     for (Size r = 0; r < rows.count(); ++r) encoder.add_constant(results[r], rows.biases[r]);
     return results;
 }

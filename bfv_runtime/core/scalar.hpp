@@ -18,7 +18,7 @@ struct ScalarRows {
     void check(Size sources) const;
 };
 
-// One ciphertext for each row. Rows that share sources read them from memory once.
+// One ciphertext for each row. Rows that share sources read them from memory once, and share partial sums.
 std::vector<Ciphertext> combine(const Encoder& encoder, Size level, Ciphertexts sources, const ScalarRows& rows);
 
 }  // namespace fewbits

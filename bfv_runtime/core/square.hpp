@@ -6,7 +6,9 @@
 
 namespace fewbits {
 
-Ciphertext square(const Encoder& encoder, const Ciphertext& source, const SwitchKey& relinearisation_key);
+// The square of each source.
+std::vector<Ciphertext> squares(const Encoder& encoder, Size level, Ciphertexts sources,
+                                const SwitchKey& relinearisation_key);
 
 // As `combine` on the square of each source. A row is scaled down and relinearised once, when its sum is complete.
 // Memory is held for the rows that have some of their sources behind them and some ahead.

@@ -119,6 +119,19 @@ def test_scalar_sums_take_any_int64_weights_and_biases(q, t, rows):
         assert_gives(q, lambda ring, i=index: combined(ring, t, sources, *zip(*rows, strict=True))[i], expected, TOP)
 
 
+@each_ring
+@pytest.mark.parametrize(("outputs", "inputs", "largest"), [(7, 60, 1), (13, 300, 1), (5, 200, 2), (3, 400, 8)])
+def test_rows_that_share_partial_sums_stay_exact(q, t, outputs, inputs, largest, rng):
+    sources = [rings.residues(rng, ("random", "edges")[i % 2], q[:1], N, 2) for i in range(inputs)]
+    weights = rng.integers(-largest, largest, (outputs, inputs), endpoint=True)
+    weights[1] = -weights[0]
+    rows = [[*enumerate(row.tolist()), (0, 1), (0, 1)] for row in weights]  # with zeros, and a column that recurs
+    values = [rings.joined(source, q[:1]) for source in sources]
+    for index, row in enumerate(rows):
+        expected = sum(weight * values[column] for column, weight in row)
+        assert_gives(q, lambda ring, i=index: combined(ring, t, sources, rows, [0] * outputs)[i], expected, 1)
+
+
 @pytest.mark.parametrize("count", [23, 24, 25, 65, 5000])
 @pytest.mark.parametrize("weight", [1, -1, 7, -8, 9, (LARGE[0] - 1) // 2, (LARGE[0] + 1) // 2])
 def test_long_scalar_sums_of_equal_terms_stay_exact(count, weight, rng):
@@ -195,7 +208,7 @@ def test_hoisted_rotations_times_diagonals_round_once_per_row(q, t, style, rng):
         assert_gives(q, lambda ring, index=index: products(ring)[index], expected, level)
 
 
-@pytest.mark.parametrize("count", [15, 16, 17, 65, 5000])
+@pytest.mark.parametrize("count", [14, 15, 16, 31, 5000])
 @each_style
 def test_long_sums_of_equal_products_stay_exact(count, style, rng):
     q, t = LARGE[:2], LARGE[2]
