@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import count
 
-from bfv_runtime import memory
+from bfv_runtime import memory, sizes
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.compiler.parameters import Fit
 from bfv_runtime.errors import CapacityError
@@ -58,8 +58,8 @@ class Limits:
 
 def _needs(fit: Fit) -> dict[str, int]:
     params, draft = fit.params, fit.draft
-    keys = params.key_bytes(key_levels(fit.steps))
-    request = params.message_bytes(draft.packing.request_ciphertexts, params.top_level)
+    keys = sizes.keys_size(params, key_levels(fit.steps).values())
+    request = sizes.message_size(params, draft.packing.request_ciphertexts, params.top_level)
     peak = memory.peak_bytes(fit.steps, draft.agenda, params, workers=1)
     return {"max_key_bytes": keys, "max_request_bytes": request, "max_memory": peak}
 
