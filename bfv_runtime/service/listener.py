@@ -1,5 +1,6 @@
 """Take an address, and run a service on it until a signal comes."""
 
+import asyncio
 import errno
 import math
 import signal
@@ -7,6 +8,7 @@ import socket
 import ssl
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NoReturn, Self
 
 import uvicorn
@@ -17,6 +19,17 @@ from bfv_runtime.service.errors import ServiceError
 from bfv_runtime.service.protocol import is_loopback
 from bfv_runtime.service.tokens import Tokens
 from fiw.files import PathLike
+
+
+class _Server(uvicorn.Server):
+    """Leaves signals to us: uvicorn's own handling ends in a traceback, or in the signal's exit code."""
+
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()
+
+    def hang_up(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 class Listener:
@@ -32,7 +45,7 @@ class Listener:
         if not is_loopback(host) and tls is None:
             warnings.warn("without --tls-cert, tokens cross the network in the clear", stacklevel=2)
         self._tls, self._socket = tls, _bind("127.0.0.1" if host.lower() == "localhost" else host, port)
-        self._server: uvicorn.Server | None = None
+        self._server: _Server | None = None
         self._stopping = False
         shown = f"[{host}]" if ":" in host else host
         self.url = f"{'https' if tls else 'http'}://{shown}:{self._socket.getsockname()[1]}"
@@ -53,7 +66,7 @@ class Listener:
         )
         config.load()
         config.ssl = self._tls
-        self._server = uvicorn.Server(config)
+        self._server = _Server(config)
         if not self._stopping:
             on_ready()
             self._server.run([self._socket])
@@ -65,9 +78,16 @@ class Listener:
             self._server.should_exit = True
 
     def stop_on_signals(self) -> None:
-        """While it runs, uvicorn takes these signals itself. Afterwards it raises them again, which must not kill."""
+        """For the main thread, before it serves. Ctrl-C during a stop gives up the requests under way."""
+
+        def handle(number: int, frame: object) -> None:
+            if number == signal.SIGINT and self._stopping and self._server is not None:
+                with suppress(RuntimeError):  # the event loop has ended already
+                    asyncio.get_running_loop().call_soon_threadsafe(self._server.hang_up)
+            self.stop()
+
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self.stop())
+            signal.signal(number, handle)
 
     def __enter__(self) -> Self:
         return self

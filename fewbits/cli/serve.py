@@ -28,15 +28,16 @@ from fiw.progress import progress_bar
 if TYPE_CHECKING:
     from bfv_runtime.service.app import Service
 
+_SHARE = "one token's share (default: half, if there are several)"
 _LIMITS = [  # the flag, the field of Limits, the type, and the help
     ("--max-body", "max_body_bytes", byte_count, "of a request (default: 64MiB, or one batch if that is more)"),
     ("--max-queue", "max_queue", positive, "requests and uploads under way"),
     ("--max-key-sets", "max_key_sets", positive, "that are stored"),
     ("--max-key-memory", "max_key_bytes", byte_count, f"of those (default: {DEFAULT_KEY_BYTES / 1e9:g}GB, or one set)"),
-    ("--max-queue-per-token", "max_queue_per_token", positive, "(default: half, if there are several tokens)"),
-    ("--max-key-sets-per-token", "max_key_sets_per_token", positive, "(the same)"),
-    ("--max-key-memory-per-token", "max_key_bytes_per_token", byte_count, "(the same)"),
-    ("--keep-keys", "keep_keys_seconds", float, "for so long after its last use, a key set does not make room"),
+    ("--max-queue-per-token", "max_queue_per_token", positive, _SHARE),
+    ("--max-key-sets-per-token", "max_key_sets_per_token", positive, _SHARE),
+    ("--max-key-memory-per-token", "max_key_bytes_per_token", byte_count, _SHARE),
+    ("--keep-keys", "keep_keys_seconds", float, "a key set is safe from eviction for so long after a use"),
     ("--expire-keys", "expire_keys_seconds", float, "a key set that is idle for so long is evicted"),
     ("--stall", "stall_seconds", float, "a client that neither sends nor reads for so long is cut off"),
 ]

@@ -63,25 +63,32 @@ def test_a_client_goes_on_by_itself_after_a_kill_and_a_restart(plan_file, tmp_pa
     assert found == EXPECTED
 
 
-def test_sigterm_lets_a_request_finish_and_takes_no_new_one(plan_file, monkeypatch, capfd):
+@pytest.mark.parametrize("hurried", [False, True])
+def test_sigterm_lets_a_request_finish_and_takes_no_new_one(plan_file, monkeypatch, capfd, hurried):
     def is_refused():
         with socket.socket() as peer:
             return peer.connect_ex(("127.0.0.1", port)) != 0
 
     monkeypatch.setenv("FEWBITS_TOKENS", f"{TOKEN[::-1]}, {TOKEN}")
     request = sample().request
-    with served(plan_file) as (url, process):
+    with served(plan_file, "--stall", 600) as (url, process):
         port = port_of(url)
         assert ask(port, "PUT /v1/keys", sample().keys).outcome == (401, "bad_token")
         assert ask(port, "PUT /v1/keys", sample().keys, TOKEN).outcome == 204
         peer = start(port, "POST /v1/run", request[:100], TOKEN, Content_Length=len(request))
-        wait_until(lambda: b"fewbits_queue_length 1" in ask(port, "GET /metrics", token=TOKEN).body)
+        stalled = start(port, "POST /v1/run", request[:100], TOKEN, Content_Length=len(request))
+        wait_until(lambda: b"fewbits_queue_length 2" in ask(port, "GET /metrics", token=TOKEN).body)
         process.terminate()
         wait_until(is_refused)
         peer.sendall(request[100:])
         reply = finish(peer)
         assert (reply.outcome, len(reply.body)) == (200, sample().client.spec.response_bytes)
-        assert process.wait() == 0
+        if hurried:
+            process.send_signal(signal.SIGINT)
+        else:
+            stalled.close()
+        assert process.wait(120) == 0
+        stalled.close()
     assert capfd.readouterr().err == ""
 
 
