@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fewbits.cli import planning, sources
-from fewbits.cli.output import duration, print_facts, print_table, print_widths, width_summary
+from fewbits.cli.output import duration, print_facts, print_table, print_widths, printable, width_summary
 from fewbits.report import wording
 from fewbits.report.api import WidthReport, form_of, width_report
 from fiw.files import check_output
@@ -56,7 +56,7 @@ def run(options: argparse.Namespace) -> int:
         return 0
     _print(report)
     if options.output:
-        print(f"\nWrote {wording.printable(', '.join(options.output))}")
+        print(f"\nWrote {printable(', '.join(options.output))}")
     return 0
 
 

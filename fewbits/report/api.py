@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from bfv_runtime.compiler.narrowing import plan_and_narrower
 from bfv_runtime.compiler.options import Options, as_tuple
 from bfv_runtime.errors import CapacityError, NoiseError, ParameterError
+from fewbits.cli.output import printable
 from fewbits.report.document import document
 from fewbits.report.findings import Findings
-from fewbits.report.wording import printable
 from fiw.analysis import analyze
 from fiw.errors import FileError
 from fiw.files import PathLike, write_atomically
@@ -67,7 +67,8 @@ def width_report(
     """
     options, widths = _options(planner), analyze(net, x, search)
     count = 0 if x is None else len(np.asarray(x))
-    report = WidthReport(printable(name), net.notes, widths, count, origin and printable(origin), options)
+    origin = None if origin is None else printable(str(origin))
+    report = WidthReport(printable(str(name)), net.notes, widths, count, origin, options)
     if not plan:
         return report
     try:

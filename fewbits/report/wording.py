@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.plan import Plan
 from fewbits.cli.output import duration, size
+from fewbits.cli.planning import parameter_facts
 from fewbits.report.findings import Findings
 from fiw.analysis import LayerReport, Report
 from fiw.graph import INPUT
@@ -15,15 +16,6 @@ from fiw.layers import Add, SumPool
 class Advice(NamedTuple):
     headline: str
     detail: str
-
-
-def printable(text: str) -> str:
-    r"""`text` with escapes for what a terminal would obey or a file could not hold, as a file's name may have.
-
-    >>> print(printable("größe\x1b[2J"))
-    größe\x1b[2J
-    """
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
 def counted(count: int, noun: str) -> str:
@@ -49,12 +41,11 @@ def batch_time(seconds: float, batch_size: int) -> str:
 
 
 def plan_facts(plan: Plan) -> list[tuple[str, str]]:
-    params, spec = plan.params, plan.client_spec
-    q = f"{params.q_bits} bits ({' + '.join(str(prime.bit_length()) for prime in params.q)})"
+    spec = plan.client_spec
     sizes = f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}"
     return [
-        ("Instances", f"{len(params.moduli)}, modulo {', '.join(map(str, params.moduli))}"),
-        ("Parameters", f"N = {params.n}, q of {q}, 128-bit security"),
+        ("Instances", str(len(plan.params.moduli))),
+        *parameter_facts(plan),
         ("Predicted time", f"{batch_time(plan.predicted_seconds, plan.batch_size)}, on one thread of the server"),
         ("Predicted sizes", sizes),
         ("Predicted memory", f"{size(plan.peak_bytes())} for a server with one worker"),
@@ -70,7 +61,7 @@ def advice(findings: Findings) -> list[Advice]:
 def _costliest(widths: Report) -> Advice | None:
     layer = widths.costliest
     assert layer.cost is not None
-    if layer.cost.bits <= 0:
+    if not 0 < layer.cost.bits < widths.proven_bits:  # as where a later layer has only zeros
         return None
     name, verb = ("The input", "has") if layer.kind == INPUT else (layer.name, "adds")
     detail = f"Halving its range saves about {counted(layer.cost.leverage, 'bit')}: {_remedy(layer)}."

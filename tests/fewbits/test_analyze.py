@@ -13,7 +13,7 @@ from networks import networks, sample_inputs, sequential
 from oracle import naive_logits
 
 import fewbits as fb
-from fewbits.report.api import width_report
+from fewbits.report import width_report
 from fiw.layers import Dense, Square
 
 
@@ -51,7 +51,7 @@ def test_the_terminal_shows_the_plan_and_what_to_change(fewbits, wide):
     code, out, _ = fewbits("analyze", "wide.fbn")
     plan = fb.compile(wide)
     assert code == 0
-    assert all(str(modulus) in lines(out, "Instances")[0] for modulus in plan.params.moduli)
+    assert all(str(modulus) in lines(out, "Moduli")[0] for modulus in plan.params.moduli)
     assert f"dense2 {plan.predicted_budget_bits} bits" in lines(out, "dense2")[1]
     assert f"keys {plan.client_spec.key_bytes / 1e6:.2f} MB" in lines(out, "Predicted sizes")[0]
     assert "dense1 costs most: 64.0 of the 72 proven bits." in out

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from networks import sample_inputs, sequential, ternary
 
-from fewbits.report.api import width_report
+from fewbits.report import width_report
 from fiw.graph import INPUT, Node
 from fiw.layers import Dense, Square
 
