@@ -34,7 +34,8 @@ def read_raw_inputs(paths: Sequence[PathLike], spec: InputSpec, **options: Any) 
     An image is named by its path, and the second row of a table or an array like "data.csv #2".
     The options are those of `read_inputs`.
     """
-    batches, names = [], []
+    batches = []
+    names: list[str] = []
     for path in map(existing_path, paths):
         if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
             files = find_images(path) if path.is_dir() else [path]
