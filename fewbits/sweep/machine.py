@@ -3,11 +3,11 @@
 import os
 import platform
 import re
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from time import monotonic
 
 PACKAGES = ("fewbits", "numpy", "seal-python", "Pyfhel", "hydra-core")
 TRAINING_PACKAGES = ("torch", "brevitas")
@@ -37,14 +37,14 @@ class LoadWatch:
     """Tells whether other programs kept half a core busy, on average, since the watch was made."""
 
     def __init__(self) -> None:
-        self._start, self._others = time.monotonic(), _seconds_of_others()
+        self._start, self._others = monotonic(), _seconds_of_others()
 
     def shared(self) -> bool | None:
         """None where the system does not tell. Our own worker processes must have ended, or they count as others."""
         others = _seconds_of_others()
         if others is None or self._others is None:
             return None
-        return others - self._others > _SHARED_FROM_CORES * (time.monotonic() - self._start)
+        return others - self._others > _SHARED_FROM_CORES * (monotonic() - self._start)
 
 
 def _seconds_of_others() -> float | None:

@@ -21,7 +21,7 @@ from fiw.errors import FewbitsError
 from fiw.files import PathLike
 from qat.training.errors import ConfigError
 
-_POLL_SECONDS = 1.0
+_POLL_SECONDS, _QUEUE_SECONDS = 1.0, 60.0
 _log = logging.getLogger(__name__)
 
 
@@ -76,21 +76,26 @@ def run_sweep(*overrides: str, config_dirs: Sequence[PathLike] = (), dry_run: bo
         due = [run for run in runs if furthest[run.planned.id] is run and not run.is_done(store)]
         trouble = None if dry_run or not due else _launch(grid, store, due)
 
-    def outcome(point: Point, run: _Run | FewbitsError) -> Outcome:
+    outcomes = []
+    for point, run in zip(grid.points, checked, strict=True):
         if isinstance(run, FewbitsError):
-            return Outcome(_label(point), "refused", error=str(run))
-        record = store.record(run.planned.id)
-        if furthest[run.planned.id] is not run:
-            return Outcome(_label(point), f"same as {runs_at[furthest[run.planned.id]]}", record)
-        if run.is_done(store):
-            return Outcome(_label(point), "done" if run in due else "done before", record)
-        if dry_run or record is None:
-            return Outcome(_label(point), "to do", record)
-        lost = f"{trouble or 'its job ended early'}; run the sweep again to go on"
-        return Outcome(_label(point), record.status, record, record.error or lost)
+            outcomes.append(Outcome(_label(point), "refused", error=str(run)))
+        elif (twin := furthest[run.planned.id]) is not run:
+            outcomes.append(Outcome(_label(point), f"same as {checked.index(twin) + 1}", store.record(run.planned.id)))
+        elif dry_run or run not in due:
+            state = "to do" if run in due else "done before"
+            outcomes.append(Outcome(_label(point), state, store.record(run.planned.id)))
+        else:
+            outcomes.append(_ending(store, run, trouble))
+    return Sweep(grid.root, tuple(outcomes))
 
-    runs_at = {run: number for number, run in enumerate(checked, start=1)}
-    return Sweep(grid.root, tuple(map(outcome, grid.points, checked)))
+
+def _ending(store: Store, run: _Run, trouble: str | None) -> Outcome:
+    record = store.record(run.planned.id) or run.planned
+    if record.reached(run.goal):
+        return Outcome(_label(run.point), "done", record)
+    lost = f"{trouble or 'its job ended early'}; run the sweep again to go on"
+    return Outcome(_label(run.point), "failed" if record.error else "unfinished", record, record.error or lost)
 
 
 def _furthest(runs: list[_Run]) -> dict[str, _Run]:
@@ -142,18 +147,30 @@ def _launch(grid: Grid, store: Store, due: list[_Run]) -> str | None:
         except BrokenExecutor:  # joblib gives up all its jobs when it loses a process, so they get a second start
             grid.launch([job for run, job in jobs.items() if not run.is_done(store)])
     except Exception as error:  # submitit raises for the first job that it loses, while the others work on
-        stop_child()
-        while any(store.is_locked(run.planned.id) for run in due):
-            time.sleep(_POLL_SECONDS)
+        if not grid.one_at_a_time:
+            _wait_for_jobs(store, [run.planned.id for run in due])
         return f"the launcher stopped with {type(error).__name__}: {str(error).strip().partition(os.linesep)[0]}"
     finally:
         stop_child()
     return None
 
 
+def _wait_for_jobs(store: Store, run_ids: list[str]) -> None:
+    """Until no job works, and none has left the queue for a while. If none ever started, none was submitted."""
+    patience, last_seen = _QUEUE_SECONDS * (not all(map(store.is_queued, run_ids))), time.monotonic()
+    while True:
+        queued = any(map(store.is_queued, run_ids))
+        if any(map(store.is_working, run_ids)):
+            last_seen = time.monotonic()
+        elif not queued or time.monotonic() - last_seen >= patience:
+            return
+        time.sleep(_POLL_SECONDS)
+
+
 def _mark_unfinished(store: Store, run: _Run) -> None:
     """So that a job that never starts has a record too, and no earlier failure passes for its own."""
-    if not store.is_locked(run.planned.id):
+    store.expect_job(run.planned.id)
+    if not store.is_working(run.planned.id):
         with store.locked(run.planned.id):
             if not run.is_done(store):
                 store.save(replace(store.record(run.planned.id) or run.planned, status="unfinished", error=None))

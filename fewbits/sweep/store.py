@@ -1,7 +1,7 @@
 """A sweep's folder, which several jobs use at once.
 
 The locks are the operating system's, so those of a job that was killed are free at once. A job takes them in the
-order run, network, float network, which rules out a deadlock.
+order job, run, network, float network, which rules out a deadlock.
 """
 
 import json
@@ -36,9 +36,22 @@ class Store:
         """Only for the holder of the run's lock."""
         record.save(self.root / RECORDS_FOLDER / f"{record.id}.json")
 
-    def is_locked(self, name: str) -> bool:
-        """Whether some job is at work on `name`."""
-        lock = self._lock(name)
+    def expect_job(self, run_id: str) -> None:
+        """Note that a job for this run is about to be launched."""
+        write_atomically(self.work_file(f"{run_id}.queued"), b"")
+
+    @contextmanager
+    def job(self, run_id: str) -> Iterator[None]:
+        """Within the block, the run's job is no longer queued, and counts as working."""
+        with self.locked(f"{run_id}.job"):
+            self.work_file(f"{run_id}.queued").unlink(missing_ok=True)
+            yield
+
+    def is_queued(self, run_id: str) -> bool:
+        return self.work_file(f"{run_id}.queued").exists()
+
+    def is_working(self, run_id: str) -> bool:
+        lock = self._lock(f"{run_id}.job")
         if free := _acquire(lock, wait=False):
             lock.release()
         return not free

@@ -46,7 +46,8 @@ def _train(store: Store, config: Config, data: Data, folder: Path) -> Facts:
             train = asdict(TrainSettings(epochs=0, init=source, seed=train["seed"], device=train["device"]))
         else:
             train = train | {key: source for key in ("init", "teacher") if config["floats"][key]}
-    result, _ = train_from_config(config | {"train": train, "data": {"source": data.splits}, "output_dir": folder})
+    changes = {"train": train, "data": {"source": data.splits}, "output_dir": folder}
+    result, _ = train_from_config(config | changes, paths_count=False)
     figures = result.metrics["float" if result.network is None else "integer"]
     scores = {split: {k: v for k, v in each.items() if k != "confusion"} for split, each in figures.items()}
     return scores | {"versions": machine.versions(machine.TRAINING_PACKAGES)}

@@ -43,20 +43,16 @@ class Task:
 
 
 def run_in_child(task: Task) -> None:
-    """Returns when the run's record says how it ended."""
-    if _children and _children[0].poll() is not None:
-        stop_child()
-    if not _children:
-        environment = os.environ | ({} if task.alone else {"TERM": "dumb"})
-        command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
-        _children.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, text=True))
-    child = _children[0]
-    assert child.stdin is not None
-    assert child.stdout is not None
-    with suppress(BrokenPipeError):
-        print(json.dumps(asdict(task)), file=child.stdin, flush=True)
-    if not child.stdout.readline():
-        _record_death(task, child.wait())
+    """A launcher's job. Returns when the run's record says how it ended."""
+    store = Store(Path(task.root))
+    with store.job(task.planned.id):
+        child = _child(task.alone)
+        assert child.stdin is not None
+        assert child.stdout is not None
+        with suppress(BrokenPipeError):
+            print(json.dumps(asdict(task)), file=child.stdin, flush=True)
+        if not child.stdout.readline():
+            _record_death(store, task, child.wait())
 
 
 def stop_child() -> None:
@@ -66,10 +62,18 @@ def stop_child() -> None:
             child.kill()
 
 
-def _record_death(task: Task, code: int) -> None:
+def _child(alone: bool) -> subprocess.Popen[str]:
+    if not _children or _children[0].poll() is not None:
+        stop_child()
+        environment = os.environ | ({} if alone else {"TERM": "dumb"})
+        command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
+        _children.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, text=True))
+    return _children[0]
+
+
+def _record_death(store: Store, task: Task, code: int) -> None:
     cause = f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
     advice = "; if memory ran out, use fewer jobs or workers, or set compile.max_memory" * (code == -signal.SIGKILL)
-    store = Store(Path(task.root))
     with store.locked(task.planned.id):
         record = store.record(task.planned.id) or task.planned
         if not record.reached(task.goal):

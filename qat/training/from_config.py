@@ -21,11 +21,15 @@ from qat.training.settings import QuantSettings, read_settings
 from qat.training.trainer import Teacher, calibration_sample, predict, quantised
 
 
-def train_from_config(config: Mapping[str, Any]) -> tuple[Result, Path]:
-    """Run a composed config. Returns the result and the folder that holds its files."""
+def train_from_config(config: Mapping[str, Any], *, paths_count: bool = True) -> tuple[Result, Path]:
+    """Run a composed config. Returns the result and the folder that holds its files.
+
+    A caller whose `output_dir` stands for the contents of train.init and train.teacher turns off `paths_count`, and
+    the run then resumes after those have moved.
+    """
     quant, settings = read_settings(config)
     data = load_data(**config["data"])
-    job = Job(data, quant, settings, {"layers": config["model"]["layers"]})
+    job = Job(data, quant, settings, {"layers": config["model"]["layers"]}, paths_count)
     model = fresh_model(job)
     model.to(job.device())
     imitate = {} if settings.init is None else _warm_start(model, _earlier_model(settings.init, data))

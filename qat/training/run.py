@@ -37,6 +37,7 @@ class Job:
     quant: QuantSettings
     settings: TrainSettings
     origin: dict[str, Any]
+    paths_count: bool = True  # whether a resume must also find the same paths in train.init and train.teacher
 
     def __post_init__(self) -> None:
         if len(self.data.train) < 2 or not len(self.data.validation):
@@ -49,6 +50,7 @@ class Job:
             digest.update(np.ascontiguousarray(split.x).data)
             digest.update(np.ascontiguousarray(split.y).data)
         train = asdict(replace(self.settings, device="auto"))
+        train |= {} if self.paths_count else {"init": None, "teacher": None}
         identity = {**self.origin, "data": digest.hexdigest(), "quant": asdict(self.quant), "train": train}
         as_stored: dict[str, Any] = json.loads(json.dumps(identity, default=lambda array: array.tolist()))
         return as_stored

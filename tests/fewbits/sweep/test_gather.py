@@ -1,0 +1,146 @@
+"""Records, fronts, tables and plots, on records made up for the purpose."""
+
+import csv
+import json
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.text import Text
+from PIL import Image
+
+import fewbits as fb
+from fewbits.sweep.pareto import pareto_front
+from fewbits.sweep.plots import pareto_plots
+from fewbits.sweep.records import RunRecord, read_record, read_sweep
+from fewbits.sweep.tables import markdown_table, table_rows
+
+
+def record(name, bits, validation, model="tiny", **fields):
+    config = {"model": {"name": model}, "quant": {"method": "qat", "weight_bits": bits}, "train": {"epochs": bits}}
+    common = {"dataset": "digits", "data_id": "d1", "test_examples": 100, "metric": "accuracy", "network_id": name}
+    figures = {"validation_score": validation, "test_score": validation, "proven_bits": 10 * bits, "batch_size": 1}
+    return RunRecord(name, **{"config": config, "status": "done", "stage": "compile"} | common | figures | fields)
+
+
+def save(folder, *records):
+    for each in records:
+        each.save(Path(folder, "records", f"{each.id}.json"))
+
+
+@given(st.lists(st.tuples(st.integers(1, 4), st.integers(1, 4), st.sampled_from("ab")), max_size=12), st.booleans())
+def test_the_front_is_what_no_run_on_the_same_data_beats(runs, regression):
+    metric, sign = ("rmse", -1) if regression else ("accuracy", 1)
+    records = [record(str(i), bits, s / 5, data_id=data, metric=metric) for i, (bits, s, data) in enumerate(runs)]
+
+    def beats(a, b):
+        return a != b and a[2] == b[2] and a[0] <= b[0] and sign * a[1] >= sign * b[1]
+
+    unbeaten = {str(i) for i, run in enumerate(runs) if not any(beats(other, run) for other in runs)}
+    assert {each.id for each in pareto_front(records)} == unbeaten
+
+
+def test_the_test_score_picks_the_front_only_when_asked():
+    records = [record("a", 2, 0.9, test_score=0.7), record("b", 2, 0.8), record("given", 1, None, test_score=0.6)]
+    assert [each.id for each in pareto_front(records)] == ["a"]
+    assert [each.id for each in pareto_front(records, by="test")] == ["given", "b"]
+    with pytest.raises(fb.InputError, match="pick one of width"):
+        pareto_front(records, "time")
+
+
+def test_a_plot_holds_one_data_set_and_one_kind_of_time():
+    records = [
+        record("a", 2, 0.9, predicted_seconds=0.01, measured_seconds=0.03, shared_machine=True),
+        record("b", 4, 0.95, predicted_seconds=0.02, test_score=0.5),
+        record("batch", 3, 0.9, predicted_seconds=8.0, batch_size=8000),
+        record("wrong", 5, 0.99, predicted_seconds=0.001, status="failed"),
+        record("other", 6, 0.8, data_id="d2"),
+    ]
+    figures = pareto_plots(records)
+    points = {
+        name: [tuple(line.get_xydata()[0]) for line in figure.axes[0].lines[:-1]] for name, figure in figures.items()
+    }
+    assert points == {
+        "digits-d1-width": [(20, 90), (40, 50), (30, 90), (50, 99)],
+        "digits-d2-width": [(60, 80)],
+        "digits-d1-time-predicted": [(10, 90), (20, 50)],
+        "digits-d1-batch-time-predicted": [(1, 90)],
+        "digits-d1-time-measured": [(30, 90)],
+    }
+    measured = figures["digits-d1-time-measured"]
+    assert measured.axes[0].get_xlabel().startswith("Measured")
+    legend = [text.get_text() for text in measured.legends[0].get_texts()]
+    assert legend == ["hollow: on a shared machine", "Pareto front, by validation accuracy"]
+
+
+def test_labels_keep_clear_of_each_other_in_a_crowd():
+    rng = np.random.default_rng(0)
+    records = [
+        record(str(i), i + 1, rng.uniform(0.9, 0.92), f"model-{i % 9}", proven_bits=int(rng.integers(30, 36)))
+        for i in range(30)
+    ]
+    (figure,) = pareto_plots(records).values()
+    figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(text) for text in figure.axes[0].texts]
+    assert len(boxes) == len(records)
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+def test_the_table_names_only_the_settings_that_tell_runs_apart():
+    rows = table_rows([record("a", 2, 0.9, predicted_seconds=0.01), record("b", 4, 0.8, measured_seconds=2.0)])
+    assert rows == [
+        ["#", "quant.weight_bits", "validation", "test", "proven bits", "predicted", "measured", "front"],
+        ["1", "2", "90.00%", "90.00%", "20", "10 ms", "", "width, predicted"],
+        ["2", "4", "80.00%", "80.00%", "40", "", "2.0 s", "measured"],
+    ]
+
+
+def test_gather_writes_every_file_and_names_stay_text(fewbits):
+    name = "=a|$\\frac{$<b>\x1b[2J"
+    failed = record("c", 16, 0.5, status="failed", error="one\n# two")
+    save("one", record("a", 2, 0.9, name, dataset="../$\\bad{$"), record("b", 4, 0.95, stage="train", proven_bits=None))
+    save("two", record("b", 4, 0.95), failed)
+    Path("two/records/._b.json").write_bytes(b"\0\5")
+    code, out, _ = fewbits("gather", "one", "two", "-o", "paper")
+    assert (code, "\x1b" in out) == (0, False)
+    rows = list(csv.DictReader(Path("paper/runs.csv").read_text().splitlines()))
+    assert [(row["id"], row["proven_bits"]) for row in rows] == [("a", "20"), ("b", "40"), ("c", "160")]
+    assert rows[0]["model.name"] == "'=a|$\\frac{$<b>\\x1b[2J"
+    table = Path("paper/runs.md").read_text()
+    assert r"| =a\|\$\\frac{\$\<b\>\\x1b\[2J |" in table
+    assert table.endswith("Run 3 failed: one\\\\n# two\n")
+    assert table == markdown_table(read_sweep("one", "two"))
+    (png,) = Path("paper").glob("*.png")
+    with Image.open(png) as picture:
+        assert picture.width > 1500
+    assert b"/FontFile2" in png.with_suffix(".pdf").read_bytes()
+
+
+def test_gather_explains_a_folder_without_records(fewbits):
+    code, _, err = fewbits("gather", ".")
+    assert (code, "holds no records" in err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2, "novelty": 1}, "upgrade it"),
+        ({"format": "notes"}, "no readable record"),
+        ({"proven_bits": "40"}, "no readable record"),
+        ({"test_score": float("nan")}, "no readable record"),
+        ({"stage": "run"}, "no readable record"),
+    ],
+)
+def test_a_newer_or_damaged_record_is_refused(tmp_path, change, message):
+    record("a", 2, 0.9).save(path := tmp_path / "a.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(fb.FileError, match=message):
+        read_record(path)
+
+
+def test_the_first_format_still_reads():
+    old = read_record(Path(__file__).parents[2] / "data" / "sweep-record-v1.json")
+    assert (old.settings["quant.weight_bits"], old.proven_bits, old.test_score, old.instances) == (2, 18, 0.912, 1)
