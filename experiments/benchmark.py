@@ -1,11 +1,11 @@
 """Time fewbits and its peers side by side, on Linux, and write the tables and the plot of docs/performance.md.
 
-    make bench                                           # about 20 minutes, and 16 GB
+    make bench                                           # about 20 minutes, on a machine with 24 GB
     python experiments/benchmark.py '^lola-mnist-2bit/'  # only the contenders that match; the other results stay
     python experiments/benchmark.py --studies '^kernels' # the long studies of docs/planner.md
     python experiments/benchmark.py --render             # measures nothing
 
-The first run installs the peers. Exits with 1 unless every target holds.
+The first run installs the peers. After measuring, it exits with 1 unless every target holds.
 """
 
 import argparse
@@ -29,12 +29,13 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--studies", action="store_true", help="choose among the long studies")
     parser.add_argument("--list", action="store_true", help="only print the contenders' names")
     parser.add_argument("--render", action="store_true", help="only write the pages from the results")
+    parser.add_argument("--set-ups", type=int, default=3, help="how often the MNIST contenders' set-up is timed")
     parser.add_argument("--peers", type=Path, default=ROOT / ".venv-peers", help="the folder of their environments")
     parser.add_argument("--results", type=Path, default=ROOT / "experiments" / "results" / "benchmark.json")
     parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="the folder of the pages")
     options = parser.parse_args(arguments)
 
-    everyone = heats.studies() if options.studies else heats.benchmark()
+    everyone = heats.studies() if options.studies else heats.benchmark(max(options.set_ups, 1))
     try:
         chosen = [contender for contender in everyone if re.search(options.pattern, contender.name)]
     except re.error as error:

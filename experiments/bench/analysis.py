@@ -7,7 +7,7 @@ from bench.results import Results, quotient
 OPERATIONS = {
     "Products with diagonals, and their baby steps": ("diagonal_products", "rotations", "encode"),
     "Giant steps, folds and pools": ("rotate_sum",),
-    "Squares, and sums of squares": ("square", "square_sums"),
+    "Squares, and sums of squares": ("square", "squares", "square_sums"),
     "Sums with scalar weights": ("combine",),
     "Dropping primes": ("switch",),
     "Biases, and masking the unused slots": ("add_plain",),
@@ -63,7 +63,7 @@ def ablation(results: Results) -> str:
         ("The native core", '`backend="seal"`', "a batch", "batch/seal", "batch/native"),
         ("Its vector kernels", "`FEWBITS_SIMD=portable`", "one image", "ablation/portable", "ablation/all"),
     ]
-    table = [["Technique", "Taken away by", "Work", "Server time grows", "Ring and moduli"]]
+    table = [["Technique", "Taken away by", "Work", "Server time grows", "N, moduli"]]
     for *words, without, full in rows:
         rings = dict.fromkeys(_ring(results, name) for name in (full, without))
         table.append([*words, cells.times(results.ratio(without, full)), " → ".join(rings)])
@@ -72,4 +72,4 @@ def ablation(results: Results) -> str:
 
 def _ring(results: Results, name: str) -> str:
     n, moduli = results.get(name, "n"), results.get(name, "moduli")
-    return f"{n} with {moduli}" if n else cells.MISSING
+    return f"{n}, {moduli}" if n else cells.MISSING

@@ -78,7 +78,7 @@ def peers_wins(results: Results) -> str:
         "request": lambda name: results.get(name, "request_bytes"),
         "response": lambda name: results.get(name, "response_bytes"),
     }
-    table = [["Work", "Peer", "Where it is ahead, and by how much"]]
+    table = [["Work", "Peer", "Where it takes less, and how many times"]]
     for work, contenders in ONE_IMAGE.items():
         ours = contenders[LABELS["native"]]
         for label in filter(contenders.__contains__, map(LABELS.__getitem__, PEERS)):

@@ -55,13 +55,13 @@ def peer(heat: str, name: str, model: str, rounds: int = 15) -> Contender:
     return Contender(f"{heat}/{name}", f"{name}_peer", outline(network(model)), rounds, peer=name)
 
 
-def benchmark() -> Iterator[Contender]:
-    """What `make bench` runs, with the targets' heats first."""
+def benchmark(set_ups: int = 3) -> Iterator[Contender]:
+    """What `make bench` runs, with the targets' heats first. `set_ups` is for those beside a peer on MNIST."""
     for model in (HCNN, LOLA):
-        yield replace(ours(f"{model}/native", model, profiles=9), set_ups=3)
+        yield replace(ours(f"{model}/native", model, profiles=9), set_ups=set_ups)
         yield ours(f"{model}/two workers", model, workers=2)
-        yield replace(ours(f"{model}/seal", model, backend="seal"), set_ups=3)
-        yield replace(peer(model, "orion", model), set_ups=3)
+        yield replace(ours(f"{model}/seal", model, backend="seal"), set_ups=set_ups)
+        yield replace(peer(model, "orion", model), set_ups=set_ups)
 
     yield batch("batch/native", HCNN, 5, one_request=False, profiles=1)
     yield batch("batch/two workers", HCNN, 5, workers=2)
@@ -75,17 +75,16 @@ def benchmark() -> Iterator[Contender]:
     yield ours(f"{PADDED}/two workers", PADDED, 9, workers=2)
     yield replace(peer(f"{PADDED} alone", "orion", PADDED, 3), limit_s=600)
 
-    yield replace(ours("tenseal-tutorial/native", "tenseal-tutorial", 9), set_ups=3)
-    yield replace(peer("tenseal-tutorial", "tenseal", "tenseal-tutorial", 3), set_ups=3)
+    yield replace(ours("tenseal-tutorial/native", "tenseal-tutorial", 9), set_ups=set_ups)
+    yield replace(peer("tenseal-tutorial", "tenseal", "tenseal-tutorial", 3), set_ups=set_ups)
     yield ours("lola-small/native", "lola-small", 9)
     yield replace(peer("lola-small", "concrete", "lola-small", 3), limit_s=200)
+    for model in (LOLA, HCNN):
+        yield replace(ours(f"{model} by legiest/seal", model, 3, method="legiest", backend="seal"), enough_s=10)
 
     for kind in ("native", "seal", "peak"):
         yield Contender(f"ntt/{kind}", "ntt", {"kind": kind}, 31)
     yield from _ablation()
-
-    for model in (LOLA, HCNN):
-        yield replace(ours(f"{model} by legiest/seal", model, 3, method="legiest", backend="seal"), enough_s=10)
     yield from (ours(f"{model}/native", model, 9) for model in OTHER_MODELS)
 
 

@@ -14,11 +14,11 @@ import pytest
 from bench import analysis, environments, heats, pages, referee, targets
 from bench.networks import network, outline
 from bench.players.fewbits_client import Fewbits
+from bench.players.fewbits_server import OPERATIONS
 from bench.results import Results
 from networks import sequential, ternary
 
 import fewbits as fb
-from bfv_runtime.backends.base import Evaluator
 from fiw.layers import Dense, Square
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc and pins cores")
@@ -66,7 +66,7 @@ def test_a_heat_takes_turns_and_reports_real_sizes(tiny, tmp_path, monkeypatch):
     sizes = [figures[name] for name in ("key_bytes", "request_bytes", "response_bytes")]
     assert sizes == [spec.key_bytes, spec.request_size(1), spec.response_size(1)]
     assert [len(figures[name]) for name in ("setup_s", "server_s", "client_s", "error")] == [2, 2, 2, 2]
-    assert "square" in figures["profile_s"] or "square_sums" in figures["profile_s"]
+    assert {"all", "diagonal_products", "squares"} <= figures["profile_s"].keys()
     assert "client_s" not in found["tiny/seal"]
 
 
@@ -167,7 +167,7 @@ def test_the_pages_ask_for_no_contender_that_never_runs(monkeypatch):
 
 
 def test_the_profile_has_a_row_for_every_operation():
-    assert sorted(name for row in analysis.OPERATIONS.values() for name in row) == sorted(Evaluator.__abstractmethods__)
+    assert sorted(name for row in analysis.OPERATIONS.values() for name in row) == sorted(OPERATIONS)
 
 
 def test_peers_get_the_same_architecture():

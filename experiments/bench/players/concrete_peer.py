@@ -1,7 +1,7 @@
 """Concrete ML, on TFHE, with ternary weights and 2-bit inputs like ours. Each square is a table look-up.
 
-Rounding is approximate and look-ups may err, which favours its speed. With 4-bit activations it compiled to twice the
-bootstraps.
+Rounding is approximate and look-ups may err, which favours its speed. Narrower activations do not: at 4 bits
+it compiles to twice the bootstraps.
 """
 
 from typing import Any

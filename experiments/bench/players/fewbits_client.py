@@ -26,7 +26,8 @@ class Fewbits:
     longest_s: float = 600  # a plan that is predicted to take longer is only compiled
 
     def set_up(self) -> Figures:
-        self.net, self.rng, self.expected = network(**self.network), np.random.default_rng(0), None
+        self.net, self.rng = network(**self.network), np.random.default_rng(0)
+        self.expected: Any = None  # the logits for the request that the server holds
         figures: Figures = {"multiplications": multiplications(self.net)}
         with timing(figures, "prove_s"):
             figures["proven_bits"] = self.net.proven_range.bits

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from bench.players.protocol import Figures, memory_bytes, play, timing, timing_server
@@ -12,6 +13,8 @@ from bfv_runtime import formats
 from bfv_runtime.backends.base import Evaluator
 from bfv_runtime.messages import Request
 from bfv_runtime.server import Server
+
+OPERATIONS = [name for name in vars(Evaluator) if not name.startswith("_")]
 
 
 class OnlyServer:
@@ -48,10 +51,10 @@ class OnlyServer:
         from bfv_runtime.backends.native import NativeEvaluator
 
         figures: Figures = {}
-        request = self._request()
+        request, busy = self._request(), Lock()
         with ExitStack() as patches:
-            for name in Evaluator.__abstractmethods__:
-                timed = _timed(getattr(NativeEvaluator, name), figures, name)
+            for name in OPERATIONS:
+                timed = _timed(getattr(NativeEvaluator, name), figures, name, busy)
                 patches.enter_context(patch.object(NativeEvaluator, name, timed))
             with timing(figures, "all"):
                 self.server.run(request)
@@ -64,9 +67,13 @@ class OnlyServer:
         return replace(request, parts=lambda: (parts.popleft() for _ in range(len(parts))))
 
 
-def _timed(method: Callable[..., Any], figures: Figures, name: str) -> Callable[..., Any]:
+def _timed(method: Callable[..., Any], figures: Figures, name: str, busy: Lock) -> Callable[..., Any]:
+    """An operation that another one calls counts for the caller."""
+
     def wrapper(*arguments: Any, **named: Any) -> Any:
-        with timing(figures, name):
+        if busy.locked():
+            return method(*arguments, **named)
+        with busy, timing(figures, name):
             return method(*arguments, **named)
 
     return wrapper
