@@ -32,20 +32,25 @@ class Node:
 
     def __init__(self, folder, cores, first_on_path, head=False):
         check_only_loopback()
-        role = ["--head", "--include-dashboard=false", f"--temp-dir={folder}"] if head else [f"--address={HEAD}"]
+        as_head = ["--head", "--include-dashboard=false", "--no-monitor", f"--temp-dir={folder}"]
+        role = [*(as_head if head else [f"--address={HEAD}"]), "--include-log-monitor=false"]
         sizes = [f"--num-cpus={cores}", f"--memory={2**31}", f"--object-store-memory={STORE_BYTES}"]
         command = [Path(sys.executable).with_name("ray"), "start", *role, *sizes, "--disable-usage-stats", "--block"]
         path = os.pathsep.join(map(str, [first_on_path, Path(__file__).parent]))
+        environment = os.environ | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
         log = Path(folder, f"start-{time.monotonic_ns()}.log")
-        with log.open("w") as output:
-            environment = os.environ | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
-            self._process = subprocess.Popen(
-                command, env=environment, stdout=output, stderr=output, start_new_session=True
-            )
-        wait_until(lambda: "Ray runtime started" in log.read_text() or self._process.poll() is not None)
-        assert self._process.poll() is None, log.read_text()
+        # Ray gives a node's agent a fixed 15 s to start, which a busy machine can miss.
+        assert any(self._starts(command, environment, log) for _ in range(3)), log.read_text()
 
     def kill(self):
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+
+    def _starts(self, command, environment, log):
+        with log.open("w") as out:
+            self._process = subprocess.Popen(command, env=environment, stdout=out, stderr=out, start_new_session=True)
+        wait_until(lambda: "Ray runtime started" in log.read_text() or self._process.poll() is not None)
+        if self._process.poll() is not None:
+            self.kill()
+        return self._process.poll() is None

@@ -18,6 +18,7 @@ def in_a_namespace(*command):
     unshare = ["unshare", *as_root, "--net", "--pid", "--kill-child", "--mount-proc"]
     shell = ["sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "PYTEST_"))}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of Ray's many processes may compile Ray anew
     return subprocess.run([*unshare, *shell, *command], capture_output=True, text=True, timeout=900, env=environment)
 
 
@@ -27,7 +28,7 @@ def test_on_a_cluster_of_two_nodes(tmp_path):
         skip_or_fail("ray", "a network namespace takes `unshare` of util-linux and `ip` of iproute2")
     if (trial := in_a_namespace("true")).returncode:
         skip_or_fail("ray", f"this machine allows no network namespace: {trial.stderr.strip()}")
-    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}"]
+    pytest = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", f"--basetemp={tmp_path}"]
     result = in_a_namespace(*pytest, str(INSIDE))
     assert result.returncode == 0, result.stdout + result.stderr
     assert re.search(r"^\d+ passed", result.stdout, re.MULTILINE)
