@@ -29,7 +29,7 @@ from bfv_runtime.formats import load_plan
 from bfv_runtime.messages import Request, Response
 from bfv_runtime.remote.session import Remote, connect
 from fewbits.cli.output import duration, print_table, size
-from fewbits.sweep.machine import processor
+from fewbits.sweep.machine import LoadWatch, processor
 from fiw.files import write_atomically
 
 MODELS = ("hcnn-mnist-2bit", "lola-mnist-2bit")
@@ -47,7 +47,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default=Path(__file__).parent / "results" / "service.json")
     options = parser.parse_args()
 
-    images, latency = fb.sample_mnist().test.x, {}
+    images, latency, watch = fb.sample_mnist().test.x, {}, LoadWatch()
     with tempfile.TemporaryDirectory() as folder:
         for model in MODELS:
             print(f"timing {model}", file=sys.stderr)
@@ -59,7 +59,8 @@ def main() -> int:
         x = net.quantize(np.resize(images, (options.requests, *images.shape[1:])))
         with served(plan_file, "--workers", 2) as (url, _):
             load = {"model": model, **run_load(url, x, net(x).tolist(), options.clients)}
-    record = {"processor": processor(), "cores": os.cpu_count(), "latency": latency, "load": load}
+    machine = {"processor": processor(), "cores": os.cpu_count(), "shared": watch.shared()}
+    record = {"machine": machine, "latency": latency, "load": load}
     write_atomically(options.output, json.dumps(record, indent=1).encode() + b"\n")
     return 0 if report(latency, load) else 1
 
@@ -147,9 +148,9 @@ def report(latency: dict[str, dict[str, Any]], load: dict[str, Any]) -> bool:
     """Print the figures. Returns whether the targets hold."""
     rows = [["model", "span", "one process", "HTTP", "added"]]
     for model, found in latency.items():
-        for span in ("whole", "server"):
+        for span, label in (("whole", "encrypt to decrypt"), ("server", "the server alone")):
             local, http = found[f"{span}_local_s"], found[f"{span}_http_s"]
-            rows.append([model, span, duration(local), duration(http), f"{http / local - 1:.1%}"])
+            rows.append([model, label, duration(local), duration(http), f"{http / local - 1:.0%}"])
     print_table(rows, left_columns=2)
     first, second = halves(load)
     print(

@@ -6,7 +6,7 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-MAX_HEADER_BYTES = 2**16
+MAX_HEADER_BYTES, MAX_PIPELINED = 2**16, 8
 _PARTING_SECONDS = 2
 _READ_BYTES = 2**21  # with asyncio's 256 KiB, the turns of the event loop cost more than the copying
 
@@ -23,14 +23,15 @@ _scratch = _Scratch()
 
 class Connection(HttpToolsProtocol, asyncio.BufferedProtocol):
     """Is cut off if its peer takes longer than the keep-alive time to send the headers of a request, to send the rest
-    of a body that was refused, or to read a piece of a response. uvicorn itself would wait for ever.
+    of a body that was refused, or to read a piece of a response. uvicorn itself would wait for ever, and would store
+    headers and pipelined requests without end.
     """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._timer: asyncio.TimerHandle | None = None
-        self._blocked = self._in_headers = False
-        self._header_bytes = 0
+        self._blocked = False
+        self._header_bytes = 0  # in the reads since the last that held a body, or the start or the end of headers
         self._patience_seconds: float = self.timeout_keep_alive
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -46,20 +47,23 @@ class Connection(HttpToolsProtocol, asyncio.BufferedProtocol):
         return _scratch.view
 
     def buffer_updated(self, nbytes: int) -> None:
-        self._header_bytes += nbytes  # on_message_begin forgets it, as the end of an earlier request may be in it
+        self._header_bytes += nbytes
         self.data_received(_scratch.view[:nbytes])  # type: ignore[arg-type]
-        if self._in_headers and self._header_bytes > MAX_HEADER_BYTES:
+        if self._header_bytes > MAX_HEADER_BYTES:
             self.transport.abort()
 
     def on_message_begin(self) -> None:
-        self._in_headers, self._header_bytes = True, 0
+        if len(self.pipeline) >= MAX_PIPELINED:
+            raise ValueError("too many requests wait on one connection")  # uvicorn answers 400, and hangs up
+        self._header_bytes = 0
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        self._in_headers = False
+        self._header_bytes = 0
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
         if not self.cycle.body:
             self.cycle.body = b""  # type: ignore[assignment]  # a bytearray would copy it in, and out again
         super().on_body(body)

@@ -231,11 +231,19 @@ def test_a_peer_that_does_not_read_loses_its_place(monkeypatch):
             wait_until(lambda: len(service.queue) == 0)
 
 
-def test_headers_without_end_are_cut_off():
+@pytest.mark.parametrize(
+    ("head", "filler"),
+    [
+        (b"GET /health HTTP/1.1\r\nFiller: ", b"x" * 32),
+        (b"POST /v1/run HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nTrailer: ", b"x" * 32),
+        (b"", b"GET /health HTTP/1.1\r\n\r\n"),
+    ],
+)
+def test_headers_without_end_are_cut_off(head, filler):
     with running(stall_seconds=600) as service:
         peer = socket.create_connection(("127.0.0.1", service.port), timeout=60)
         with suppress(ConnectionError):
-            peer.sendall(b"GET /health HTTP/1.1\r\nFiller: " + b"x" * 2**23)
+            peer.sendall(head + filler * 2**18)
         assert is_cut_off(peer)
 
 
