@@ -9,7 +9,7 @@ from bfv_runtime import speed
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.draft import Draft
 from bfv_runtime.compiler.options import Options
-from bfv_runtime.compiler.parameters import Fit
+from bfv_runtime.compiler.parameters import Candidates, Fit, fits
 from bfv_runtime.compiler.planner import Planner
 from bfv_runtime.errors import CapacityError, NoiseError
 from bfv_runtime.params import BfvParams
@@ -89,8 +89,17 @@ class _SharingPlanner(Planner):
         if (n, few_keys) in self._shared:
             yield from self._shared[n, few_keys]
             return
-        drafts = []
+        kept = []
         for draft in self._drafter._drafts(n, few_keys):  # it may yield some, and then refuse
-            drafts.append(replace(draft, in_full=cache(draft.in_full) if draft.in_full else None))
-            yield drafts[-1]
-        self._shared[n, few_keys] = drafts
+            shared = replace(draft, in_full=cache(draft.in_full) if draft.in_full else None)
+            if self._fits_some_width(shared):  # the others can take a gigabyte
+                kept.append(shared)
+            yield shared
+        self._shared[n, few_keys] = kept
+
+    def _fits_some_width(self, draft: Draft) -> bool:
+        """One bit takes the smallest modulus, and so leaves the most noise budget."""
+        try:
+            return bool(fits(draft, Candidates.of(draft.n, 1, self.options)))
+        except NoiseError:
+            return False

@@ -89,4 +89,5 @@ def _options(given: dict[str, Any]) -> Options:
     known = [field.name for field in fields(Options)]
     if unknown := sorted(given.keys() - set(known)):
         raise ParameterError(f"width_report() takes no {', '.join(unknown)}; the planner takes {', '.join(known)}")
-    return Options(**given | {name: as_tuple(name, given.get(name)) for name in ("q", "moduli")})
+    primes: dict[str, Any] = {name: as_tuple(name, given.get(name)) for name in ("q", "moduli")}
+    return Options(**given | primes)
