@@ -1,6 +1,7 @@
 """Put a label beside each point of a plot, clear of the other labels and points."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
@@ -12,41 +13,53 @@ _MARKER_RADIUS, _FONT_SIZE, _GAP = 4.5, 7, 1
 Point = tuple[float, float]
 
 
-def place_labels(axes: Axes, points: Sequence[Point], texts: Sequence[Sequence[str]]) -> None:
+@dataclass(frozen=True)
+class Label:
+    """A point, and its texts from the best to the shortest."""
+
+    point: Point
+    texts: tuple[str, ...]
+    colour: str
+
+
+def place_labels(axes: Axes, labels: Sequence[Label]) -> None:
     """Each point gets the first of its texts for which there is room, or none. Earlier points choose first.
 
     The figure's layout must be final.
     """
-    scale = axes.figure.dpi / 72
-    centres = [(float(x), float(y)) for x, y in axes.transData.transform(points)]
-    taken = [Bbox([centre, centre]).padded(_MARKER_RADIUS * scale) for centre in centres]
-    for point, centre, choices in zip(points, centres, texts, strict=True):
-        for text in filter(None, choices):
-            if (box := _place(axes, point, centre, text, taken)) is not None:
+    scale, centres = axes.figure.dpi / 72, axes.transData.transform([label.point for label in labels])
+    markers = [Bbox([centre, centre]).padded(_MARKER_RADIUS * scale) for centre in centres]
+    taken = list(markers)
+    for label in labels:
+        for text in filter(None, label.texts):
+            if (box := _place(axes, label, text, markers, taken)) is not None:
                 taken.append(box.padded(_GAP * scale))
                 break
 
 
-def _place(axes: Axes, point: Point, centre: Point, text: str, taken: list[Bbox]) -> Bbox | None:
-    scale, frame = axes.figure.dpi / 72, axes.get_window_extent()
+def _place(axes: Axes, label: Label, text: str, markers: list[Bbox], taken: list[Bbox]) -> Bbox | None:
+    scale, frame, centre = axes.figure.dpi / 72, axes.get_window_extent(), axes.transData.transform(label.point)
     probe = axes.text(0, 0, text, fontsize=_FONT_SIZE, parse_math=False)
     size = probe.get_window_extent()
     probe.remove()
     for distance, (dx, dy), (across, up) in _spots():
         x, y = centre[0] + dx * scale - across * size.width, centre[1] + dy * scale - up * size.height
-        box = Bbox.from_bounds(x, y, size.width, size.height)
-        if frame.contains(box.x0, box.y0) and frame.contains(box.x1, box.y1) and not box.count_overlaps(taken):
-            line = {"arrowstyle": "-", "lw": 0.4, "color": "0.5", "shrinkA": 0, "shrinkB": 3, "relpos": (across, up)}
+        box, led = Bbox.from_bounds(x, y, size.width, size.height), distance > _DISTANCES[0]
+        inside = frame.contains(box.x0, box.y0) and frame.contains(box.x1, box.y1)
+        ambiguous = not led and box.padded(_DISTANCES[0] * scale).count_overlaps(markers) > 1
+        if inside and not ambiguous and not box.count_overlaps(taken):
+            line = {"arrowstyle": "-", "lw": 0.4, "color": label.colour, "patchA": None, "relpos": (across, up)}
             axes.annotate(
                 text,
-                point,
+                label.point,
                 (dx, dy),
                 textcoords="offset points",
                 ha={0: "left", 0.5: "center", 1: "right"}[across],
                 va={0: "bottom", 0.5: "center", 1: "top"}[up],
+                color=label.colour,
                 fontsize=_FONT_SIZE,
                 parse_math=False,
-                arrowprops=line | {"patchA": None} if distance > _DISTANCES[0] else None,
+                arrowprops=line | {"shrinkA": 0, "shrinkB": 3} if led else None,
             )
             return box
     return None

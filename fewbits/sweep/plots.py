@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from fewbits.sweep.labels import Point, place_labels
+from fewbits.sweep.labels import Label, Point, place_labels
 from fewbits.sweep.naming import data_names, distinguishing_keys, label
 from fewbits.sweep.pareto import COSTS, Cost, Split, comparable_groups, cost_of, pareto_front, score_of
 from fewbits.sweep.records import RunRecord
@@ -83,9 +83,9 @@ def picture(figure: Figure, kind: str) -> bytes:
 
 def _subject(record: RunRecord, cost: Cost) -> str:
     """Runs that differ only after the stage that sets this cost are one point."""
-    return {"width": f"{record.network_id}", "predicted": f"{record.network_id} {record.config.get('compile')}"}.get(
-        cost, record.id
-    )
+    if cost == "measured":
+        return record.id
+    return repr((record.network_id, record.config.get("compile") if cost == "predicted" else None))
 
 
 def _draw(plot: _Plot, data: str) -> Figure:
@@ -96,7 +96,9 @@ def _draw(plot: _Plot, data: str) -> Figure:
     few = len({label(record, keys[:1]) for record in records}) <= len(_COLOURS)
     series_keys, label_keys = (keys[:1], keys[1:]) if len(keys) > 1 and few else ([], keys)
     front = pareto_front(records, plot.cost, plot.front_by)
-    entries = _draw_points(axes, plot, series_keys) | _draw_front(axes, plot, front)
+    series = {record.id: label(record, series_keys) for record in records}
+    styles = {name: index for index, name in enumerate(dict.fromkeys(series.values()))}
+    entries = _draw_points(axes, plot, series, styles) | _draw_front(axes, plot, front)
     _draw_axes(axes, plot, data)
     if entries:
         columns = min(len(entries), 3 if max(map(len, entries)) < 32 else 2)
@@ -106,22 +108,24 @@ def _draw(plot: _Plot, data: str) -> Figure:
             text.set_parse_math(False)
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
-    rows = sorted(plot.rows.items(), key=lambda row: row[1] not in front)
-    texts = [(_short(label(record, label_keys)), f"#{number}") for number, record in rows]
-    place_labels(axes, [plot.point(record) for _, record in rows], texts)
+    labels = [
+        Label(plot.point(each), (_short(label(each, label_keys)), f"#{number}"), _COLOURS[styles[series[each.id]]])
+        for number, each in sorted(plot.rows.items(), key=lambda row: row[1] not in front)
+    ]
+    place_labels(axes, labels)
     return figure
 
 
-def _draw_points(axes: Axes, plot: _Plot, series_keys: list[str]) -> dict[str, Line2D]:
-    """Returns the entries for the legend."""
-    series = list(dict.fromkeys(label(record, series_keys) for record in plot.rows.values()))
+def _draw_points(axes: Axes, plot: _Plot, series: dict[str, str], styles: dict[str, int]) -> dict[str, Line2D]:
+    """`series` names each run's series, and `styles` numbers those. Returns the entries for the legend."""
     for record in plot.rows.values():
-        index = series.index(label(record, series_keys))
+        index = styles[series[record.id]]
         face = "white" if plot.is_shared(record) else _COLOURS[index]
         axes.plot(*plot.point(record), _MARKERS[index], color=_COLOURS[index], mfc=face, ms=5, zorder=3)
     entries = {
         _short(name) or "others": Line2D([], [], ls="", marker=_MARKERS[index], color=_COLOURS[index], ms=5)
-        for index, name in enumerate(series if series_keys else [])
+        for name, index in styles.items()
+        if len(styles) > 1
     }
     if any(map(plot.is_shared, plot.rows.values())):
         entries["hollow: on a shared machine"] = Line2D([], [], ls="", marker="o", color="0.3", mfc="white", ms=5)
@@ -138,7 +142,9 @@ def _draw_front(axes: Axes, plot: _Plot, front: list[RunRecord]) -> dict[str, Li
 
 def _draw_axes(axes: Axes, plot: _Plot, data: str) -> None:
     first, costs = plot.first, [plot.point(record)[0] for record in plot.rows.values()]
-    title = _short(data) + f", {first.test_examples or 0:,} test examples" * (plot.shown == "test")
+    models = {label(record, ["model"]) for record in plot.rows.values()}
+    title = (f"{_short(*models)} on " if len(models) == 1 else "") + _short(data)
+    title += f", {first.test_examples or 0:,} test examples" * (plot.shown == "test")
     axes.set_title(title, fontsize=9, parse_math=False)
     axes.set_ylabel(f"{plot.shown.capitalize()} {_metric(first)}{_scale_scores(axes, plot)}", fontsize=9)
     axes.set_xlabel(_cost_title(plot), fontsize=9)
@@ -160,6 +166,8 @@ def _scale_scores(axes: Axes, plot: _Plot) -> str:
     errors = [100 - plot.point(record)[1] for record in plot.rows.values()]
     if plot.first.metric == "rmse" or not 0 < 6 * min(errors) < max(errors):
         axes.ticklabel_format(axis="y", useOffset=False)
+        if len(set(errors)) == 1:  # one network, whose axis would otherwise run past 100%
+            axes.set_yticks([score := 100 - errors[0]], [f"{score:.4g}"])
         return " (%)" * (plot.first.metric != "rmse")
     axes.set_yscale("function", functions=(lambda y: -np.log(np.maximum(100 - y, 1e-9)), lambda y: 100 - np.exp(-y)))
     ticks = [100 - step * 10.0**power for power in range(-3, 2) for step in (1, 2, 3, 5, 7)]

@@ -112,7 +112,7 @@ def read_sweep(*folders: PathLike) -> list[RunRecord]:
 
     A run that several of the folders hold is taken from the one in which it came furthest.
     """
-    found = []
+    found: list[RunRecord] = []
     for folder in folders:
         # Names with a leading dot are what macOS leaves beside a copied file.
         if not (paths := sorted(Path(folder, RECORDS_FOLDER).expanduser().glob("[!.]*.json"))):
@@ -128,7 +128,7 @@ def _order(record: RunRecord) -> list[tuple[float, str]]:
 
 
 def _flat(tree: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         inner = _flat(value).items() if isinstance(value, dict) else None
         flat |= {key: value} if inner is None else {f"{key}.{name}": each for name, each in inner}

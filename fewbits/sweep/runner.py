@@ -108,7 +108,7 @@ def _furthest(runs: list[_Run]) -> dict[str, _Run]:
 
 def _check(grid: Grid, store: Store) -> list[_Run | FewbitsError]:
     """Each point's run, or why it cannot be. Data is downloaded here, so that jobs do not race for it."""
-    load = lru_cache(maxsize=2)(lambda settings: read_data(json.loads(settings)))
+    load = lru_cache(maxsize=2)(_read_data)
     checked: list[_Run | FewbitsError] = []
     for point in grid.points:
         try:
@@ -123,9 +123,18 @@ def _check(grid: Grid, store: Store) -> list[_Run | FewbitsError]:
     return checked
 
 
-def _plan(point: Point, store: Store, load: Callable[[str], Data | None]) -> _Run:
+def _read_data(settings: str) -> Data | FewbitsError | None:
+    """An error is returned, so that a cache keeps it and a download that failed is not tried for every run."""
+    try:
+        return read_data(json.loads(settings))
+    except FewbitsError as error:
+        return error
+
+
+def _plan(point: Point, store: Store, load: Callable[[str], Data | FewbitsError | None]) -> _Run:
     config = settled(point.config)
-    data = load(json.dumps(config["data"]))
+    if isinstance(data := load(json.dumps(config["data"])), FewbitsError):
+        raise data
     planned = replace(blank_record(config, data), versions=machine.versions(machine.PACKAGES))
     store.record(planned.id)  # which refuses a damaged file
     if data is not None and "model" in config and not training.product_of(store, config, data).exists():

@@ -68,17 +68,19 @@ class _Run:
 
     def train(self) -> Facts:
         """A given network gets no validation score, since it may have learned from those examples."""
+        facts: Facts = {}
         if "network" in self.config:
-            figures, facts = {"test": measure_network(self.net, self.test)} if self.test else {}, {}
+            figures = {"test": measure_network(self.net, self.test)} if self.test else {}
         else:
             assert self.data is not None
             figures = training.trained(self.store, self.config, self.data)
-            facts = {"versions": figures["versions"]}
+            facts["versions"] = figures["versions"]
             if self.config["quant"]["method"] != "float":
                 product = training.product_of(self.store, self.config, self.data)
                 facts["network_file"] = product.relative_to(self.store.root).as_posix()
-        scores = {f"{split}_score": figures.get(split, {}).get(self.planned.metric) for split in ("validation", "test")}
-        return facts | scores | {"test_auc": figures.get("test", {}).get("auc")}
+        for split in figures.keys() & ("validation", "test"):
+            facts[f"{split}_score"] = figures[split][str(self.planned.metric)]
+        return facts | {"test_auc": figures.get("test", {}).get("auc")}
 
     def analyze(self) -> Facts:
         settings = self.config["analyze"]

@@ -17,7 +17,7 @@ def csv_table(records: Sequence[RunRecord]) -> str:
     rows = [{"row": number} | record.row() for number, record in enumerate(records, start=1)]
     text = io.StringIO()
     columns = list(dict.fromkeys(key for row in rows for key in row))
-    lines = [columns, *([row.get(column) for column in columns] for row in rows)]
+    lines: list[Sequence[object]] = [columns, *([row.get(column) for column in columns] for row in rows)]
     csv.writer(text).writerows(map(_csv_cell, line) for line in lines)
     return text.getvalue()
 

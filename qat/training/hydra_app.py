@@ -72,7 +72,9 @@ def plain_config(config: DictConfig, further_keys: Sequence[str] = ()) -> Config
         raise ConfigError(
             "a model, recipe or experiment config lacks its header; make `# @package _global_` its very first line"
         )
-    check_names(plain, [*_KEYS, *further_keys])
+    check_names(plain, keys := [*_KEYS, *further_keys])
+    if absent := [key for key in keys if key not in plain and key != "model"]:
+        raise ConfigError(f"the config lacks {', '.join(absent)}; remove no key, and put your files in group folders")
     if not isinstance(model, dict) or set(model) != {"name", "layers"} or not isinstance(model["layers"], list):
         raise ConfigError("a model config has a `name` and a list of `layers`; copy one of those in configs/model/")
     if not isinstance(model["name"], str) or not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", model["name"]):

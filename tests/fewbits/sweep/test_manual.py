@@ -3,10 +3,13 @@
 import inspect
 import re
 from dataclasses import asdict, fields
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import pytest
 import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
 
 import fewbits as fb
 from fewbits.shipped import CONFIGS
@@ -77,11 +80,12 @@ def test_a_shipped_experiment_has_distinct_valid_runs(name):
 
 def test_every_axis_of_the_manual_varies_its_setting():
     table = SWEEPS[SWEEPS.index("| Axis |") : SWEEPS.index("## Experiments")]
-    axes = re.findall(r"`'?(.+?)'?`", table)
-    assert len(axes) > 8
-    for axis in axes:
-        first, second, *_ = configs(axis)
-        assert first != second
+    axes = OverridesParser.create().parse_overrides(re.findall(r"`'?(.+?)'?`", table))
+    values = {axis.key_or_group: list(axis.sweep_string_iterator()) for axis in axes}
+    first, last = (configs(*(f"{key}={each[end]}" for key, each in values.items()))[0] for end in (0, -1))
+    assert len(values) > 8
+    for key in values:
+        assert reduce(getitem, key.split("."), first) != reduce(getitem, key.split("."), last)
 
 
 def test_the_experiment_of_the_manual_composes(tmp_path):

@@ -142,6 +142,8 @@ def test_a_run_that_is_killed_takes_no_other_along(sweep):
         (["stage=compile,run"], "pick one of train, analyze"),
         (["compile.method=hyphn"], "pick one of auto"),
         (["network=hcnn-cifar-2bit"], "other inputs or outputs"),
+        (["~stage"], "lacks stage"),
+        (["data.source=absent.npz", "compile.n=4096,8192"], "absent.npz"),
         (["output_dir=run"], "set output_root instead"),
         (["experiment=given,trained"], "one experiment"),
         (["experiment=typo"], "lr_peak"),
