@@ -5,7 +5,7 @@ defaults:
   - override /data: mnist-sample
 
 stage: encrypted
-train: {epochs: 4, device: cpu}
+train: {epochs: 2, device: cpu}
 encrypted: {count: 3}
 
 hydra:
