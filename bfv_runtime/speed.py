@@ -2,37 +2,50 @@
 
 import math
 from functools import cache
-from itertools import cycle
-from time import perf_counter
-
-import numpy as np
+from itertools import islice
+from statistics import median
+from time import perf_counter, thread_time
+from typing import TYPE_CHECKING
 
 from bfv_runtime.params import NATIVE_PRIME_BITS
 from fiw.primes import primes_below
 
+if TYPE_CHECKING:
+    from bfv_runtime._core import Ring
+
 _N, _REPEATS = 8192, 32
-_WATCH_SECONDS = 0.5  # long enough to see a shared machine at its full speed
+_WATCH_SECONDS = 0.5  # long enough to see a shared machine at its usual speed
 _WITHOUT_THE_CORE = 30e-6
 
 
 def seconds(cost: float, n: int) -> float:
     """The time on one thread for `cost` NTTs of degree `n`."""
-    return cost * _ntt_seconds() * n * math.log2(n) / (_N * math.log2(_N))
+    return cost * _usual_ntt_seconds() * n * math.log2(n) / (_N * math.log2(_N))
+
+
+def ntt_seconds(n: int) -> float:
+    """The CPU time of one NTT on the native core, just now."""
+    ring = _ring(n)
+    ring.run_ntts(1)
+    start = thread_time()
+    ring.run_ntts(_REPEATS)
+    return (thread_time() - start) / _REPEATS
 
 
 @cache
-def _ntt_seconds() -> float:
+def _usual_ntt_seconds() -> float:
     try:
-        from bfv_runtime import _core
-        from bfv_runtime.backends.native import instruction_set
+        times, end = [ntt_seconds(_N)], perf_counter() + _WATCH_SECONDS
     except ImportError:
         return _WITHOUT_THE_CORE
-    prime, times = next(primes_below(2**NATIVE_PRIME_BITS, _N)), dict[int, float]()
-    end = perf_counter() + _WATCH_SECONDS
-    for count in cycle((0, _REPEATS)):  # a call on no rows only makes the tables
-        if len(times) == 2 and perf_counter() > end:
-            break
-        rows, start = np.ones((count, _N), dtype=np.uint64), perf_counter()
-        _core.ntt(prime, instruction_set(), rows, False)
-        times[count] = min(perf_counter() - start, times.get(count, math.inf))
-    return (times[_REPEATS] - times[0]) / _REPEATS
+    while perf_counter() < end:
+        times.append(ntt_seconds(_N))
+    return median(times)
+
+
+@cache
+def _ring(n: int) -> "Ring":
+    from bfv_runtime import _core
+    from bfv_runtime.backends.native import instruction_set
+
+    return _core.Ring(n, list(islice(primes_below(2**NATIVE_PRIME_BITS, n), 2)), instruction_set())

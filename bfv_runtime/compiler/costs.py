@@ -1,7 +1,7 @@
 """What operations cost on the native core, in NTTs of one limb.
 
-The constants are fitted to the times of the shipped models' steps. They are fixed, so that every machine compiles the
-same plan; speed.py turns a cost into seconds on this one.
+experiments/costs.py fits the constants to the times of the shipped models' steps. They are fixed, so that every machine
+compiles the same plan; speed.py turns a cost into seconds on this one.
 """
 
 from collections.abc import Callable
@@ -14,11 +14,11 @@ from bfv_runtime import program
 from bfv_runtime.program import Hoisting
 
 _NTT = 1.0
-_MULTIPLY = 0.05  # one limb times a scalar, with a reduction
-_ADD = 0.035  # the same without one: the scalar is 8 or less
-_MOVE = 0.18  # one limb read from memory or written to it, or permuted
-_KEY = 0.3  # one limb times the two of a key
-_DIAGONAL = 0.75  # the two limbs of a ciphertext times one of a diagonal, which comes from memory
+_MULTIPLY = 0.125  # one limb times a scalar, with a reduction
+_ADD = 0.03  # the same without one: the scalar is 8 or less
+_MOVE = 0.25  # one limb read from memory or written to it, or permuted
+_KEY = 0.49  # one limb times the two of a key
+_DIAGONAL = 0.39  # the two limbs of a ciphertext times one of a diagonal, which comes from memory
 _ENCODE = 6.5  # from integers to a plaintext
 _WIRE = 20.0  # per level of one ciphertext: SEAL's encryption or decryption, and the way there
 

@@ -92,6 +92,14 @@ void transform(const Prime& prime, const Array<Word, 2>& rows, bool inverse) {
     }
 }
 
+// For timing: the unit in which the compiler counts its costs.
+void run_ntts(const Ring& ring, Size count) {
+    Limbs scratch = ring.limbs(1, 1);
+    double* limb = scratch.at(0, 0);
+    std::fill_n(limb, ring.n(), 1);
+    for (Size k = 0; k < count; ++k) ring.special().forward(limb, limb);
+}
+
 }  // namespace
 
 NB_MODULE(_core, module) {
@@ -120,6 +128,7 @@ NB_MODULE(_core, module) {
             "n"_a, "q"_a, "instruction_set"_a, "cores"_a = 1, Unlocked())
         .def("__enter__", [](const Ring& ring) { ring.team().occupy(1); })
         .def("__exit__", [](const Ring& ring, const nb::args&) { ring.team().occupy(-1); })
+        .def("run_ntts", run_ntts, "count"_a, Unlocked())
         .def("load", load, "residues"_a.noconvert(), Unlocked())
         .def(
             "load_key",
