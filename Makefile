@@ -20,7 +20,7 @@ lint: $(VENV)/.test
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.train
-	$(BIN)/python experiments/latency.py
+	$(BIN)/python experiments/benchmark.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fewbits needs Python 3.11 or later; try make PYTHON=python3.11")'

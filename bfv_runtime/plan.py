@@ -48,6 +48,7 @@ class ClientSpec(Saved):
     Its plan sets `program_id`, the fingerprint of the steps and their weights, and `plan_id`, which covers all fields.
     """
 
+    plan_id: str
     params: BfvParams
     key_levels: dict[Rotation, int] = field(repr=False)
     packing: Packing = field(repr=False)
@@ -57,7 +58,6 @@ class ClientSpec(Saved):
     width: Width
     logit_dtype: type = field(repr=False)
     program_id: str = field(default="", repr=False)
-    plan_id: str = ""
 
     @property
     def key_bytes(self) -> int:

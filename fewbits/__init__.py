@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
+from bfv_runtime.engine import Engine
 from bfv_runtime.errors import CapacityError, MessageError, NoiseError, ParameterError, WrapError
+from bfv_runtime.formats import load_keys, load_plan, load_request, load_response, load_spec
 from bfv_runtime.plan import ClientSpec, Plan, operation_counts
+from bfv_runtime.remote.session import Remote, connect
 from bfv_runtime.server import Server
+from bfv_runtime.service.errors import PlanReplacedError, ServiceError
 from fewbits.shipped import pretrained, pretrained_names, sample_mnist
 from fiw.analysis import analyze
 from fiw.errors import FewbitsError, FileError, InputError, MissingExtraError, NetworkError, WidthError
@@ -38,6 +42,7 @@ __all__ = [
     "ClippedInputWarning",
     "ConfigError",
     "DataWarning",
+    "Engine",
     "FewbitsError",
     "FileError",
     "InputError",
@@ -48,14 +53,23 @@ __all__ = [
     "NoiseError",
     "ParameterError",
     "Plan",
+    "PlanReplacedError",
+    "Remote",
     "Server",
+    "ServiceError",
     "TrainingError",
     "WidthError",
     "WrapError",
     "analyze",
     "compile",
+    "connect",
     "load",
     "load_data",
+    "load_keys",
+    "load_plan",
+    "load_request",
+    "load_response",
+    "load_spec",
     "measure",
     "operation_counts",
     "pretrained",

@@ -5,9 +5,9 @@ from importlib.util import find_spec
 from fiw.errors import MissingExtraError
 
 _MODULES = {
-    "train": ("torch", "torchvision", "brevitas", "hydra", "matplotlib", "PIL", "safetensors"),
+    "train": ("torch", "torchvision", "brevitas", "hydra", "matplotlib", "safetensors"),
     "onnx": ("onnx",),
-    "serve": ("fastapi", "uvicorn", "prometheus_client"),
+    "serve": ("fastapi", "uvicorn", "httptools", "prometheus_client"),
     "ray": ("ray",),
     "pyfhel": ("Pyfhel",),
     "launchers": ("joblib", "submitit"),

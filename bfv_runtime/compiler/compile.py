@@ -1,6 +1,5 @@
 """The passes, in order."""
 
-import hashlib
 import math
 from collections.abc import Iterable
 from itertools import groupby
@@ -57,15 +56,11 @@ def compile(
     chosen = choose_width(net, width, sample, headroom_bits, check_bits)
     best = Planner(net, chosen.modulus_bits, options).best()
 
-    packing, keys = best.draft.packing, key_levels(best.steps)
-    digest = hashlib.sha256(net.to_bytes())
-    digest.update(repr((goal, method, best.params, chosen, keys, [step.level for step in best.steps])).encode())
-    digest.update(packing.inputs.tobytes() + packing.outputs.tobytes())
     spec = ClientSpec(
-        plan_id=digest.hexdigest()[:16],
+        plan_id="",  # the plan sets it
         params=best.params,
-        key_levels=keys,
-        packing=packing,
+        key_levels=key_levels(best.steps),
+        packing=best.draft.packing,
         response_level=best.steps[-1].level,
         input=net.input,
         output=net.output,

@@ -92,6 +92,7 @@ def spec_from(tree: Any) -> ClientSpec:
     require(isinstance(tree, dict) and isinstance(tree["params"], dict), "it holds no parameters")
     require(len(tree["params"]["q"]) + len(tree["params"]["moduli"]) <= _MAX_PRIMES, "it has too many primes")
     spec = ClientSpec(
+        plan_id="",
         params=from_tree(BfvParams, tree["params"]),
         key_levels=dict(sorted(typed(tuple[tuple[int, int], ...], tree["keys"], "keys"))),
         packing=from_tree(Packing, tree["packing"]),

@@ -7,38 +7,50 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.metadata import version
-from importlib.util import find_spec
 
+from fewbits.cli import (
+    analyze,
+    compile,
+    decrypt,
+    demo,
+    encrypt,
+    evaluate,
+    gather,
+    inspect,
+    keygen,
+    predict,
+    run,
+    serve,
+    sweep,
+    train,
+)
 from fiw.errors import FewbitsError
 
-_NAMES = [
-    "demo",
-    "train",
-    "sweep",
-    "gather",
-    "analyze",
-    "compile",
-    "eval",
-    "keygen",
-    "encrypt",
-    "run",
-    "decrypt",
-    "inspect",
-    "serve",
-    "predict",
-]
-_MODULES = {name: f"fewbits.cli.{'evaluate' if name == 'eval' else name}" for name in _NAMES}
-_COMMANDS = {name: import_module(module) for name, module in _MODULES.items() if find_spec(module)}
+COMMANDS = {
+    "demo": demo,
+    "train": train,
+    "sweep": sweep,
+    "gather": gather,
+    "analyze": analyze,
+    "compile": compile,
+    "eval": evaluate,
+    "keygen": keygen,
+    "encrypt": encrypt,
+    "run": run,
+    "decrypt": decrypt,
+    "inspect": inspect,
+    "serve": serve,
+    "predict": predict,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 0 for success, 1 for a result that differs from the integer network's, 2 for bad input."""
+    """Exit codes: 0 for success, 1 for a result that is wrong or cannot be trusted, 2 for bad input."""
     parser = argparse.ArgumentParser(prog="fewbits", description="Exact encrypted inference with low-bit networks.")
     parser.add_argument("--version", action="version", version=f"fewbits {version('fewbits')}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, module in _COMMANDS.items():
+    for name, module in COMMANDS.items():
         about = str(module.__doc__)
         formatter = argparse.RawDescriptionHelpFormatter
         module.add_arguments(
@@ -56,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"fewbits: warning: {message}", file=sys.stderr)
-            code: int = _COMMANDS[options.command].run(options)
+            code: int = COMMANDS[options.command].run(options)
             sys.stdout.flush()
         return code
     except FewbitsError as error:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from fiw.checks import Shape
 from fiw.errors import FewbitsError, FileError, InputError
-from fiw.extras import require_extra
 from qat.data.checks import check_bytes, existing_path, warn
 
 if TYPE_CHECKING:
@@ -27,7 +26,6 @@ _ORIENTATION = 0x0112  # the EXIF tag; its values 5 to 8 swap width and height
 
 def read_images(paths: Sequence[Path], shape: Shape | None) -> NDArray[np.uint8]:
     """Pixels [count, C, H, W]. With no `shape`, they have the commonest size, and one channel if all are grey."""
-    require_extra("train", "reading image files")
     channels, height, width = shape or (3, *_commonest_size(paths))
     check_bytes(len(paths) * channels * height * width, f"{len(paths):,} images of {height} x {width} pixels")
     pixels = np.empty((len(paths), channels, height, width), np.uint8)
