@@ -1,0 +1,62 @@
+// Holds the kernels named by KERNELS against the portable ones, residue for residue. See test_other_processors.py.
+#include <cmath>
+#include <cstdio>
+#include <random>
+
+#include "prime.hpp"
+
+using namespace fewbits;
+using Values = std::vector<double>;
+
+namespace {
+
+constexpr Size kTerms = 40;
+
+// What every kernel gives on random residues, half of which are the largest that there are.
+Values results(Word p, Size n, const Kernels& kernels) {
+    const Prime prime(p, n, kernels);
+    std::mt19937_64 random(n);
+    const auto residue = [&] { return prime.centred(random() % 2 ? random() : p / 2 + random() % 2); };
+    Values limbs(3 * kTerms * n), all, out(2 * n);
+    for (double& each : limbs) each = residue();
+    std::vector<Packed> room(limbs.size() + 4);
+    Packed* packed = room.data() + 2;
+    pack(packed, limbs.data(), limbs.size());
+
+    std::vector<Scaled> large, small, fractions;
+    std::vector<DiagonalProduct> diagonals;
+    std::vector<KeyProduct> keys;
+    for (Size at = 0; at < limbs.size(); at += 3 * n) {
+        large.push_back({&limbs[at], residue()});
+        small.push_back({&limbs[at], static_cast<double>(random() % 17) - 8});
+        fractions.push_back({&limbs[at], 0x1p-40});
+        diagonals.push_back({packed + at, &limbs[at + n], &limbs[at + 2 * n], {packed}});
+        keys.push_back({&limbs[at], packed + at + n, packed + at + 2 * n, {packed, packed}});
+    }
+    const auto keep = [&] { all.insert(all.end(), out.begin(), out.end()); };
+    prime.forward(&out[0], &limbs[0]), keep();
+    prime.inverse(&out[0], 12345), keep();
+    for (const Size count : {Size{0}, Size{1}, Size{15}, kTerms}) {
+        kernels.weighted_sum(&out[0], large.data(), count, 0, n, prime.modulus()), keep();
+        kernels.small_sum(&out[0], small.data(), count, 3, 0, n, prime.modulus()), keep();
+        kernels.rounded_sum(&out[0], fractions.data(), count, 0, n), keep();
+        kernels.diagonal_products(&out[0], &out[n], diagonals.data(), count, nullptr, n, prime.modulus()), keep();
+        kernels.key_products(&out[0], &out[n], keys.data(), count, &limbs[n], n, prime.modulus()), keep();
+    }
+    kernels.tensor_square(&limbs[0], &limbs[n], &limbs[2 * n], n, prime.modulus());
+    for (Size i = 0; i < 3 * n; ++i) all.push_back(prime.centred_signed(std::llround(limbs[i])));
+    return all;
+}
+
+}  // namespace
+
+int main() {
+    for (const Size n : {128, 256, 4096, 8192}) {
+        for (const int bits : {20, 48}) {
+            Word p = (Word{1} << bits) - 2 * n + 1;
+            while (!is_prime(p)) p -= 2 * n;
+            if (results(p, n, KERNELS) != results(p, n, kPortableKernels)) return std::printf("%zu differs\n", n);
+        }
+    }
+    std::printf("%s agrees\n", KERNELS.name);
+}
