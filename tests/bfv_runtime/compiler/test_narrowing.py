@@ -48,7 +48,7 @@ def test_no_smaller_cut_drops_an_instance():
 def test_there_is_nothing_to_drop_from_one_instance_or_from_fixed_moduli():
     plan, narrower = plan_and_narrower(of_width(20), Options("throughput"))
     assert (len(plan.params.moduli), narrower) == (1, None)
-    assert plan_and_narrower(of_width(50), Options(moduli=(20, 20, 20)))[1] is None
+    assert plan_and_narrower(of_width(50), Options(moduli=(26, 26)))[1] is None
 
 
 def test_the_programs_are_not_drafted_again_for_each_width(monkeypatch):
