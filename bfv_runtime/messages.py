@@ -178,7 +178,7 @@ def instances(message: Message, spec: ClientSpec) -> Iterator[Instance]:
                     )
                 shape = (len(members), *ciphertext_shape(spec, level, encrypted))
                 _check_residues(part.residues, shape, params.q[:level] if encrypted else (t,), f"the {what}")
-                if encrypted and what == "request" and not part.residues[:, 1].max(axis=(1, 2)).all():
+                if encrypted and what == "request" and not all(c1[0, 0] or c1.any() for c1 in part.residues[:, 1]):
                     raise MessageError("the request holds a ciphertext that hides nothing; encrypt the inputs again")
                 found.append(part.residues)
             yield Instance(batch, modulus, count, found)
