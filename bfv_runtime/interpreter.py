@@ -36,19 +36,21 @@ class Interpreter:
         return other
 
     def run(self, request: Instance) -> Instance:
-        """The response to one instance of a request. Empties `request`, so that its memory is free meanwhile."""
+        """The response to one instance of a request. Empties `request`, and lets go of each tile once it is read."""
         evaluator, agenda = self.evaluator, self.plan.agenda
-        held: list[Any] = []
-        while request.tiles:
-            held += [evaluator.switch(evaluator.load(residues), self._levels[0]) for residues in request.tiles.pop(0)]
-        held += [None] * (agenda.firsts[-1] - len(held))
+        unread = dict(enumerate(residues for tile in request.tiles for residues in tile))
+        request.tiles.clear()
+        held: list[Any] = [None] * agenda.firsts[-1]
         for task in agenda.tasks:
             step = self.plan.steps[task.step]
+            for number in unread.keys() & task.reads:
+                held[number] = evaluator.switch(evaluator.load(unread.pop(number)), self._levels[0])
             made = self._run(step, task, [evaluator.switch(held[i], step.level) for i in task.reads], request.count)
             for number in task.writes:
                 held[number] = evaluator.switch(made.pop(0), self._levels[task.step + 1])
             for number in task.frees:
                 held[number] = None
+                unread.pop(number, None)
         logits = held[agenda.firsts[-2] :]
         stored = [np.stack([evaluator.store(logits[i]) for i in members]) for members in tiles(len(logits))]
         return Instance(request.batch, request.modulus, request.count, stored)

@@ -22,15 +22,15 @@ def weight_bytes(steps: tuple[program.Step, ...], params: BfvParams) -> int:
 def peak_bytes(steps: tuple[program.Step, ...], agenda: Agenda, params: BfvParams, workers: int) -> int:
     """A server and the request that it runs. It holds the keys as they came, and as the core wants them."""
     request = params.message_bytes(int(agenda.firsts[1]), params.top_level)
-    if request > EAGER_REQUEST_BYTES:  # it comes instance by instance, and several workers have one waiting
-        request = request // len(params.moduli) * (workers > 1)
+    if request > EAGER_REQUEST_BYTES:  # it comes instance by instance, and several workers have one more waiting
+        request = request // len(params.moduli) * (workers + (workers > 1))
     tables = _TABLES * len(params.moduli) * len(params.q) * params.n * 8
     keys = params.key_bytes(program.key_levels(steps)) // 8 * (8 + _PACKED)
     return tables + weight_bytes(steps, params) + keys + request + workers * working_bytes(steps, agenda, params)
 
 
 def working_bytes(steps: tuple[program.Step, ...], agenda: Agenda, params: BfvParams) -> int:
-    """The most that one running instance takes at a time."""
+    """The most that one running instance takes at a time, besides its part of the request."""
     running = [_limbs(steps[task.step], task) * params.n * 8 for task in agenda.tasks]
     return agenda.peak([params.ciphertext_bytes(level) for level in held_levels(steps)], running)
 

@@ -49,12 +49,17 @@ class Agenda:
         return cls(firsts, tasks)
 
     def peak(self, held_bytes: list[int], running_bytes: list[int]) -> int:
-        """The most memory at a time, from that of a ciphertext of each value, and what each task needs on top."""
+        """The most memory at a time, from that of a ciphertext of each value, and what each task needs on top.
+
+        A ciphertext of the request counts from its first use.
+        """
         sizes = np.repeat(held_bytes, np.diff(self.firsts))
-        live = peak = int(sizes[: self.firsts[1]].sum())
+        held, live, peak = np.zeros(len(sizes), dtype=np.int64), 0, 0
         for task, running in zip(self.tasks, running_bytes, strict=True):
+            live += int((sizes[task.reads] - held[task.reads]).sum())
             peak = max(peak, live + running)
-            live += len(task.writes) * held_bytes[task.step + 1] - int(sizes[task.frees].sum())
+            held[task.reads], held[task.writes] = sizes[task.reads], held_bytes[task.step + 1]
+            live += len(task.writes) * held_bytes[task.step + 1] - int(held[task.frees].sum())
         return peak
 
 
