@@ -27,7 +27,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import fewbits as fb
 from bfv_runtime.formats import load_plan
 from bfv_runtime.messages import Request, Response
-from bfv_runtime.remote.session import Remote, connect
+from bfv_runtime.remote.client import Remote, connect
 from fewbits.cli.output import duration, print_table, size
 from fewbits.sweep.machine import LoadWatch, processor
 from fiw.files import write_atomically

@@ -12,10 +12,14 @@ from bfv_runtime.engine import Engine
 from bfv_runtime.errors import CapacityError, MessageError, NoiseError, ParameterError, WrapError
 from bfv_runtime.formats import load_keys, load_plan, load_request, load_response, load_spec
 from bfv_runtime.plan import ClientSpec, Plan, operation_counts
-from bfv_runtime.remote.session import Remote, connect
+from bfv_runtime.remote.client import Remote, connect
 from bfv_runtime.server import Server
 from bfv_runtime.service.errors import PlanReplacedError, ServiceError
+from fewbits.report import WidthReport, width_report
 from fewbits.shipped import pretrained, pretrained_names, sample_mnist
+from fewbits.sweep.pareto import pareto_front
+from fewbits.sweep.records import RunRecord, read_sweep
+from fewbits.sweep.tables import markdown_table
 from fiw.analysis import analyze
 from fiw.errors import FewbitsError, FileError, InputError, MissingExtraError, NetworkError, WidthError
 from fiw.extras import require_extra
@@ -28,6 +32,8 @@ from qat.metrics import measure_network as measure
 from qat.training.errors import ConfigError, TrainingError
 
 if TYPE_CHECKING:
+    from fewbits.sweep.plots import pareto_plots as pareto_plots
+    from fewbits.sweep.runner import run_sweep as run_sweep
     from qat.importing.convert import convert as convert
     from qat.importing.from_onnx import from_onnx as from_onnx
     from qat.importing.from_torch import from_torch as from_torch
@@ -55,10 +61,12 @@ __all__ = [
     "Plan",
     "PlanReplacedError",
     "Remote",
+    "RunRecord",
     "Server",
     "ServiceError",
     "TrainingError",
     "WidthError",
+    "WidthReport",
     "WrapError",
     "analyze",
     "compile",
@@ -70,12 +78,16 @@ __all__ = [
     "load_request",
     "load_response",
     "load_spec",
+    "markdown_table",
     "measure",
     "operation_counts",
+    "pareto_front",
     "pretrained",
     "pretrained_names",
     "read_inputs",
+    "read_sweep",
     "sample_mnist",
+    "width_report",
 ]
 
 _WITH_AN_EXTRA = {
@@ -84,6 +96,8 @@ _WITH_AN_EXTRA = {
     "convert": ("train", "qat.importing.convert"),
     "from_onnx": ("onnx", "qat.importing.from_onnx"),
     "from_torch": ("train", "qat.importing.from_torch"),
+    "pareto_plots": ("train", "fewbits.sweep.plots"),
+    "run_sweep": ("train", "fewbits.sweep.runner"),
     "train": ("train", "qat.training.from_module"),
 }
 

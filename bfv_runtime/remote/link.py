@@ -176,7 +176,7 @@ def _upload(
 
 
 def _has_answered(peer: socket.socket, response: HTTPResponse, timeout_seconds: float) -> bool:
-    """For a socket that is readable. Under TLS, what has arrived may be only a session ticket."""
+    """For a socket that is readable. Under TLS, what has arrived may be only a ticket for resuming."""
     peer.setblocking(False)
     try:
         response.fp.peek(1)

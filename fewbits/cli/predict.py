@@ -10,7 +10,7 @@ import os
 import sys
 
 from bfv_runtime.errors import NoiseError, ParameterError, WrapError
-from bfv_runtime.remote.session import RETRY_SECONDS, TIMEOUT_SECONDS, connect
+from bfv_runtime.remote.client import RETRY_SECONDS, TIMEOUT_SECONDS, connect
 from bfv_runtime.service.tokens import parse_tokens, read_tokens
 from fewbits.cli.inputs import add_table_arguments, read_raw_inputs, table_options
 from fewbits.cli.paths import check_outputs

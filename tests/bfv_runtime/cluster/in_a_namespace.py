@@ -27,7 +27,7 @@ from bfv_runtime.compiler.compile import compile
 from bfv_runtime.engine import Engine
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.formats import load_response
-from bfv_runtime.remote.session import connect
+from bfv_runtime.remote.client import connect
 from bfv_runtime.server import Server
 from fewbits.cli.main import main
 from fiw.layers import Dense, Square

@@ -117,7 +117,7 @@ def test_keys_in_use_are_never_evicted(store):
     ("module", "absent"),
     [
         ("bfv_runtime.service.listener", {"bfv_runtime.client", "bfv_runtime.ciphers", "bfv_runtime.compiler"}),
-        ("bfv_runtime.remote.session, fewbits.cli.main", {"fastapi", "starlette", "uvicorn", "prometheus_client"}),
+        ("bfv_runtime.remote.client, fewbits.cli.main", {"fastapi", "starlette", "uvicorn", "prometheus_client"}),
     ],
 )
 def test_each_side_imports_nothing_of_the_other(module, absent):

@@ -15,7 +15,7 @@ from services import EXPECTED, NET, OTHER_NET, OTHER_TOKEN, TOKEN, X, engine_for
 
 from bfv_runtime.client import Client
 from bfv_runtime.errors import CapacityError, MessageError, NoiseError, ParameterError
-from bfv_runtime.remote.session import connect
+from bfv_runtime.remote.client import connect
 from bfv_runtime.server import Server
 from bfv_runtime.service.errors import PlanReplacedError, ServiceError
 from bfv_runtime.service.listener import tls_context
@@ -120,7 +120,7 @@ def test_tls(certificate):
         idle = connect(url, TOKEN, **trust)  # which must not hold up the stop
         with connect(url, TOKEN, **trust) as remote:
             assert remote.logits(X).tolist() == EXPECTED
-            remote._link.close()  # the next upload meets the session tickets of a new connection
+            remote._link.close()  # the next upload meets the TLS tickets of a new connection
             assert remote.logits(X).tolist() == EXPECTED
             assert TOKEN not in repr(remote)
         for arguments, options, message in [
