@@ -89,8 +89,7 @@ class FrameReader:
         for prime, width in enumerate(widths):
             chain.update(self._read(count * width))
             limbs = residues[..., prime, :]
-            limbs[...] = _spaced(self._buffer, 0, limbs.shape, 8, width)
-            limbs &= np.uint64(2 ** (8 * width) - 1)
+            np.bitwise_and(_spaced(self._buffer, 0, limbs.shape, 8, width), np.uint64(2 ** (8 * width) - 1), out=limbs)
         self._end_part(chain)
         return residues
 

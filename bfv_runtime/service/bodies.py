@@ -102,11 +102,12 @@ class Answer(Response):
 
 
 def _pieces(chunks: Iterable[Chunk]) -> Iterator[bytes]:
-    piece = bytearray()
+    """Small chunks are joined, so that they share a system call, and large ones are cut."""
+    views, size = [], 0
     for view in (memoryview(chunk).cast("B") for chunk in chunks):
         for start in range(0, len(view), _PIECE_BYTES):
-            piece += view[start : start + _PIECE_BYTES]
-            if len(piece) >= _PIECE_BYTES:
-                yield bytes(piece)
-                piece.clear()
-    yield bytes(piece)
+            views.append(view[start : start + _PIECE_BYTES])
+            if (size := size + len(views[-1])) >= _PIECE_BYTES:
+                yield b"".join(views)
+                views, size = [], 0
+    yield b"".join(views)
