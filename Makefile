@@ -16,7 +16,7 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror bfv_runtime/core/*.?pp
+	$(BIN)/clang-format --dry-run --Werror $(wildcard bfv_runtime/core/*.?pp tests/*/core/*.cpp experiments/bench/*/*.cpp)
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.train
@@ -32,5 +32,5 @@ $(VENV)/.train: $(SOURCES) | $(BIN)/python
 	@touch $@
 
 $(VENV)/.test: $(SOURCES) | $(BIN)/python
-	$(PIP) --editable '.[train,onnx,test,lint]'
+	$(PIP) --editable '.[train,onnx,serve,ray,launchers,test,lint]'
 	@touch $@ $(VENV)/.train

@@ -18,7 +18,7 @@ class Engine:
     """Holds the encoded weights and the workers, which all its servers share. See `Server.on`.
 
     `backend` is "native", "seal", "pyfhel" or "clear"; afterwards `self.backend` names the one in use. The work runs on
-    `workers` cores of this machine, or on the Ray cluster at the address `ray`.
+    `workers` cores of this machine, or on the Ray cluster at the address `ray`; `self.cores` says on how many.
     """
 
     def __init__(self, plan: Plan, backend: str = "native", workers: int = 1, ray: str | None = None) -> None:
@@ -28,6 +28,7 @@ class Engine:
         kind = backend_named(backend)
         self.plan, self.backend, self.encrypted = plan, kind.name, kind.encrypted
         self._executor = _executor(plan, kind, int(workers), ray)
+        self.cores = self._executor.cores
         self._closer = weakref.finalize(self, self._executor.close)
 
     @property

@@ -24,6 +24,8 @@ Runner = Callable[[Iterable[Instance]], Iterator[Instance]]
 
 
 class Executor(Protocol):
+    cores: int
+
     def runner(self, keys: EvaluationKeys) -> Runner:
         """Runs instances under `keys`. The workers let go of the keys once nothing refers to the runner."""
 
@@ -54,14 +56,14 @@ class Threads:
     """Workers that share the keys and the encoded weights. One worker is the calling thread itself."""
 
     def __init__(self, plan: Plan, backend: type[Backend], workers: int) -> None:
-        self._worker, self._workers = Worker(plan, backend, workers), workers
+        self._worker, self.cores = Worker(plan, backend, workers), workers
         self._pool = ThreadPoolExecutor(workers, "fewbits")
 
     def runner(self, keys: EvaluationKeys) -> Runner:
         answer = self._worker.under(keys)
-        if self._workers == 1:
+        if self.cores == 1:
             return partial(map, answer)
-        return partial(in_order, partial(self._pool.submit, answer), ahead=self._workers)
+        return partial(in_order, partial(self._pool.submit, answer), ahead=self.cores)
 
     def close(self) -> None:
         self._pool.shutdown(wait=False)
@@ -79,7 +81,7 @@ class Processes:
         for process in self._processes:
             self._idle.put(process)
         self._waiters, self._handles = ThreadPoolExecutor(workers, "fewbits"), itertools.count()
-        self._unused: deque[int] = deque()
+        self.cores, self._unused = workers, deque[int]()
 
     def runner(self, keys: EvaluationKeys) -> Runner:
         while self._unused:  # not in the finaliser itself, which may interrupt a pool that holds its lock
@@ -88,7 +90,7 @@ class Processes:
         self._on_all(_add_keys, handle := next(self._handles), keys)
         submit = partial(self._waiters.submit, self._on_one, handle)
         weakref.finalize(submit, self._unused.append, handle)
-        return partial(in_order, submit, ahead=len(self._processes))
+        return partial(in_order, submit, ahead=self.cores)
 
     def close(self) -> None:
         self._waiters.shutdown(wait=False)

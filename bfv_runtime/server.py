@@ -60,7 +60,7 @@ class Server:
         return f"Server(plan={self._origin.plan_id}, key={self._origin.key_id}, backend={self.backend!r})"
 
     def _start(self, engine: Engine, keys: EvaluationKeys, origin: Origin, owns_engine: bool) -> None:
-        self.plan, self.backend = engine.plan, engine.backend
+        self.plan, self.backend, self.cores = engine.plan, engine.backend, engine.cores
         self._engine, self._owns_engine, self._origin = engine, owns_engine, origin
         self._runner: Runner | None = engine.runner(keys)
 

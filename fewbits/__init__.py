@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bfv_runtime.client import Client
+from bfv_runtime.cluster import ClusterError
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.engine import Engine
 from bfv_runtime.errors import CapacityError, MessageError, NoiseError, ParameterError, WrapError
@@ -46,6 +47,7 @@ __all__ = [
     "Client",
     "ClientSpec",
     "ClippedInputWarning",
+    "ClusterError",
     "ConfigError",
     "DataWarning",
     "Engine",

@@ -88,7 +88,6 @@ def evaluate(
     run: dict[str, str | int] = {"plan": plan.client_spec.plan_id, "parameters": repr(plan), "inputs": len(x)}
     run |= {"input digest": hashlib.sha256(x.tobytes()).hexdigest(), "back end": backend}
     record = Record(run) if path is None else Record.resumed(path, run)
-    record.workers = workers if record.exact < len(x) else record.workers
     keep = (lambda: None) if path is None else partial(record.save, path)
     keep()
     earlier = record.exact
@@ -101,7 +100,8 @@ def evaluate(
             with setup.timing("encode weights"):
                 server = Server(plan, keys, backend, workers, ray)
         with server:
-            for decrypted in _decrypted(client, server, x, record, workers):
+            record.workers = server.cores
+            for decrypted in _decrypted(client, server, x, record):
                 if wrong := int((decrypted != net(x[record.exact : record.exact + len(decrypted)])).sum()):
                     raise WrongResultError(
                         f"WRONG from input {record.exact} on: {wrong:,} logit(s) differ from the integer network's"
@@ -117,9 +117,9 @@ def evaluate(
     return Evaluation(plan, every, record, setup.seconds, earlier)
 
 
-def _decrypted(client: Client, server: Server, x: Integers, record: Record, workers: int) -> Iterator[Integers]:
+def _decrypted(client: Client, server: Server, x: Integers, record: Record) -> Iterator[Integers]:
     """The logits of each request that the record lacks."""
-    plan, clock = server.plan, _Clock(record.seconds)
+    plan, workers, clock = server.plan, server.cores, _Clock(record.seconds)
     moduli, batch = len(plan.params.moduli), plan.batch_size
     # Single inputs go in groups that give every worker as many instances. Batches are slow, so each is recorded.
     step = workers // math.gcd(workers, moduli) if batch == 1 else batch * math.ceil(workers / moduli)

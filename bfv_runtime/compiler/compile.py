@@ -14,7 +14,7 @@ from bfv_runtime.compiler.planner import Planner
 from bfv_runtime.compiler.width import choose_width, miss_chance
 from bfv_runtime.counts import count_operations
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer
+from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer, Width
 from bfv_runtime.program import Hoisting, key_levels
 from fiw.network import Network
 
@@ -54,8 +54,11 @@ def compile(
         goal, method, hoisting, zero_skipping, copies, n, as_tuple("q", q), as_tuple("moduli", moduli), *limits
     )
     chosen = choose_width(net, width, sample, headroom_bits, check_bits)
-    best = Planner(net, chosen.modulus_bits, options).best()
+    return assemble(net, chosen, Planner(net, chosen.modulus_bits, options).best())
 
+
+def assemble(net: Network, chosen: Width, best: Fit) -> Plan:
+    """The plan for what a planner chose."""
     spec = ClientSpec(
         plan_id="",  # the plan sets it
         params=best.params,

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from bfv_runtime import speed
-from bfv_runtime.compiler.compile import compile
+from bfv_runtime.compiler.compile import assemble
 from bfv_runtime.compiler.draft import Draft
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.compiler.parameters import Candidates, Fit, fits
 from bfv_runtime.compiler.planner import Planner
 from bfv_runtime.errors import CapacityError, NoiseError
 from bfv_runtime.params import BfvParams
-from bfv_runtime.plan import Plan
+from bfv_runtime.plan import Plan, Width
 from fiw.network import Network
 
 _Drafts = dict[tuple[int, bool], list[Draft]]
@@ -39,12 +39,12 @@ def plan_and_narrower(net: Network, options: Options) -> tuple[Plan, Narrower | 
 
     There is no such width if the plan has one instance, if the moduli are fixed, or if one bit needs as many.
     """
-    planner = _Replanner(net, options)
-    plan = compile(net, **asdict(options))
+    planner, proven = _Replanner(net, options), net.proven_range
+    plan = assemble(net, Width(proven, proven.bits, proven=True), planner.at(proven.bits))
     instances = len(plan.params.moduli)
     if instances == 1 or options.moduli is not None:
         return plan, None
-    return plan, _narrower(planner, net.proven_range.bits, instances)
+    return plan, _narrower(planner, proven.bits, instances)
 
 
 def _narrower(planner: "_Replanner", too_wide: int, instances: int) -> Narrower | None:

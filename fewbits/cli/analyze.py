@@ -10,7 +10,6 @@ import argparse
 import os
 import textwrap
 from pathlib import Path
-from typing import Any
 
 from fewbits.cli import planning, sources
 from fewbits.cli.output import duration, print_facts, print_table, print_widths, printable, width_summary
@@ -47,7 +46,7 @@ def run(options: argparse.Namespace) -> int:
             plan=not options.no_plan,
             name=_title(options.model),
             origin=origin,
-            **_planner_arguments(options),
+            **planning.planner_arguments(options),
         )
     for path in options.output:
         report.save(path)
@@ -64,22 +63,6 @@ def _title(model: str) -> str:
     """The name without its folders, which a page that is passed on should not give away. A run goes by its folder."""
     path = Path(os.path.abspath(model))
     return path.parent.name if path.name == "network.fbn" and path.parent.name else path.name
-
-
-def _planner_arguments(options: argparse.Namespace) -> dict[str, Any]:
-    return {
-        "goal": options.goal or "latency",
-        "method": options.method,
-        "hoisting": options.hoisting,
-        "zero_skipping": not options.no_zero_skipping,
-        "copies": options.copies,
-        "n": options.ring,
-        "q": options.q,
-        "moduli": options.moduli,
-        "max_memory": options.max_memory,
-        "max_key_bytes": options.max_keys,
-        "max_request_bytes": options.max_request,
-    }
 
 
 def _print(report: WidthReport) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from typing import get_args
+from typing import Any, get_args
 
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.options import Goal, MethodName
@@ -48,20 +48,23 @@ def add_arguments(parser: argparse.ArgumentParser, default_goal: str) -> None:
 
 
 def plan_for(net: Network, options: argparse.Namespace, default_goal: Goal = "latency") -> Plan:
-    return compile(
-        net,
-        options.goal or default_goal,
-        method=options.method,
-        hoisting=options.hoisting,
-        zero_skipping=not options.no_zero_skipping,
-        copies=options.copies,
-        n=options.ring,
-        q=options.q,
-        moduli=options.moduli,
-        max_memory=options.max_memory,
-        max_key_bytes=options.max_keys,
-        max_request_bytes=options.max_request,
-    )
+    return compile(net, **planner_arguments(options, default_goal))
+
+
+def planner_arguments(options: argparse.Namespace, default_goal: Goal = "latency") -> dict[str, Any]:
+    return {
+        "goal": options.goal or default_goal,
+        "method": options.method,
+        "hoisting": options.hoisting,
+        "zero_skipping": not options.no_zero_skipping,
+        "copies": options.copies,
+        "n": options.ring,
+        "q": options.q,
+        "moduli": options.moduli,
+        "max_memory": options.max_memory,
+        "max_key_bytes": options.max_keys,
+        "max_request_bytes": options.max_request,
+    }
 
 
 def parameter_facts(plan: Plan) -> list[tuple[str, str]]:

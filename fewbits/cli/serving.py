@@ -11,7 +11,9 @@ from fewbits.cli.sources import positive
 def add_server_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the server").add_argument
     add("--backend", choices=backends.NAMES, default="native", help="clear simulates, with no encryption")
-    add("--workers", type=positive, default=1, help="cores for the server (default: 1)")
+    add(
+        "--workers", type=positive, default=1, help="cores for the server (default: 1, or with --ray all that are free)"
+    )
     add("--ray", metavar="ADDRESS", help="run on the Ray cluster at HOST:PORT, or at 'auto'")
 
 

@@ -1,6 +1,5 @@
-"""The report's page in a real browser. With FEWBITS_REQUIRE_BROWSER set, a missing one fails and does not skip."""
+"""The report's page in a real browser."""
 
-import os
 import shutil
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,6 +8,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from networks import sample_inputs, sequential, ternary
+from required import skip_or_fail
 
 from fewbits.report import width_report
 from fiw.graph import INPUT, Node
@@ -43,7 +43,7 @@ COLOURS = """() => ["color", "backgroundColor"].map(
 def browser():
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if path is None or find_spec("playwright") is None:
-        (pytest.fail if os.environ.get("FEWBITS_REQUIRE_BROWSER") else pytest.skip)("needs Playwright and Chromium")
+        skip_or_fail("browser", "Playwright or Chromium is missing")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

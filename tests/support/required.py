@@ -1,4 +1,4 @@
-"""Skips that CI can forbid: with FEWBITS_REQUIRE=ray,pyfhel those tests fail where they would skip."""
+"""Skips that CI can forbid: with FEWBITS_REQUIRE=ray,pyfhel,browser those tests fail where they would skip."""
 
 import os
 

@@ -55,4 +55,4 @@ def test_the_programs_are_not_drafted_again_for_each_width(monkeypatch):
     draft, rings = planner.latency_drafts, []
     monkeypatch.setattr(planner, "latency_drafts", lambda *given: rings.append(given[2].n) or draft(*given))
     assert plan_and_narrower(of_width(130), Options())[1] is not None
-    assert max(map(rings.count, rings)) <= 2
+    assert max(map(rings.count, rings)) == 1
