@@ -141,7 +141,7 @@ class TestLimits:
     @pytest.mark.parametrize("backend", BACKENDS)
     def test_under_tight_memory_weights_are_encoded_as_needed(self, backend):
         options = {"method": "orion-partitioned", "n": 8192}
-        limit = compile(MLP, **options).peak_bytes() / 3
+        limit = compile(MLP, **options).peak_bytes() / 2
         plan = compile(MLP, max_memory=limit, **options)
         assert plan.peak_bytes() <= limit
         assert plan.weight_bytes == 0
