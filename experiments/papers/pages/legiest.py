@@ -43,7 +43,7 @@ _TABLE_2 = {
     ("cifar10", "4"): Row(72.49, 153, 3413, 8),
     ("cifar10", "2"): Row(69.14, 124, 2560, 6),
 }
-# N, the bits of q, and the bits of each plaintext modulus.
+# N, the bits of q, and the plaintext moduli.
 _TABLE_3 = {
     ("mnist", "8"): (16384, 389, "see below"),
     ("mnist", "4"): (16384, 389, "see below"),
@@ -82,7 +82,8 @@ def table_1(result: Record) -> str:
             cells = [f"*{percent:.2f}%, {width}*" for percent, width in _TABLE_1.get((key, bits), [])]
             if not cells and (row := _TABLE_2.get((key, bits))):
                 cells = ["", "", "", f"*{row.accuracy_percent:.2f}%, {row.fiw_bits}*"]
-            rows.append([None, None, "*paper*", *cells])
+            if cells:
+                rows.append([None, None, "*paper*", *cells])
     return table(["Data", "Bits", "", *_METHODS.values()], rows)
 
 
