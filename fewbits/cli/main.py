@@ -45,8 +45,8 @@ COMMANDS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 0 for success, 1 for a result that is wrong or cannot be trusted, 2 for bad input."""
+def build_parser() -> argparse.ArgumentParser:
+    """Every command, with its module's docstring as its help."""
     parser = argparse.ArgumentParser(prog="fewbits", description="Exact encrypted inference with low-bit networks.")
     parser.add_argument("--version", action="version", version=f"fewbits {version('fewbits')}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -56,12 +56,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.add_arguments(
             commands.add_parser(name, help=about.split("\n")[0], description=about, formatter_class=formatter)
         )
+    return parser
+
+
+def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
+    """The options of one command. Exits with 2 on a command line that is malformed."""
+    parser = build_parser()
     options, rest = parser.parse_known_args(arguments)
     if options.command in ("train", "sweep") and not any(word.startswith("-") for word in rest):
         options.overrides += rest  # argparse stops collecting them at the first flag
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return options
 
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit codes: 0 for success, 1 for a result that is wrong or cannot be trusted, 2 for bad input."""
+    options = parse(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names from users' files, on a terminal that is not UTF-8
     logging.basicConfig(format="%(message)s", handlers=[_ToStderr()])
