@@ -35,6 +35,11 @@ class Engine:
     def closed(self) -> bool:
         return not self._closer.alive
 
+    @property
+    def healthy(self) -> bool:
+        """False once a worker process has died, and while a cluster has no worker left."""
+        return not self.closed and self._executor.is_healthy()
+
     def runner(self, keys: EvaluationKeys) -> Runner:
         """For keys that have been checked."""
         if self.closed:

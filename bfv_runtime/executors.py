@@ -1,6 +1,7 @@
 """Where the instances of a request run: in this thread, on a pool of threads, or on a pool of processes."""
 
 import itertools
+import sys
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -28,6 +29,9 @@ class Executor(Protocol):
 
     def runner(self, keys: EvaluationKeys) -> Runner:
         """Runs instances under `keys`. The workers let go of the keys once nothing refers to the runner."""
+
+    def is_healthy(self) -> bool:
+        """False if runs would fail for the loss of workers. It does not wait for any."""
 
     def close(self) -> None:
         """Let go of the workers."""
@@ -65,6 +69,9 @@ class Threads:
             return partial(map, answer)
         return partial(in_order, partial(self._pool.submit, answer), ahead=self.cores)
 
+    def is_healthy(self) -> bool:
+        return True
+
     def close(self) -> None:
         self._pool.shutdown(wait=False)
 
@@ -91,6 +98,9 @@ class Processes:
         submit = partial(self._waiters.submit, self._on_one, handle)
         weakref.finalize(submit, self._unused.append, handle)
         return partial(in_order, submit, ahead=self.cores)
+
+    def is_healthy(self) -> bool:
+        return not any(process._flags.broken for process in self._processes)
 
     def close(self) -> None:
         self._waiters.shutdown(wait=False)
@@ -135,6 +145,10 @@ _answers: dict[int, Answer] = {}
 
 
 def _start(plan: Plan, backend: type[Backend]) -> None:
+    from loky import process_executor
+
+    # loky replaces a process that has grown by 300 MB. Here that is no leak, and the new one would lack the keys.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     _worker.append(Worker(plan, backend))
 
 

@@ -32,6 +32,9 @@ class RayWorkers:
         answer: Answer = partial(self._pool.answer, copy(keys))
         return partial(in_order, partial(self._waiters.submit, answer), ahead=self.cores)
 
+    def is_healthy(self) -> bool:
+        return not self._pool.has_failed()
+
     def close(self) -> None:
         self._waiters.shutdown(wait=False)
         self._pool.close()

@@ -73,6 +73,10 @@ class Pool:
             self._closed.wait(2 * _PULSE_SECONDS)  # until the keepers know of every worker that died with it
         raise ClusterError(f"{TRIES} Ray workers died in turn on batch {request.batch}, {_DYING}")
 
+    def has_failed(self) -> bool:
+        """Whether no room has a worker, and the last try to start one failed in each."""
+        return all(post.failure for post in self._posts)
+
     def close(self) -> None:
         """Stop the workers. The cluster runs on."""
         atexit.unregister(self.close)
@@ -105,7 +109,7 @@ class Pool:
                     assert post.worker is not None
                     post.busy_cores += 1
                     return post, post.worker
-                if all(post.failure for post in self._posts):
+                if self.has_failed():
                     raise ClusterError(f"no Ray worker is left: {self._posts[0].failure}")
                 self._changed.wait()
         raise ClusterError("the server was closed during the run; make a new one")

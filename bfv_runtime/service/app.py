@@ -60,6 +60,8 @@ class Service:
         return app
 
     async def _get_health(self, request: Request) -> Response:
+        if not self.engine.healthy:
+            raise Refusal(Code.NO_WORKERS, "the service has lost its workers; restart it")
         return JSONResponse({"status": "ok"})
 
     async def _get_metrics(self, request: Request) -> Response:

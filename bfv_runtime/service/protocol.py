@@ -31,6 +31,7 @@ class Code(StrEnum):
     QUEUE_FULL = "queue_full"
     KEYS_FULL = "keys_full"
     FAILED = "failed"
+    NO_WORKERS = "no_workers"
 
 
 def is_loopback(host: str) -> bool:

@@ -19,6 +19,7 @@ _STATUS = {
     Code.QUEUE_FULL: 429,
     Code.KEYS_FULL: 429,
     Code.FAILED: 500,
+    Code.NO_WORKERS: 503,
 }
 
 
