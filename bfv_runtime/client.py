@@ -31,6 +31,12 @@ from fiw.checks import Integers
 from fiw.crt import reconstruct
 from fiw.files import PathLike
 
+# Not "send it again": a retry would tell the server that decryption failed, and that leaks the key.
+_NOT_THE_PLAN = (
+    "the server did not run the plan, or the response was altered; "
+    "unless you trust the server, keep this from it, and make a new key before you try again"
+)
+
 
 class Client:
     """Makes a fresh secret key, which leaves this object only by `save`.
@@ -95,9 +101,7 @@ class Client:
         least_bits = spec.params.q_bits
         for instance in found_instances:
             if (least_bits := min(least_bits, self._budget(instance))) <= 0:
-                raise NoiseError(
-                    "the response has no noise budget left: it was damaged on the way; send the request again"
-                )
+                raise NoiseError(f"the response has no noise budget left: {_NOT_THE_PLAN}")
             slots = [self._cipher.decrypt(each, instance.modulus) for tile in instance.tiles for each in tile]
             residues[instance.modulus].append(
                 spec.packing.unpack(slots, instance.count, spec.params.moduli[instance.modulus])
@@ -159,9 +163,7 @@ class Client:
         width = self.spec.width
         outside = np.flatnonzero(((logits < width.accepted.low) | (logits > width.accepted.high)).any(axis=1))
         if len(outside) and width.proven:
-            raise WrapError(
-                f"a logit of input {outside[0]} is outside the proven range: the server did not run the plan"
-            )
+            raise WrapError(f"a logit of input {outside[0]} is outside the proven range: {_NOT_THE_PLAN}")
         if len(outside):
             raise WrapError(
                 f"{len(outside)} input(s), the first at index {outside[0]}, have logits wider than the "

@@ -31,7 +31,7 @@ from fiw.files import PathLike
 
 TIMEOUT_SECONDS, RETRY_SECONDS = 600, 60
 _PIECE_BYTES = 2**24  # of a request, where a batch is smaller: short turns are fair to other clients
-_SHORT_SECONDS = 30  # for what the service answers at once
+_DROP_SECONDS = 30
 
 
 def connect(
@@ -116,7 +116,8 @@ class Remote:
     def drop_keys(self) -> None:
         """Take the evaluation keys off the service. A later request uploads them again."""
         with self._lock:
-            reply = self._link.send(Call("DELETE", protocol.KEYS_ROUTE, self._headers), self._short_seconds)
+            call = Call("DELETE", protocol.KEYS_ROUTE, self._headers)
+            reply = self._link.send(call, min(self._timeout_seconds, _DROP_SECONDS))
             if reply.status != 204 and code_of(reply) not in (Code.UNKNOWN_KEYS, Code.PLAN_REPLACED):
                 raise error_for(reply, self.url)
             self._may_be_stored = False
@@ -138,14 +139,13 @@ class Remote:
     def __repr__(self) -> str:
         return f"Remote({self.url}, {self.client!r})"
 
-    @property
-    def _short_seconds(self) -> float:
-        return min(self._timeout_seconds, _SHORT_SECONDS)
-
     def _fetch_spec(self) -> tuple[ClientSpec, int]:
-        """The spec, and the limit on a request. It is tried once: most often, a first failure is a wrong address."""
+        """The spec, and the limit on a request. It is tried once: most often, a first failure is a wrong address.
+
+        It gets the whole timeout, since a service takes connections while it still encodes its weights.
+        """
         with self._lock:
-            reply = self._link.send(Call("GET", protocol.SPEC_ROUTE, {}, None, MAX_SPEC_BYTES), self._short_seconds)
+            reply = self._link.send(Call("GET", protocol.SPEC_ROUTE, {}, None, MAX_SPEC_BYTES), self._timeout_seconds)
         if reply.status != 200 or (max_body_bytes := number_in(reply, protocol.MAX_BODY_HEADER)) is None:
             raise error_for(reply, self.url)
         return formats.read_spec(io.BytesIO(reply.body), f"the client spec of {self.url}"), max_body_bytes

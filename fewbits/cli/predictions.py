@@ -8,6 +8,7 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,7 @@ def write_predictions(
     labels = _labels(spec.output, logits.shape[1])
     found = (_values if spec.output.task == "regression" else _classes)(logits, spec.output, labels)
     records = [{"input": name, **record} for name, record in zip(inputs, found, strict=True)]
-    suffix = (options.output or "").rpartition(".")[2].lower()
-    match options.format or suffix:
+    match options.format or Path(options.output or "").suffix.lower().removeprefix("."):
         case "json":
             text = _json(records, logits)
         case "csv":

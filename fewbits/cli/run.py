@@ -1,4 +1,6 @@
-"""Run a plan on an encrypted request. This is the server's stage: it needs no secret key, and learns nothing.
+"""Run a plan on an encrypted request. This is the server's stage: it needs no secret key.
+
+It sees how many inputs there are and whose key they are under, but neither the inputs nor the predictions.
 
 example: fewbits run mnist.plan my.keys digits.request -o digits.response
 """

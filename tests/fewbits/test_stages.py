@@ -3,8 +3,11 @@
 import csv
 import io
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -160,6 +163,31 @@ class TestOnTheSamples:
     def test_no_command_overwrites_a_secret_key_or_its_own_input(self, fewbits, words):
         assert re.search("--overwrite|never overwritten|named twice", refusal(fewbits, *words))
 
+    @pytest.mark.parametrize(
+        ("output", "message"),
+        [
+            ("-", "not a stream"),
+            ("new/", "names a folder"),
+            ("rows.csv/out", "no folder that you may write to"),
+            ("photo.PNG", "is an image"),
+        ],
+    )
+    def test_a_bad_place_is_refused_before_any_other_file_is_written(self, fewbits, output, message):
+        Image.new("L", (2, 2)).save("photo.PNG")
+        assert message in refusal(fewbits, "keygen", "spec", "--secret-key", "secret", "--overwrite", "--keys", output)
+
+    def test_a_read_only_folder_is_refused_before_the_secret_key_is_replaced(self, fewbits, monkeypatch, tmp_path):
+        monkeypatch.setattr(os, "access", lambda path, mode: path != tmp_path.parent)  # root may write anywhere
+        words = "keygen", "spec", "--secret-key", "secret", "--overwrite", "--keys", "../keys"
+        assert "no folder that you may write to" in refusal(fewbits, *words)
+
+    def test_the_log_behind_standard_output_is_not_replaced(self):
+        Path("log").write_text("earlier lines")
+        with Path("log").open("a") as log:
+            command = [sys.executable, "-m", "fewbits", *DECRYPT, "-o", "/dev/stdout"]
+            assert b"not a stream" in subprocess.run(command, stdout=log, stderr=subprocess.PIPE, check=False).stderr
+        assert Path("log").read_text() == "earlier lines"
+
     def test_another_key_is_refused_by_name(self, fewbits):
         succeed(fewbits, "keygen", "spec", "--secret-key", "secret", "--keys", "keys", "--overwrite")
         assert "request is for key" in refusal(fewbits, *RUN)
@@ -201,7 +229,8 @@ class TestOnTheSamples:
     def test_a_forged_response_with_right_checksums_gives_no_class(self, fewbits):
         header, part = tampering.frames_of(Path("response").read_bytes())
         Path("response").write_bytes(tampering.rechained([header, part[:8] + bytes(600) + part[608:]]))
-        assert re.search("no noise budget|outside the proven range", refusal(fewbits, *DECRYPT, code=1))
+        assert re.search("no noise budget|outside the proven range", found := refusal(fewbits, *DECRYPT, code=1))
+        assert "make a new key before you try again" in found
 
     @pytest.mark.parametrize("name", FILES)
     def test_inspect_names_a_file_and_finds_its_faults(self, fewbits, name):
