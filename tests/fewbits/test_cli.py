@@ -199,6 +199,8 @@ def test_eval_records_each_batch_and_goes_on_with_other_workers(fewbits, small, 
 
 
 def test_eval_takes_single_inputs_where_a_batch_would_break_a_limit(fewbits, small):
-    code, out, _ = fewbits("eval", "small.fbn", "-n", 200, "--max-request", "500kB", "--backend", "clear")
+    limit = fb.compile(small).client_spec.request_bytes
+    assert limit < fb.compile(small, "throughput").client_spec.request_bytes
+    code, out, _ = fewbits("eval", "small.fbn", "-n", 200, "--max-request", limit, "--backend", "clear")
     assert code == 0
     assert "plaintext products" in line(out, "Per modulus")
