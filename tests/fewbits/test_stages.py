@@ -181,7 +181,8 @@ class TestOnTheSamples:
         words = "keygen", "spec", "--secret-key", "secret", "--overwrite", "--keys", "../keys"
         assert "no folder that you may write to" in refusal(fewbits, *words)
 
-    def test_the_log_behind_standard_output_is_not_replaced(self):
+    def test_the_log_behind_standard_output_is_not_replaced(self, monkeypatch, tmp_path):
+        monkeypatch.chdir(tmp_path)
         Path("log").write_text("earlier lines")
         with Path("log").open("a") as log:
             command = [sys.executable, "-m", "fewbits", *DECRYPT, "-o", "/dev/stdout"]
