@@ -27,6 +27,7 @@ class Engine:
             raise ParameterError(f"workers={workers!r} is unusable; give a whole number of 1 or more")
         kind = backend_named(backend)
         self.plan, self.backend, self.encrypted = plan, kind.name, kind.encrypted
+        self.checks_ranges = kind.checks_ranges and ray is None  # nothing damaged is sent to a cluster
         self._executor = _executor(plan, kind, int(workers), ray)
         self.cores = self._executor.cores
         self._closer = weakref.finalize(self, self._executor.close)

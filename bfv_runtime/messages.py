@@ -69,7 +69,8 @@ class EvaluationKeys(Saved):
         """Refuse keys that are missing or damaged."""
         for rotation, level in spec.key_levels.items() if self.origin.encrypted else ():
             shape = (level, 2, level + 1, spec.params.n)
-            _check_residues(self.keys.get(rotation), shape, spec.params.key_primes(level), "an evaluation key")
+            _check_shape(self.keys.get(rotation), shape, "an evaluation key")
+            _check_ranges(self.keys[rotation], spec.params.key_primes(level), "an evaluation key")
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,8 +163,11 @@ def ciphertext_shape(spec: ClientSpec, level: int, encrypted: bool) -> tuple[int
     return (2, level, spec.params.n) if encrypted else (1, 1, spec.params.n)
 
 
-def instances(message: Message, spec: ClientSpec) -> Iterator[Instance]:
-    """Read a request or a response, and refuse any part that is missing, out of place or damaged."""
+def instances(message: Message, spec: ClientSpec, check_ranges: bool = True) -> Iterator[Instance]:
+    """Read a request or a response, and refuse any part that is missing, out of place or damaged.
+
+    Without `check_ranges`, whoever takes the residues must see that each is below its modulus.
+    """
     params, packing, encrypted = spec.params, spec.packing, message.origin.encrypted
     what, (ciphertexts, level) = "response" if isinstance(message, Response) else "request", message.extent(spec)
     stream = iter(message)
@@ -177,7 +181,9 @@ def instances(message: Message, spec: ClientSpec) -> Iterator[Instance]:
                         f"the {what} lacks tile {tile} of batch {batch}, modulus {modulus}; send it again"
                     )
                 shape = (len(members), *ciphertext_shape(spec, level, encrypted))
-                _check_residues(part.residues, shape, params.q[:level] if encrypted else (t,), f"the {what}")
+                _check_shape(part.residues, shape, f"the {what}")
+                if check_ranges:
+                    _check_ranges(part.residues, params.q[:level] if encrypted else (t,), f"the {what}")
                 if encrypted and what == "request" and not all(c1[0, 0] or c1.any() for c1 in part.residues[:, 1]):
                     raise MessageError("the request holds a ciphertext that hides nothing; encrypt the inputs again")
                 found.append(part.residues)
@@ -186,8 +192,15 @@ def instances(message: Message, spec: ClientSpec) -> Iterator[Instance]:
         raise MessageError(f"the {what} has more parts than its {message.count} input(s) need; send it again")
 
 
-def _check_residues(residues: object, shape: tuple[int, ...], primes: tuple[int, ...], what: str) -> None:
+def out_of_range(what: str) -> MessageError:
+    return MessageError(f"{what} is damaged: a residue is not below its modulus; send it again")
+
+
+def _check_shape(residues: object, shape: tuple[int, ...], what: str) -> None:
     if not isinstance(residues, np.ndarray) or residues.dtype != np.uint64 or residues.shape != shape:
         raise MessageError(f"{what} is damaged: it should hold uint64 residues of shape {shape}; send it again")
+
+
+def _check_ranges(residues: Residues, primes: tuple[int, ...], what: str) -> None:
     if (residues.max(axis=-1) >= np.array(primes, dtype=np.uint64)).any():
-        raise MessageError(f"{what} is damaged: a residue is not below its modulus; send it again")
+        raise out_of_range(what)

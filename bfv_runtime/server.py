@@ -38,7 +38,7 @@ class Server:
             raise ParameterError("this server is closed; make a new one")
         self._origin.check(request.origin, "the request")
         parts: list[Part] = []
-        for response in runner(instances(request, self.plan.client_spec)):
+        for response in runner(instances(request, self.plan.client_spec, not self._engine.checks_ranges)):
             parts += response.parts()
             if on_instance is not None:
                 on_instance()

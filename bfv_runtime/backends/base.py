@@ -88,6 +88,8 @@ class Backend(ABC):
     encrypted: ClassVar[bool] = True
     holds_gil: ClassVar[bool] = False
     """If so, workers are processes and not threads."""
+    checks_ranges: ClassVar[bool] = False
+    """Whether `load` refuses a residue that is not below its modulus. That saves a pass over a large request."""
 
     def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues], threads: int = 1) -> None:
         """A back end that can split one operation keeps up to `threads` cores busy."""

@@ -11,7 +11,7 @@ import numpy as np
 from bfv_runtime import _core
 from bfv_runtime.backends.base import Backend, Evaluator, ScalarRows, Slots
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.messages import Residues
+from bfv_runtime.messages import Residues, out_of_range
 from bfv_runtime.params import NATIVE_PRIME_BITS, BfvParams
 from bfv_runtime.program import RELINEARISATION, Rotation
 
@@ -29,6 +29,7 @@ class NativeBackend(Backend):
     """All instances share the ring's tables and the keys, and all key sets the tables."""
 
     name = "native"
+    checks_ranges = True
 
     def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues], threads: int = 1) -> None:
         if params.prime_bits > NATIVE_PRIME_BITS:
@@ -64,7 +65,10 @@ class NativeEvaluator(Evaluator[_core.Ciphertext, _core.Diagonal]):
         self.encoder = backend.encoder(t)
 
     def load(self, residues: Residues) -> _core.Ciphertext:
-        return self.ring.load(np.require(residues, requirements=("C", "A")))
+        try:
+            return self.ring.load(np.require(residues, requirements=("C", "A")))
+        except ValueError as error:  # the shape has been checked
+            raise out_of_range("the request") from error
 
     def store(self, x: _core.Ciphertext) -> Residues:
         residues = np.empty((2, x.level, self.n), dtype=np.uint64)

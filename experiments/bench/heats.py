@@ -63,16 +63,17 @@ def benchmark(set_ups: int = 3) -> Iterator[Contender]:
         yield replace(ours(f"{model}/seal", model, backend="seal"), set_ups=set_ups)
         yield replace(peer(model, "orion", model), set_ups=set_ups)
 
-    yield batch("batch/native", HCNN, 5, one_request=False, profiles=1)
-    yield batch("batch/two workers", HCNN, 5, workers=2)
+    yield replace(batch("batch/native", HCNN, 9, one_request=False, profiles=1), enough_s=60)
+    yield replace(batch("batch/two workers", HCNN, 9, workers=2), enough_s=60)
     yield batch("batch/seal", HCNN, backend="seal")
     yield batch("batch/no zero skipping", HCNN, zero_skipping=False)
     yield batch("lola batch/native", LOLA)
     for entrant, workers in (("native", 1), ("two workers", 2)):
-        yield batch(f"odd batch/{entrant}", "hcnn-mnist-4bit", 5, workers=workers, moduli=[20, 20, 20])
+        odd = batch(f"odd batch/{entrant}", "hcnn-mnist-4bit", 7, workers=workers, moduli=[20, 20, 20])
+        yield replace(odd, enough_s=60)
 
-    yield ours(f"{PADDED}/native", PADDED, 9, profiles=2)
-    yield ours(f"{PADDED}/two workers", PADDED, 9, workers=2)
+    yield replace(ours(f"{PADDED}/native", PADDED, profiles=2), enough_s=60)
+    yield replace(ours(f"{PADDED}/two workers", PADDED, workers=2), enough_s=60)
     yield replace(peer(f"{PADDED} alone", "orion", PADDED, 3), limit_s=600)
 
     yield replace(ours("tenseal-tutorial/native", "tenseal-tutorial", 9), set_ups=set_ups)

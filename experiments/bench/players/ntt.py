@@ -4,7 +4,7 @@ import ctypes
 import os
 import subprocess
 import tempfile
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
 
@@ -12,7 +12,7 @@ import numpy as np
 import seal
 
 from bench.players.protocol import Figures, play
-from bfv_runtime import _core
+from bfv_runtime import speed
 from bfv_runtime.backends.native import instruction_set
 from bfv_runtime.params import NATIVE_PRIME_BITS, BfvParams
 from bfv_runtime.seal_format import SealContext
@@ -25,12 +25,12 @@ MULTIPLICATIONS_PER_BUTTERFLY = 4
 on an FMA unit. A butterfly has four additions besides, which the peak does not count."""
 
 LANES = {"avx512": 8, "avx2": 4}  # other vectors hold two doubles
-LIMBS = 256  # in one round
+LIMBS = 30  # in one of SEAL's rounds: few enough to stay in the cache
 
 
 class Ntt:
     def __init__(self, kind: str) -> None:
-        self.seconds = {"native": self._native, "seal": self._seal, "peak": self._peak}[kind]
+        self.seconds = {"native": partial(speed.ntt_seconds, N), "seal": self._seal, "peak": self._peak}[kind]
         primes = primes_below(2**NATIVE_PRIME_BITS, N)
         self.params = BfvParams(N, tuple(next(primes) for _ in range(4)), (65537,))
         self.rng = np.random.default_rng(0)
@@ -43,16 +43,6 @@ class Ntt:
 
     def finish(self) -> Figures:
         return {}
-
-    def _native(self) -> float:
-        """With the conversion from integers to doubles and back. A call on no rows only makes the tables."""
-        times = []
-        for count in (0, LIMBS):
-            rows = self.rng.integers(0, self.params.q[0], (count, N), dtype=np.uint64)
-            start = perf_counter()
-            _core.ntt(self.params.q[0], instruction_set(), rows, False)
-            times.append(perf_counter() - start)
-        return (times[1] - times[0]) / LIMBS
 
     def _seal(self) -> float:
         context, shape = SealContext(self.params, self.params.moduli[0]), (2, self.params.top_level, N)
