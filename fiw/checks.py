@@ -1,13 +1,14 @@
 """Turn loosely typed arguments into exact values, or refuse them."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fiw.errors import InputError, NetworkError
+from fiw.errors import FewbitsError, InputError, NetworkError
 
 Shape = tuple[int, ...]
 Integers = NDArray[Any]
@@ -76,6 +77,12 @@ def name_tuple(names: Iterable[str] | None, what: str) -> tuple[str, ...] | None
         if not isinstance(name, str) or not name or not name.isprintable():
             raise NetworkError(f"{name!r} cannot be one of the {what}; use text without control characters")
     return items
+
+
+def check_one_of(name: str, value: object, choices: Sequence[object], error: type[FewbitsError]) -> None:
+    """Raise `error` unless the option `name` is one of its choices, which are words or whole numbers."""
+    if not isinstance(value, str | Integral) or value not in choices:
+        raise error(f"{name}={value!r} is unknown; pick one of {', '.join(map(str, choices))}")
 
 
 def settle(instance: object, **fields: object) -> None:

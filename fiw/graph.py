@@ -1,6 +1,6 @@
 """Layers wired into a graph, and the one way to walk it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -47,6 +47,16 @@ def chain(layers: Sequence[Layer]) -> tuple[Node, ...]:
         number = 1 + sum(node.layer.kind == layer.kind for node in nodes)
         nodes.append(Node(f"{layer.kind}{number}", layer, (nodes[-1].name if nodes else INPUT,)))
     return tuple(nodes)
+
+
+def unused(name: str, taken: Collection[str]) -> str:
+    """`name`, or `name` with the first number that makes it new.
+
+    >>> unused("pool", {"pool", "pool_2"})
+    'pool_3'
+    """
+    candidates = (name if number == 1 else f"{name}_{number}" for number in range(1, len(taken) + 3))
+    return next(candidate for candidate in candidates if candidate not in taken and candidate != INPUT)
 
 
 def infer_shapes(nodes: Sequence[Node], input_shape: Shape) -> dict[str, Shape]:

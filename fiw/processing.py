@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fiw.checks import Shape, finite_numbers, first_of, int_tuple, name_tuple, settle, whole_numbers
+from fiw.checks import Shape, check_one_of, finite_numbers, first_of, int_tuple, name_tuple, settle, whole_numbers
 from fiw.errors import InputError, NetworkError
 from fiw.layers import check_size
 
@@ -66,8 +66,8 @@ class InputSpec:
             raise NetworkError(f"the input scale is {self.scale}; give positive numbers")
         if self.feature_names is not None and len(self.feature_names) != shape[0]:
             raise NetworkError(f"there are {len(self.feature_names)} feature names; give {shape[0]}")
-        _check_choice("raw_type", self.raw_type, RawType)
-        _check_choice("out_of_range", self.out_of_range, OutOfRange)
+        check_one_of("raw_type", self.raw_type, get_args(RawType), NetworkError)
+        check_one_of("out_of_range", self.out_of_range, get_args(OutOfRange), NetworkError)
 
     def quantize(self, raw: ArrayLike) -> NDArray[np.int64]:
         """The integers for a batch of raw inputs. Halves round to even."""
@@ -135,7 +135,7 @@ class OutputSpec:
         )
         if self.scale <= 0:
             raise NetworkError(f"the output scale is {self.scale}; give a positive number")
-        _check_choice("task", self.task, Task)
+        check_one_of("task", self.task, get_args(Task), NetworkError)
 
     def check_outputs(self, outputs: int) -> None:
         """Refuse a task or class names that do not fit a network with this many outputs."""
@@ -165,8 +165,3 @@ def _per_channel(value: ArrayLike, what: str, channels: int) -> tuple[float, ...
     if numbers.shape not in ((1,), (channels,)):
         raise NetworkError(f"the {what} has shape {numbers.shape}; give one number, or {channels}")
     return tuple(map(float, numbers))
-
-
-def _check_choice(what: str, value: object, choices: object) -> None:
-    if value not in get_args(choices):
-        raise NetworkError(f"{what}={value!r} is unknown; pick one of {', '.join(get_args(choices))}")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fiw.checks import first_of
 from fiw.errors import InputError
 from fiw.processing import Task
 from qat.data.checks import listing, warn
@@ -70,6 +71,12 @@ def make_dataset(
         x = fill_missing(x, np.nanmedian(x[parts == TRAIN], axis=0), features, name)
     train, held, tested = (Split(x[parts == part], y[parts == part]) for part in (TRAIN, VALIDATION, TEST))
     return Dataset(name, train, held, tested, task, classes, features)
+
+
+def check_complete(x: NDArray[Any], source: str) -> None:
+    """Refuse rows of features that lack a value."""
+    if x.ndim == 2 and (absent := np.isnan(x)).any():
+        raise InputError(f"{source} has a missing value ({first_of(x, absent)}); fill it in, or drop the example")
 
 
 def fill_missing(

@@ -8,14 +8,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import first_of
 from fiw.errors import FileError, InputError
 from fiw.files import PathLike
 from fiw.processing import InputSpec
 from qat.data.arrays import as_inputs, names_in, sort_arrays
 from qat.data.cells import DECIMAL_MARKS, Numbers
 from qat.data.checks import check_choice, existing_path, listing
-from qat.data.examples import MISSING_POLICIES, TEST, fill_missing
+from qat.data.examples import MISSING_POLICIES, TEST, check_complete, fill_missing
 from qat.data.features import read_features
 from qat.data.folders import IMAGE_SUFFIXES, find_images
 from qat.data.images import is_image_shape, read_images
@@ -52,10 +51,10 @@ def read_inputs(
         x = read_features(file, spec.feature_names, refuse_missing=refuse_missing, decimal=decimal, encoding=encoding)
     else:
         x = _by_position(file, spec, decimal, encoding)
-    if x.ndim > 2 or not (absent := np.isnan(x)).any():
-        return x
     if refuse_missing:
-        raise InputError(f"{file} has a missing value ({first_of(x, absent)}); fill it in, or drop the example")
+        check_complete(x, str(file))
+    if x.ndim > 2 or not np.isnan(x).any():
+        return x
     return fill_missing(x, np.array(spec.fill), spec.feature_names, str(file))
 
 

@@ -6,9 +6,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-import numpy as np
-
-from fiw.checks import first_of, int_tuple
+from fiw.checks import int_tuple
 from fiw.errors import FileError, InputError
 from fiw.files import PathLike
 from fiw.processing import Task
@@ -17,7 +15,7 @@ from qat.data.builtin import BUILTIN, default_root, load_builtin
 from qat.data.cells import DECIMAL_MARKS
 from qat.data.checks import check_choice, existing_path, listing
 from qat.data.dataset import Dataset
-from qat.data.examples import MISSING_POLICIES, make_dataset
+from qat.data.examples import MISSING_POLICIES, check_complete, make_dataset
 from qat.data.features import read_examples
 from qat.data.folders import read_image_folder
 from qat.data.npz import read_arrays
@@ -101,10 +99,8 @@ def load_data(
             )
         else:
             raise FileError(f"{path} is of no known kind; give a folder of images per class, a .csv or a .npz file")
-    if missing == "refuse" and examples.x.ndim == 2 and (absent := np.isnan(examples.x)).any():
-        raise InputError(
-            f"{name} has a missing value ({first_of(examples.x, absent)}); fill it in, or drop the example"
-        )
+    if missing == "refuse":
+        check_complete(examples.x, name)
     return make_dataset(
         name, examples, task=task, class_names=_names(class_names), validation=validation, test=test_share, seed=seed
     )

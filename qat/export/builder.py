@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from fiw.checks import Shape
 from fiw.errors import WidthError
-from fiw.graph import INPUT, Node
+from fiw.graph import INPUT, Node, unused
 from fiw.layers import MAX_FAN_IN, MAX_WEIGHT, Conv, Dense, Layer, Reshape, SumPool
-from qat.export.fold import unused
 from qat.floatnet import by_channel
 
 Exact = NDArray[np.object_]

@@ -1,16 +1,17 @@
 """Rewrite a network over the reals into one that computes the same with fewer kinds of operation."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import fields, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from fiw.errors import NetworkError
 from fiw.graph import INPUT
+from fiw.graph import unused as unused
 from fiw.layers import Add
 from fiw.processing import InputSpec
 from qat.export.absorb import IDENTITY, Absorber, is_identity
-from qat.floatnet import SQUARE, Affine, FloatNet, FloatNode, Pool, Quadratic, Weighted
+from qat.export.checks import check_input, check_parameters
+from qat.floatnet import SQUARE, Affine, FloatNet, FloatNode, Quadratic
 
 # Completing the square leaves a channel's linear term to weights that are scaled by its `a`. These are the least
 # shares of the largest |a| that a channel with the largest |b| may have: in floats, and ahead of rounding.
@@ -67,38 +68,6 @@ def fold_for_export(net: FloatNet) -> tuple[FloatNet, dict[str, str]]:
         if (changes := absorber.backward(name, early)) is not None:
             absorber.change(changes | {name: late})
     return absorber.result(), origins
-
-
-def check_input(net: FloatNet, spec: InputSpec) -> None:
-    """Refuse an input of another shape than the network's."""
-    if tuple(net.input_shape) != spec.shape:
-        raise NetworkError(f"the network takes shape {net.input_shape}, its input has {spec.shape}; make them agree")
-
-
-def check_parameters(net: FloatNet) -> None:
-    """Refuse parameters that are not finite, or that do not fit the channels."""
-    shapes = net.shapes
-    for node in net.nodes:
-        if not isinstance(node.op, Weighted | Pool | Affine | Quadratic):
-            continue
-        for entry in fields(node.op):
-            value, channels = getattr(node.op, entry.name), shapes[node.name][0]
-            if isinstance(value, np.ndarray | float) and not np.isfinite(value).all():
-                raise NetworkError(f"{node.name}: its {entry.name} holds NaN or an infinity; train the model again")
-            if isinstance(value, np.ndarray) and entry.name != "weight" and value.shape not in ((1,), (channels,)):
-                raise NetworkError(
-                    f"{node.name}: its {entry.name} has shape {value.shape}; give 1 or {channels} values"
-                )
-
-
-def unused(name: str, taken: Collection[str]) -> str:
-    """`name`, or `name` with the first number that makes it new.
-
-    >>> unused("pool", {"pool", "pool_2"})
-    'pool_3'
-    """
-    candidates = (name if number == 1 else f"{name}_{number}" for number in range(1, len(taken) + 3))
-    return next(candidate for candidate in candidates if candidate not in taken and candidate != INPUT)
 
 
 def _affines(net: FloatNet, absorber: Absorber) -> Iterator[tuple[str, Affine]]:

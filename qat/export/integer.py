@@ -9,7 +9,8 @@ from fiw.errors import InputError, WidthError
 from fiw.layers import Add
 from fiw.network import Network
 from fiw.processing import InputSpec, OutputSpec
-from qat.export.fold import check_input, fold_for_export
+from qat.export.checks import check_input
+from qat.export.fold import fold_for_export
 from qat.export.lowering import Precision, lower
 from qat.export.ptq import PtqScale, WeightBits, bits_by_layer
 from qat.floatnet import Affine, FloatNet, Op, Quadratic

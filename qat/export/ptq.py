@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from fiw.checks import check_one_of
 from fiw.errors import InputError, NetworkError
 from qat.floatnet import FloatNet, Floats, Weighted
 
@@ -35,8 +36,7 @@ def quantise(weight: Floats, bits: int, rule: PtqScale) -> tuple[NDArray[np.int6
 
 def bits_by_layer(net: FloatNet, weight_bits: WeightBits, rule: PtqScale) -> dict[str, int]:
     """The width asked for each weighted layer. Refuses options that leave a layer of floats without one."""
-    if rule not in get_args(PtqScale):
-        raise InputError(f"ptq_scale={rule!r} is unknown; pick one of {', '.join(get_args(PtqScale))}")
+    check_one_of("ptq_scale", rule, get_args(PtqScale), InputError)
     layers = {node.name: node.op for node in net.nodes if isinstance(node.op, Weighted)}
     if isinstance(weight_bits, Mapping):
         chosen = dict(weight_bits)

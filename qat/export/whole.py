@@ -17,7 +17,7 @@ from fiw.layers import MAX_FAN_IN, Add, Square
 from fiw.network import Network
 from fiw.processing import InputSpec, OutputSpec
 from qat.export.builder import Builder, Exact
-from qat.export.fold import check_input, check_parameters
+from qat.export.checks import check_input, check_parameters
 from qat.export.integer import composed
 from qat.export.scaled import exact, rounded
 from qat.floatnet import Affine, FloatNet, FloatNode, Floats, Op, Pool, Quadratic, Weighted, geometry

@@ -7,7 +7,7 @@ from typing import Any
 from torch import fx, nn
 from torch.overrides import TorchFunctionMode
 
-from qat.export.fold import unused
+from fiw.graph import unused
 from qat.importing.modules import is_layer
 from qat.importing.refusals import ACTIVATION, plain_name
 from qat.layers import Square, SumPool2d

@@ -8,9 +8,9 @@ import numpy as np
 
 from fiw.checks import Shape
 from fiw.errors import NetworkError
-from fiw.graph import INPUT
+from fiw.graph import INPUT, unused
 from fiw.layers import Reshape
-from qat.export.fold import check_parameters, unused
+from qat.export.checks import check_parameters
 from qat.floatnet import Affine, FloatNet, FloatNode, Floats, Op, Weighted, geometry, regrouped
 from qat.importing.refusals import QUANTISER, UnsupportedModelError, no_integer_form
 

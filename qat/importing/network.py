@@ -20,6 +20,7 @@ from qat.export.whole import all_whole, export_whole, is_whole
 from qat.floatnet import FloatNet, FloatNode, Weighted
 from qat.importing.graph import Traced
 from qat.importing.inputs import InputRange, RawInput
+from qat.metrics import predicted_classes
 
 _SAMPLE_CHUNK = 64
 
@@ -156,5 +157,5 @@ def _agreement(network: Network, original: FloatNet, sample: ArrayLike, *, round
     scores = f"the scores differ by {error:.3g} RMS, against a size of {size:.3g}"
     if network.output.task == "regression":
         return f"on {len(x):,} sample inputs {scores}"
-    same = (ours > 0) == (theirs > 0) if network.output.task == "binary" else ours.argmax(1) == theirs.argmax(1)
+    same = predicted_classes(network.output.task, ours) == predicted_classes(network.output.task, theirs)
     return f"{same.mean():.2%} of {len(x):,} sample inputs get the model's class; {scores}"

@@ -17,8 +17,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fiw.checks import int_tuple
 from fiw.errors import FewbitsError, NetworkError
+from fiw.graph import unused
 from fiw.layers import check_size
-from qat.export.fold import unused
 from qat.floatnet import FloatNet, Floats
 from qat.importing import aten
 from qat.importing.graph import Graph, Place, Symbol, Traced
