@@ -7,6 +7,10 @@ class ParameterError(FewbitsError, ValueError):
     """An option or a BFV parameter that is unknown, unusable or insecure."""
 
 
+class InsecureError(ParameterError):
+    """Usable primes that make q too long for the security of its ring degree."""
+
+
 class NoiseError(FewbitsError):
     """Noise that would drown the result, or that did."""
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from bfv_runtime.errors import ParameterError
+from bfv_runtime.errors import InsecureError, ParameterError
 from fiw.crt import MAX_MODULUS_BITS
 from fiw.primes import is_prime
 
@@ -45,7 +45,7 @@ class BfvParams:
             raise ParameterError("give at least one data prime, the special prime, and one plaintext modulus")
         check_primes((*self.q, *self.moduli), self.n)
         if self.q_bits > (cap := MAX_Q_BITS[self.n]):
-            raise ParameterError(
+            raise InsecureError(
                 f"q has {self.q_bits} bits and n={self.n} allows {cap} at 128-bit security; shrink q"
                 + (" or raise n" if self.n < max(MAX_Q_BITS) else "")
             )

@@ -20,18 +20,7 @@ from bfv_runtime.compiler import costs
 from bfv_runtime.compiler.draft import Writer, blank_plaintexts
 from bfv_runtime.compiler.folds import BlockFolds, Folds, likely_folds
 from bfv_runtime.compiler.layouts import Layout
-from bfv_runtime.compiler.lowering import (
-    SOURCE_BITS,
-    Setting,
-    Source,
-    Wires,
-    backwards,
-    bits_of,
-    distinct,
-    fold,
-    gather,
-    tile_cuts,
-)
+from bfv_runtime.compiler.lowering import Setting, Source, Wires, backwards, bits_of, distinct, fold, gather, tile_cuts
 from bfv_runtime.compiler.stages import Affine, Indices
 from bfv_runtime.errors import CapacityError
 from bfv_runtime.program import Diagonals
@@ -148,7 +137,7 @@ def schedule(
 
 def _babies_and_groups(keys: Indices, baby_bits: int, n: int) -> tuple[Indices, Indices]:
     """For each diagonal, source * n + baby step and output * n + giant step."""
-    rotation, source, output = keys % n, keys // n % 2**SOURCE_BITS, keys // n >> SOURCE_BITS
+    output, source, rotation = Wires.parted(keys, n)
     return source * n | rotation & baby_bits, output * n | rotation & ~baby_bits
 
 

@@ -84,6 +84,11 @@ def spare_bits(target: Layout, period: int) -> int:
     return (period - 1) & ~int(np.bitwise_or.reduce(target.address[target.address >= 0]))
 
 
+def bits_above(target: Layout, period: int) -> int:
+    """Those of them that lie above the period of `target`."""
+    return spare_bits(target, period) & -target.period
+
+
 def likely_folds(wires: Wires, target: Layout) -> Iterator[BitFolds]:
     """No folds, those over the bits above the target, and those over all spare bits."""
     spare = spare_bits(target, int(wires.period.max(initial=1)))

@@ -4,6 +4,7 @@ The address of a slot is ciphertext * n + row * n / 2 + column. Slots that a lay
 earlier sums. They do no harm: the next layer's diagonals are zero there.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -78,7 +79,7 @@ class Layout:
 
     def places(self, n: int) -> tuple[Indices, Indices]:
         """The ciphertext and the slot, within a period, as [copy, value that is present]."""
-        copies = np.flatnonzero(np.arange(self.copy_bits + 1) & ~self.copy_bits == 0)
+        copies = _within_bits(self.copy_bits)
         return np.divmod(self.address[self.address != ABSENT] | copies[:, None], n)
 
     def describe(self, n: int) -> str:
@@ -108,6 +109,11 @@ def power_of_two(least: int) -> int:
     (1, 1024, 1024)
     """
     return 1 << (least - 1).bit_length()
+
+
+def all_kept(shape: Shape) -> NDArray[np.bool_]:
+    """The `kept` of an input, which has no dead values."""
+    return np.ones(math.prod(shape), dtype=bool)
 
 
 def compact(kept: NDArray[np.bool_], n: int) -> Layout:
@@ -140,8 +146,7 @@ def on_grid(kept: NDArray[np.bool_], shape: Shape, n: int, grid: Grid, cells: in
 
     A plane has one channel in each cell whose offset has no bits but those of `cells`.
     """
-    offsets = np.flatnonzero(np.arange(cells + 1) & ~cells == 0)
-    return _in_cells(kept, shape, n, grid, offsets, max(spacing, grid.plane(shape)))
+    return _in_cells(kept, shape, n, grid, _within_bits(cells), max(spacing, grid.plane(shape)))
 
 
 def multiplexed(kept: NDArray[np.bool_], shape: Shape, n: int, grid: Grid) -> Layout:
@@ -177,6 +182,11 @@ def fresh_layouts(kept: NDArray[np.bool_], shape: Shape, n: int) -> Iterator[Lay
         yield on_grid(kept, shape, n, Grid.of(shape))
 
 
+def natural_layout(kept: NDArray[np.bool_], shape: Shape, n: int) -> Layout:
+    """An image on a grid of its own, and any other tensor compact."""
+    return list(fresh_layouts(kept, shape, n))[-1]
+
+
 def following_grid(stage: Affine, source: Layout, n: int) -> Grid | None:
     """The grid on which each output pixel lies where its window starts, if the source has a grid with room for it."""
     if source.image is None or source.image[0] != stage.input_shape or len(stage.shape) != 3:
@@ -197,6 +207,11 @@ def in_place(stage: Affine, source: Layout, n: int) -> Layout | None:
         return None
     grid = following_grid(stage, source, n)
     return Layout.of(address, n, None if grid is None else (stage.shape, grid))
+
+
+def _within_bits(mask: int) -> Indices:
+    """The numbers that have no bits but those of `mask`."""
+    return np.flatnonzero(np.arange(mask + 1) & ~mask == 0)
 
 
 def _in_cells(kept: NDArray[np.bool_], shape: Shape, n: int, grid: Grid, offsets: Indices, spacing: int) -> Layout:

@@ -11,6 +11,9 @@ from bfv_runtime.compiler.layouts import Layout
 from bfv_runtime.compiler.stages import Affine, Indices, Matrix
 from bfv_runtime.program import Hoisting, RotateSum, Rotation
 
+SOURCE_BITS = 22
+_TILE = 32
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -93,9 +96,10 @@ class Wires:
         """A number for each weight's output ciphertext, source ciphertext and distance."""
         return (self.output // n << SOURCE_BITS | self.source // n) * n | distances
 
-
-SOURCE_BITS = 22
-_TILE = 32
+    @staticmethod
+    def parted(joined: Indices, n: int) -> tuple[Indices, Indices, Indices]:
+        """The output ciphertexts, source ciphertexts and distances in what `joined` gave."""
+        return joined // n >> SOURCE_BITS, joined // n % 2**SOURCE_BITS, joined % n
 
 
 def gather(

@@ -1,13 +1,14 @@
 """How narrow the logits must get before the planner runs fewer instances. The planner itself is asked."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 from bfv_runtime import speed
 from bfv_runtime.compiler.compile import assemble
 from bfv_runtime.compiler.draft import Draft
+from bfv_runtime.compiler.drafter import Drafter
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.compiler.parameters import Candidates, Fit, fits
 from bfv_runtime.compiler.planner import Planner
@@ -15,8 +16,6 @@ from bfv_runtime.errors import CapacityError, NoiseError
 from bfv_runtime.params import BfvParams
 from bfv_runtime.plan import Plan, Width
 from fiw.network import Network
-
-_Drafts = dict[tuple[int, bool], list[Draft]]
 
 
 @dataclass(frozen=True)
@@ -39,20 +38,24 @@ def plan_and_narrower(net: Network, options: Options) -> tuple[Plan, Narrower | 
 
     There is no such width if the plan has one instance, if the moduli are fixed, or if one bit needs as many.
     """
-    planner, proven = _Replanner(net, options), net.proven_range
-    plan = assemble(net, Width(proven, proven.bits, proven=True), planner.at(proven.bits))
+    best_at, proven = partial(_best, _KeepingDrafter(net, options)), net.proven_range
+    plan = assemble(net, Width(proven, proven.bits, proven=True), best_at(proven.bits))
     instances = len(plan.params.moduli)
     if instances == 1 or options.moduli is not None:
         return plan, None
-    return plan, _narrower(planner, proven.bits, instances)
+    return plan, _narrower(best_at, proven.bits, instances)
 
 
-def _narrower(planner: "_Replanner", too_wide: int, instances: int) -> Narrower | None:
+def _best(drafter: Drafter, width_bits: int) -> Fit:
+    return Planner(drafter.net, width_bits, drafter.options, drafter).best()
+
+
+def _narrower(best_at: Callable[[int], Fit], too_wide: int, instances: int) -> Narrower | None:
     """Step down by one modulus's share of the width until an instance goes, and then bisect."""
 
     def with_fewer(width_bits: int) -> Narrower | None:
         try:
-            fit = planner.at(width_bits)
+            fit = best_at(width_bits)
         except (NoiseError, CapacityError):
             return None
         if (count := len(fit.params.moduli)) >= instances:
@@ -69,33 +72,24 @@ def _narrower(planner: "_Replanner", too_wide: int, instances: int) -> Narrower 
     return found
 
 
-class _Replanner:
-    """Plans one network at several widths. Programs do not depend on the width, so each is drafted only once."""
+class _KeepingDrafter(Drafter):
+    """For planning one network at several widths: each program is drafted only once."""
 
     def __init__(self, net: Network, options: Options) -> None:
-        self._drafter = Planner(net, net.proven_range.bits, options)
-        self._drafts: _Drafts = {}
+        super().__init__(net, options)
+        self._kept: dict[tuple[int, bool], list[Draft]] = {}
 
-    def at(self, width_bits: int) -> Fit:
-        return _SharingPlanner(self._drafter, width_bits, self._drafts).best()
-
-
-class _SharingPlanner(Planner):
-    def __init__(self, drafter: Planner, width_bits: int, shared: _Drafts) -> None:
-        super().__init__(drafter.net, width_bits, drafter.options)
-        self._drafter, self._shared = drafter, shared
-
-    def _drafts(self, n: int, few_keys: bool) -> Iterator[Draft]:
-        if (n, few_keys) in self._shared:
-            yield from self._shared[n, few_keys]
+    def drafts(self, n: int, few_keys: bool) -> Iterator[Draft]:
+        if (n, few_keys) in self._kept:
+            yield from self._kept[n, few_keys]
             return
         kept = []
-        for draft in self._drafter._drafts(n, few_keys):  # it may yield some, and then refuse
+        for draft in super().drafts(n, few_keys):
             shared = replace(draft, in_full=cache(draft.in_full) if draft.in_full else None)
             if self._fits_some_width(shared):  # the others can take a gigabyte
                 kept.append(shared)
             yield shared
-        self._shared[n, few_keys] = kept
+        self._kept[n, few_keys] = kept
 
     def _fits_some_width(self, draft: Draft) -> bool:
         """One bit takes the smallest modulus, and so leaves the most noise budget."""

@@ -36,6 +36,10 @@ class _Sum:
     terms: int
     rotations: int
 
+    def gain_under(self, t: int) -> float:
+        """Of scalar weights, each of which acts as its residue nearest zero."""
+        return max(min(self.gain, self.terms * t / 2), 1)
+
 
 class NoiseModel:
     """The noise of one program, for any parameters and levels."""
@@ -62,10 +66,10 @@ class NoiseModel:
             mixed = rms if peak <= rms else math.hypot(rms, _TAIL * peak / math.sqrt(n))
             if isinstance(step, program.Square | program.SquareSums):
                 # The secret is the same in every square, and E|s|^2k = k! (E|s|^2)^k at each frequency.
-                rms = 2 * mixed * t * math.sqrt(n * (secrets + 1)) * spread * max(min(row.gain, row.terms * t / 2), 1)
+                rms = 2 * mixed * t * math.sqrt(n * (secrets + 1)) * spread * row.gain_under(t)
                 noise = _plus(Noise(rms, rms, int(secrets) + 1), key_switch)
             elif isinstance(step, program.Diagonals) and step.polynomials:
-                gain = max(min(row.gain, row.terms * t / 2), 1)
+                gain = row.gain_under(t)
                 noise = _plus(Noise(gain * rms, gain * peak, int(secrets)), rounding)
             elif isinstance(step, program.Diagonals):
                 rms = t * math.sqrt(n / 12) * math.hypot(row.gain * mixed, math.sqrt(row.rotations) * key_switch)
@@ -74,7 +78,7 @@ class NoiseModel:
                 noise = Noise(row.gain * rms, row.terms * peak, int(secrets))
                 noise = _plus(noise, math.sqrt(row.rotations) * key_switch)
             elif isinstance(step, program.Combine):
-                gain = max(min(row.gain, row.terms * t / 2), 1)
+                gain = row.gain_under(t)
                 noise = Noise(
                     math.hypot(gain * rms, unit[level] / 2), math.hypot(gain * peak, unit[level] / 2), int(secrets)
                 )

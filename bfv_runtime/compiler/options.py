@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.params import MAX_Q_BITS
 from bfv_runtime.program import Hoisting
+from fiw.checks import check_one_of
 
 Goal = Literal["latency", "throughput"]
 MethodName = Literal[
@@ -43,12 +44,13 @@ class Options:
     max_request_bytes: float | None = None
 
     def __post_init__(self) -> None:
-        _check_choice("goal", self.goal, get_args(Goal))
-        _check_choice("method", self.method, get_args(MethodName))
-        _check_choice("hoisting", "double" if self.hoisting is None else self.hoisting, get_args(Hoisting))
-        _check_choice("zero_skipping", self.zero_skipping, (True, False))
+        hoisting = "double" if self.hoisting is None else self.hoisting
+        check_one_of("goal", self.goal, get_args(Goal), ParameterError)
+        check_one_of("method", self.method, get_args(MethodName), ParameterError)
+        check_one_of("hoisting", hoisting, get_args(Hoisting), ParameterError)
+        check_one_of("zero_skipping", self.zero_skipping, (True, False), ParameterError)
         if self.n is not None:
-            _check_choice("n", self.n, tuple(MAX_Q_BITS))
+            check_one_of("n", self.n, tuple(MAX_Q_BITS), ParameterError)
             object.__setattr__(self, "n", int(self.n))
         if self.goal == "throughput" and (self.method != "auto" or self.hoisting):
             raise ParameterError("goal='throughput' has one packing and no rotations; leave out method and hoisting")
@@ -75,11 +77,6 @@ def as_tuple(name: str, given: Iterable[int] | None) -> tuple[int, ...] | None:
     if not values or not all(map(_is_whole, values)):
         raise ParameterError(f"{name}={given!r} is unusable; give a list of primes, or of their bits")
     return tuple(map(int, values))
-
-
-def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
-    if not isinstance(value, str | Integral) or value not in choices:
-        raise ParameterError(f"{name}={value!r} is unknown; pick one of {', '.join(map(str, choices))}")
 
 
 def _is_whole(value: object) -> bool:

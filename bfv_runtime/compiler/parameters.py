@@ -20,6 +20,7 @@ from fiw.primes import primes_below, primes_from
 
 _SMALLEST_MODULUS_BITS = 16  # the first batching primes lie near 2^16
 _SMALLEST_SPECIAL_BITS = 20
+_QUIETER = {"n": "a larger n", "q": "a longer q", "moduli": "smaller moduli"}  # by the option that a user fixed
 
 Primes = tuple[int, ...]
 
@@ -62,6 +63,7 @@ class Candidates:
     n: int
     modulus_sets: list[Primes]
     q: Primes | None
+    fixed: tuple[str, ...] = ()  # the names of the parameters that a user fixed
 
     @classmethod
     def of(cls, n: int, width_bits: int, options: Options) -> "Candidates":
@@ -79,7 +81,7 @@ class Candidates:
                 )
         if q is not None:
             BfvParams(n, q, sets[0])
-        return cls(n, sets, q)
+        return cls(n, sets, q, tuple(name for name in _QUIETER if getattr(options, name)))
 
 
 def fits(draft: Draft, candidates: Candidates) -> list[Fit]:
@@ -88,7 +90,7 @@ def fits(draft: Draft, candidates: Candidates) -> list[Fit]:
     fewest = 1  # data primes; a larger t never does with fewer
     for moduli in candidates.modulus_sets:
         try:
-            chains = _quiet_chains(model, moduli, fewest, candidates.q)
+            chains = _quiet_chains(model, moduli, fewest, candidates)
         except NoiseError:
             if not found:
                 raise
@@ -132,12 +134,12 @@ def _modulus_sets(width_bits: int, n: int) -> list[Primes]:
     return sets[::-1]
 
 
-def _quiet_chains(model: NoiseModel, moduli: Primes, fewest: int, fixed: Primes | None) -> list[Primes]:
+def _quiet_chains(model: NoiseModel, moduli: Primes, fewest: int, candidates: Candidates) -> list[Primes]:
     """The shortest q, of `fewest` data primes or more, under which the noise stays within the budget, and the next.
 
     One prime more can pay, by allowing a larger special one; two cannot.
     """
-    n, chains = model.n, []
+    n, fixed, chains = model.n, candidates.q, []
     nearest = [-math.inf] * len(model.steps)  # the budgets of the quietest attempt
     for top in [len(fixed) - 1] if fixed else range(fewest, math.ceil(MAX_Q_BITS[n] / NATIVE_PRIME_BITS) + 1):
         tried = [fixed] if fixed else _chains(n, top, moduli)
@@ -150,12 +152,21 @@ def _quiet_chains(model: NoiseModel, moduli: Primes, fewest: int, fixed: Primes 
             break
     if not chains:
         step = next(step for step, bits in zip(model.steps, nearest, strict=True) if bits < MARGIN_BITS)
-        q_bits = math.prod(fixed).bit_length() if fixed else MAX_Q_BITS[n]
-        raise NoiseError(
-            f"{step.layer}: the network is too deep for 128-bit parameters: at n={n} with {q_bits} bits of q, "
-            f"less than {MARGIN_BITS} bits of noise budget are left here; remove a square or another layer before it"
-        )
+        raise _too_deep(step.layer, candidates)
     return chains
+
+
+def _too_deep(layer: str, candidates: Candidates) -> NoiseError:
+    """Where a user fixed parameters, the remedy lies in those and not in the network."""
+    q_bits = math.prod(candidates.q).bit_length() if candidates.q else MAX_Q_BITS[candidates.n]
+    which, remedy = "128-bit", "remove a square or another layer before it"
+    if candidates.fixed:
+        changes = " or ".join(_QUIETER[name] for name in candidates.fixed)
+        which, remedy = "these", f"give {changes}, or fix no parameters"
+    return NoiseError(
+        f"{layer}: the network is too deep for {which} parameters: at n={candidates.n} with {q_bits} bits of q, "
+        f"less than {MARGIN_BITS} bits of noise budget are left here; {remedy}"
+    )
 
 
 def _chains(n: int, count: int, moduli: Primes) -> Iterator[Primes]:

@@ -1,31 +1,24 @@
 """The one search: over ring degrees, programs and parameters, for the cheapest plan that keeps to the limits."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 
-from bfv_runtime.compiler.coefficient import Convolution, as_convolution, coefficient_draft
 from bfv_runtime.compiler.draft import Draft
-from bfv_runtime.compiler.fusion import Fusions
-from bfv_runtime.compiler.latency import latency_drafts
+from bfv_runtime.compiler.drafter import Drafter
 from bfv_runtime.compiler.limits import Limits
-from bfv_runtime.compiler.lowering import Setting
-from bfv_runtime.compiler.methods import METHODS
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.compiler.parameters import Candidates, Fit, fits
-from bfv_runtime.compiler.stages import to_stages
-from bfv_runtime.compiler.throughput import throughput_draft
-from bfv_runtime.errors import CapacityError, NoiseError, ParameterError
+from bfv_runtime.errors import CapacityError, InsecureError, NoiseError, ParameterError
 from bfv_runtime.params import MAX_Q_BITS
 from fiw.errors import FewbitsError
-from fiw.layers import Conv, Square
 from fiw.network import Network
 
 
 class Planner:
-    def __init__(self, net: Network, width_bits: int, options: Options) -> None:
+    def __init__(self, net: Network, width_bits: int, options: Options, drafter: Drafter | None = None) -> None:
         self.net, self.width_bits, self.options = net, width_bits, options
-        self.limits = Limits(options)
+        self.limits, self._drafter = Limits(options), drafter or Drafter(net, options)
         self._refusal: FewbitsError | None = None  # why the last attempt gave no fit
 
     def best(self) -> Fit:
@@ -44,11 +37,6 @@ class Planner:
         if self.limits.rejected:
             raise self.limits.refusal()
         assert self._refusal is not None
-        fixed = [name for name in ("n", "q", "moduli") if getattr(self.options, name)]
-        if isinstance(self._refusal, NoiseError) and fixed:
-            cause = str(self._refusal).rpartition(";")[0].replace("128-bit parameters", "these parameters")
-            remedies = {"n": "a larger n", "q": "a longer q", "moduli": "smaller moduli"}
-            raise NoiseError(f"{cause}; give {' or '.join(map(remedies.__getitem__, fixed))}, or fix no parameters")
         raise self._refusal
 
     @contextmanager
@@ -67,7 +55,7 @@ class Planner:
             is_last = bool(found)
             for few_keys in (False, True) if saves_keys else (False,):
                 with self._attempt():
-                    for draft in self._drafts(candidates.n, few_keys):
+                    for draft in self._drafter.drafts(candidates.n, few_keys):
                         with self._attempt():
                             found += fits(draft, candidates)
             # A batch twice the size needs twice the memory, so a larger ring is for throughput only when it must be.
@@ -85,29 +73,5 @@ class Planner:
                 refusals.append(error)
         if not rings:
             # Primes that suit a small ring may not suit a large one. Otherwise the largest ring has the most to allow.
-            raise next((error for error in reversed(refusals) if "128-bit" in str(error)), refusals[0])
+            raise next((error for error in reversed(refusals) if isinstance(error, InsecureError)), refusals[0])
         return rings
-
-    def _drafts(self, n: int, few_keys: bool) -> Iterator[Draft]:
-        options = self.options
-        if options.method == "coefficient":
-            yield coefficient_draft(self._convolution, n)
-        elif options.goal == "throughput":
-            yield throughput_draft(self._fusions, n)
-        else:
-            kinds, is_free = {type(node.layer) for node in self.net.nodes}, options.method == "auto"
-            if is_free and options.zero_skipping and Conv in kinds and Square not in kinds:
-                with suppress(CapacityError):
-                    yield coefficient_draft(self._convolution, n)
-            # All layers share the few keys of Halevi and Shoup's product.
-            for name in (options.method, "halevi-shoup") if is_free and few_keys else (options.method,):
-                setting = Setting(n, options.hoisting or METHODS[name].hoisting, few_keys, options.copies)
-                yield from latency_drafts(self._fusions, METHODS[name], setting)
-
-    @cached_property
-    def _fusions(self) -> Fusions:
-        return Fusions(to_stages(self.net, self.options.zero_skipping), fuses=self.options.zero_skipping)
-
-    @cached_property
-    def _convolution(self) -> Convolution:
-        return as_convolution(self.net)

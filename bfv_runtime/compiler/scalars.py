@@ -12,7 +12,7 @@ from bfv_runtime.compiler import costs
 from bfv_runtime.compiler.draft import Writer
 from bfv_runtime.compiler.folds import BitFolds
 from bfv_runtime.compiler.layouts import Layout, in_place
-from bfv_runtime.compiler.lowering import SOURCE_BITS, Setting, Source, Wires, bits_of, distinct, fold, gather
+from bfv_runtime.compiler.lowering import Setting, Source, Wires, bits_of, distinct, fold, gather
 from bfv_runtime.compiler.stages import Affine, Indices
 from bfv_runtime.program import Combine
 from fiw.layers import Add, SumPool
@@ -50,7 +50,7 @@ def with_scalars(stage: Affine, sources: Sequence[Layout], setting: Setting) -> 
     wires = Wires.of(stage, sources, target, n)
     joined = wires.joined(wires.distances(wires.output, n), n)
     keys, first, counts = np.unique(joined, return_index=True, return_counts=True)
-    distance, source, output = keys % n, keys // n % 2**SOURCE_BITS, keys // n >> SOURCE_BITS
+    output, source, distance = Wires.parted(keys, n)
     if (counts != np.bincount(target.address[stage.kept] // n)[output]).any():
         return []
 

@@ -18,7 +18,7 @@ from fiw.graph import INPUT
 
 _LEVEL = 3  # at which the ways to run a layer are compared
 _TILE = range(32, 257)  # outputs
-_MAX_GAIN = 2**31  # of a sum of squares; the native core's limit
+_MAX_GAIN = 2**31  # of a sum of squares; half of the native core's limit
 
 
 @dataclass(frozen=True)

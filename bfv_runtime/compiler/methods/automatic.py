@@ -4,11 +4,17 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-import numpy as np
-
 from bfv_runtime.compiler.client_packing import Packed, Patches, Taps, Windows
 from bfv_runtime.compiler.diagonals import schedule
-from bfv_runtime.compiler.layouts import Layout, following_grid, fresh_layouts, in_phases, multiplexed, over_copies
+from bfv_runtime.compiler.layouts import (
+    Layout,
+    all_kept,
+    following_grid,
+    fresh_layouts,
+    in_phases,
+    multiplexed,
+    over_copies,
+)
 from bfv_runtime.compiler.lowering import Lowering, Setting
 from bfv_runtime.compiler.methods.base import Method
 from bfv_runtime.compiler.scalars import with_scalars
@@ -23,7 +29,7 @@ class Automatic(Method):
     fuses = True
 
     def inputs(self, shape: Shape, setting: Setting) -> Iterable[Layout]:
-        return fresh_layouts(np.ones(math.prod(shape), dtype=bool), shape, setting.n)
+        return fresh_layouts(all_kept(shape), shape, setting.n)
 
     def packed(self, stage: Affine, setting: Setting) -> Iterator[tuple[Packed, Lowering]]:
         for target in fresh_layouts(stage.kept, stage.shape, setting.n):

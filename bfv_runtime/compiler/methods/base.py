@@ -1,17 +1,14 @@
 """What a method provides, and the pieces that several share."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from bfv_runtime.compiler.client_packing import Packed
 from bfv_runtime.compiler.diagonals import Schedule, schedule
 from bfv_runtime.compiler.draft import Writer
 from bfv_runtime.compiler.folds import BitFolds
-from bfv_runtime.compiler.layouts import Layout, compact, fresh_layouts
+from bfv_runtime.compiler.layouts import Layout, all_kept, compact, natural_layout
 from bfv_runtime.compiler.lowering import Lowering, Setting, Source
 from bfv_runtime.compiler.stages import Affine, identity
 from bfv_runtime.program import Hoisting
@@ -25,7 +22,7 @@ class Method(ABC):
 
     def inputs(self, shape: Shape, setting: Setting) -> Iterable[Layout]:
         """The layouts in which the client may send its input. By default an image keeps its geometry."""
-        return list(fresh_layouts(np.ones(math.prod(shape), dtype=bool), shape, setting.n))[-1:]
+        return [natural_layout(all_kept(shape), shape, setting.n)]
 
     def packed(self, stage: Affine, setting: Setting) -> Iterable[tuple[Packed, Lowering]]:
         """The requests that the client may pack for the first layer, each with the lowering that reads it."""

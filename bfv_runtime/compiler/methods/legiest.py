@@ -1,13 +1,10 @@
 """The baseline of Legiest et al.: a channel in each ciphertext, and a rotation for each weight of a convolution."""
 
-import math
 from collections.abc import Iterable, Sequence
-
-import numpy as np
 
 from bfv_runtime.compiler.diagonals import schedule
 from bfv_runtime.compiler.folds import BitFolds
-from bfv_runtime.compiler.layouts import Grid, Layout, compact, following_grid, on_grid
+from bfv_runtime.compiler.layouts import Grid, Layout, all_kept, compact, following_grid, on_grid
 from bfv_runtime.compiler.lowering import Lowering, Setting
 from bfv_runtime.compiler.methods.base import Method
 from bfv_runtime.compiler.methods.lola import halevi_shoup
@@ -20,7 +17,7 @@ class Legiest(Method):
     hoisting = "none"
 
     def inputs(self, shape: Shape, setting: Setting) -> Iterable[Layout]:
-        every, n = np.ones(math.prod(shape), dtype=bool), setting.n
+        every, n = all_kept(shape), setting.n
         return [on_grid(every, shape, n, Grid.of(shape), spacing=n) if len(shape) == 3 else compact(every, n)]
 
     def options(self, stage: Affine, sources: Sequence[Layout], setting: Setting) -> Iterable[Lowering]:

@@ -3,15 +3,14 @@
 In all three the client packs the first convolution, and each later run of linear layers is one flat matrix.
 """
 
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from bfv_runtime.compiler.client_packing import Packed, Taps
 from bfv_runtime.compiler.diagonals import Schedule, schedule
-from bfv_runtime.compiler.folds import BitFolds, BlockFolds, spare_bits
-from bfv_runtime.compiler.layouts import Layout, compact, spaced
+from bfv_runtime.compiler.folds import BitFolds, BlockFolds, bits_above
+from bfv_runtime.compiler.layouts import Layout, all_kept, compact, spaced
 from bfv_runtime.compiler.lowering import Lowering, Setting
 from bfv_runtime.compiler.methods.base import Method
 from bfv_runtime.compiler.stages import Affine
@@ -23,7 +22,7 @@ class _Lola(Method):
     fuses = always_packs = True
 
     def inputs(self, shape: Shape, setting: Setting) -> Iterable[Layout]:
-        return [compact(np.ones(math.prod(shape), dtype=bool), setting.n)]
+        return [compact(all_kept(shape), setting.n)]
 
     def packed(self, stage: Affine, setting: Setting) -> Iterable[tuple[Packed, Lowering]]:
         taps = Taps.pack(stage, setting)
@@ -53,7 +52,7 @@ def halevi_shoup(stage: Affine, sources: Sequence[Layout], setting: Setting) -> 
     """A rotation for each diagonal, and then folds. Where the diagonals would wrap, their number is a power of two."""
     n, target = setting.n, compact(stage.kept, setting.n)
     m, period = int(stage.kept.sum()), max(source.period for source in sources)
-    padded = BitFolds(spare_bits(target, period) & -target.period)
+    padded = BitFolds(bits_above(target, period))
     blocks = BlockFolds.of(m, np.concatenate([source.address[source.address >= 0] for source in sources]), n)
     if blocks is None or min(target.period, period) + len(padded.rotations) < m + len(blocks.rotations):
         return schedule(stage, sources, target, setting, [padded], "tree")

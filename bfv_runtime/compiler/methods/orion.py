@@ -1,14 +1,19 @@
 """Orion's methods, by Ebel et al. Every layer is a Toeplitz matrix, cut into diagonals in baby and giant steps."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from bfv_runtime.compiler.diagonals import Schedule, schedule
-from bfv_runtime.compiler.folds import BitFolds, spare_bits
-from bfv_runtime.compiler.layouts import Layout, compact, following_grid, fresh_layouts, multiplexed, over_copies
+from bfv_runtime.compiler.folds import BitFolds, bits_above
+from bfv_runtime.compiler.layouts import (
+    Layout,
+    all_kept,
+    compact,
+    following_grid,
+    multiplexed,
+    natural_layout,
+    over_copies,
+)
 from bfv_runtime.compiler.lowering import Lowering, Setting
 from bfv_runtime.compiler.methods.base import Method, Repaired
 from bfv_runtime.compiler.stages import Affine
@@ -19,7 +24,7 @@ class Toeplitz(Method):
     """Partitioned, on tensors in plain raster order. A stride then multiplies the diagonals."""
 
     def inputs(self, shape: Shape, setting: Setting) -> Iterable[Layout]:
-        return [compact(np.ones(math.prod(shape), dtype=bool), setting.n)]
+        return [compact(all_kept(shape), setting.n)]
 
     def options(self, stage: Affine, sources: Sequence[Layout], setting: Setting) -> Iterable[Lowering]:
         return [_partitioned(stage, sources, compact(stage.kept, setting.n), setting)]
@@ -59,7 +64,7 @@ class Hybrid(Method):
 
 
 def _partitioned(stage: Affine, sources: Sequence[Layout], target: Layout, setting: Setting) -> Schedule:
-    above = spare_bits(target, max(source.period for source in sources)) & -target.period
+    above = bits_above(target, max(source.period for source in sources))
     return schedule(stage, sources, target, setting, [BitFolds(above)])
 
 
@@ -67,4 +72,4 @@ def _target(stage: Affine, source: Layout, n: int) -> Layout:
     """After a stride, other channels fill the gaps."""
     if (grid := following_grid(stage, source, n)) is not None:
         return multiplexed(stage.kept, stage.shape, n, grid)
-    return list(fresh_layouts(stage.kept, stage.shape, n))[-1]
+    return natural_layout(stage.kept, stage.shape, n)

@@ -3,7 +3,7 @@
 import pytest
 from networks import sequential, ternary
 
-from bfv_runtime.compiler import planner
+from bfv_runtime.compiler import drafter
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.narrowing import plan_and_narrower
 from bfv_runtime.compiler.options import Options
@@ -52,7 +52,7 @@ def test_there_is_nothing_to_drop_from_one_instance_or_from_fixed_moduli():
 
 
 def test_the_programs_are_not_drafted_again_for_each_width(monkeypatch):
-    draft, rings = planner.latency_drafts, []
-    monkeypatch.setattr(planner, "latency_drafts", lambda *given: rings.append(given[2].n) or draft(*given))
+    draft, rings = drafter.latency_drafts, []
+    monkeypatch.setattr(drafter, "latency_drafts", lambda *given: rings.append(given[2].n) or draft(*given))
     assert plan_and_narrower(of_width(130), Options())[1] is not None
     assert max(map(rings.count, rings)) == 1

@@ -194,6 +194,8 @@ class TestFixedParameters:
             ({"q": [10, 10]}, ParameterError, "no further prime of 10 bits"),
             ({"n": 4096}, NoiseError, r"^\w+: .* at n=4096 .* give a larger n, or fix no"),
             ({"q": [40, 40]}, NoiseError, "with 80 bits of q.* give a longer q, or fix no"),
+            ({"n": 4096, "q": [40, 40]}, NoiseError, "for these parameters.* give a larger n or a longer q, or fix no"),
+            ({"q": [114689, *[48] * 5]}, ParameterError, "n=8192 allows 214"),  # the largest ring that the prime suits
             ({"q": [48] * 20}, ParameterError, "n=32768 allows 868 at 128-bit security; shrink q$"),
             ({"n": 1000}, ParameterError, "pick one of 4096, 8192"),
             ({"q": "48,48"}, ParameterError, "give a list of primes"),
