@@ -194,6 +194,7 @@ class TestOneEngine:
         with pytest.raises(ClusterError, match="3 Ray workers died in turn on batch 0"):
             check_exact(client, server, 1)
         order("die").unlink()
+        assert engine.healthy
         check_exact(client, server, 1)
 
 
