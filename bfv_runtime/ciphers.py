@@ -1,6 +1,5 @@
 """What a client does with slots: SEAL's encryption, or none at all in a simulation."""
 
-import os
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +7,7 @@ import seal
 from numpy.typing import NDArray
 
 from bfv_runtime.errors import CapacityError
+from bfv_runtime.memory import installed_bytes
 from bfv_runtime.messages import Residues
 from bfv_runtime.params import BfvParams
 from bfv_runtime.program import Rotation
@@ -83,7 +83,7 @@ class NoCipher:
 
 def _check_memory(needed: int, what: str) -> None:
     """A small spec can ask for a great deal."""
-    if needed > (installed := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+    if needed > (installed := installed_bytes()):
         raise CapacityError(
             f"this client spec needs {needed / 1e9:.1f} GB for {what}, and the machine has {installed / 1e9:.1f}; "
             "ask for a smaller plan"

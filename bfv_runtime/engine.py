@@ -10,6 +10,7 @@ from bfv_runtime.backends import backend_named
 from bfv_runtime.backends.base import Backend
 from bfv_runtime.errors import CapacityError, ParameterError
 from bfv_runtime.executors import Executor, Processes, Runner, Threads
+from bfv_runtime.memory import installed_bytes
 from bfv_runtime.messages import EvaluationKeys
 from bfv_runtime.plan import Plan
 
@@ -79,7 +80,7 @@ def _executor(plan: Plan, kind: type[Backend], workers: int, ray: str | None) ->
 
 
 def _check_memory(needed: int) -> None:
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    installed = installed_bytes()
     if needed > installed:
         raise CapacityError(
             f"this plan needs {needed / 1e9:.1f} GB and the machine has {installed / 1e9:.1f}; "

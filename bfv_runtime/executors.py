@@ -21,14 +21,16 @@ Answer = Callable[[Instance], Instance]
 """The response to one instance, under one key set."""
 
 Runner = Callable[[Iterable[Instance]], Iterator[Instance]]
-"""The response to each instance, in order. It reads ahead no further than there are workers, and is thread-safe."""
+"""The response to each instance, in order. It holds one more instance than there are workers, and is thread-safe."""
 
 
 class Executor(Protocol):
     cores: int
 
     def runner(self, keys: EvaluationKeys) -> Runner:
-        """Runs instances under `keys`. The workers let go of the keys once nothing refers to the runner."""
+        """Runs instances under `keys`. They may go once nothing refers to the runner, and at the latest when the next
+        runner is made.
+        """
 
     def is_healthy(self) -> bool:
         """False if runs would fail for the loss of workers. It does not wait for any."""
@@ -67,13 +69,14 @@ class Threads:
         answer = self._worker.under(keys)
         if self.cores == 1:
             return partial(map, answer)
-        return partial(in_order, partial(self._pool.submit, answer), ahead=self.cores)
+        return partial(in_order, lambda request: self._pool.submit(answer, request), ahead=self.cores)
 
     def is_healthy(self) -> bool:
         return True
 
     def close(self) -> None:
         self._pool.shutdown(wait=False)
+        del self._worker  # and with it the weights, once the last run has ended
 
 
 class Processes:
@@ -95,7 +98,10 @@ class Processes:
             with suppress(IndexError):
                 self._on_all(_drop_keys, self._unused.pop())
         self._on_all(_add_keys, handle := next(self._handles), keys)
-        submit = partial(self._waiters.submit, self._on_one, handle)
+
+        def submit(request: Instance) -> Future[Instance]:
+            return self._waiters.submit(self._on_one, handle, request)
+
         weakref.finalize(submit, self._unused.append, handle)
         return partial(in_order, submit, ahead=self.cores)
 
@@ -124,12 +130,16 @@ def in_order(
 ) -> Iterator[Instance]:
     """The results of `submit`, with at most `ahead` of them under way."""
     running: deque[Future[Instance]] = deque()
-    for request in requests:
-        if len(running) == ahead:
+    try:
+        for request in requests:
+            if len(running) == ahead:
+                yield running.popleft().result()
+            running.append(submit(request))
+        while running:
             yield running.popleft().result()
-        running.append(submit(request))
-    while running:
-        yield running.popleft().result()
+    finally:
+        for future in running:  # after an error
+            future.cancel()
 
 
 def _call(processes: list[Any], function: Callable[..., Any], *arguments: object) -> list[Any]:

@@ -1,5 +1,7 @@
 """The memory that a program takes on the native core."""
 
+import os
+
 from bfv_runtime import program
 from bfv_runtime.params import EAGER_REQUEST_BYTES, BfvParams
 from bfv_runtime.tasks import Agenda, Task, held_levels
@@ -7,6 +9,11 @@ from bfv_runtime.tasks import Agenda, Task, held_levels
 _PACKED = 6  # bytes of a residue of a key or a diagonal; any other takes 8
 _TENSORS = 16  # that a sum of squares holds at a time
 _TABLES = 60  # limbs that SEAL and the core keep for each pair of a plaintext modulus and a prime of q
+
+
+def installed_bytes() -> int:
+    """This machine's memory."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def encoded_bytes(step: program.Diagonals, params: BfvParams) -> int:

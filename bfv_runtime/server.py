@@ -45,7 +45,7 @@ class Server:
         return request.answered_by(parts, self.plan.client_spec)
 
     def close(self) -> None:
-        """Let go of the keys now, and stop the workers unless they are shared. On shared ones, a run goes on."""
+        """Let go of the keys, and stop the workers unless they are shared. On shared ones, a run goes on."""
         self._runner = None
         if self._owns_engine:
             self._engine.close()

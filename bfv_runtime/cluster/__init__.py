@@ -30,7 +30,7 @@ class RayWorkers:
     def runner(self, keys: EvaluationKeys) -> Runner:
         # The workers hold the keys for as long as this copy lives, whoever else has the original.
         answer: Answer = partial(self._pool.answer, copy(keys))
-        return partial(in_order, partial(self._waiters.submit, answer), ahead=self.cores)
+        return partial(in_order, lambda request: self._waiters.submit(answer, request), ahead=self.cores)
 
     def is_healthy(self) -> bool:
         return not self._pool.has_failed()

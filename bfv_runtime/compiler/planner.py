@@ -1,7 +1,7 @@
 """The one search: over ring degrees, programs and parameters, for the cheapest plan that keeps to the limits."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from bfv_runtime.compiler.draft import Draft
@@ -22,10 +22,23 @@ class Planner:
         self._refusal: FewbitsError | None = None  # why the last attempt gave no fit
 
     def best(self) -> Fit:
+        options = self.options
+        is_latency = options.goal == "latency"
+        saves_keys = is_latency and bool({"max_key_bytes", "max_memory"} & self.limits.given.keys())
+        try:
+            return self._search((False, True) if saves_keys else (False,))
+        except NoiseError:
+            # Fixed parameters cannot give way. The programs with few keys are slower, but one may be quiet enough.
+            if is_latency and not saves_keys and options.method == "auto" and (options.q or options.moduli):
+                with suppress(NoiseError, CapacityError):
+                    return self._search((True,))
+            raise
+
+    def _search(self, few_keys: tuple[bool, ...]) -> Fit:
         """Sketches are ranked first. Only the best is written out in full, unless it then fails."""
         tried: set[Draft] = set()
         rings = iter(self._rings.values())
-        while sketches := self._sketches(rings):
+        while sketches := self._sketches(rings, few_keys):
             for fit in self.limits.admit(sketches):
                 if fit.draft.in_full is None:
                     return fit
@@ -46,16 +59,15 @@ class Planner:
         except (NoiseError, CapacityError) as error:
             self._refusal = error.with_traceback(None)  # its frames would keep every draft alive
 
-    def _sketches(self, rings: Iterator[Candidates]) -> list[Fit]:
+    def _sketches(self, rings: Iterator[Candidates], few_keys: tuple[bool, ...]) -> list[Fit]:
         """Those of the first of `rings` that works, and of the next if that could save instances."""
         found: list[Fit] = []
         is_batch = self.options.goal == "throughput"
-        saves_keys = not is_batch and bool({"max_key_bytes", "max_memory"} & self.limits.given.keys())
         for candidates in rings:
             is_last = bool(found)
-            for few_keys in (False, True) if saves_keys else (False,):
+            for few in few_keys:
                 with self._attempt():
-                    for draft in self._drafter.drafts(candidates.n, few_keys):
+                    for draft in self._drafter.drafts(candidates.n, few):
                         with self._attempt():
                             found += fits(draft, candidates)
             # A batch twice the size needs twice the memory, so a larger ring is for throughput only when it must be.

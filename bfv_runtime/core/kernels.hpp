@@ -1,7 +1,7 @@
 // The vector kernels, as a table that is filled once for each instruction set.
 //
 // A limb is one polynomial modulo one prime p < 2^48: n residues, each a whole number held in a double, signed.
-// A residue is "reduced" if |x| <= 0.6 p, and "centred" if |x| < p / 2. Every kernel writes reduced residues.
+// A residue is "reduced" if |x| <= 0.6 p, and "centred" if |x| < p / 2. Residues come out reduced.
 // A range [begin, end) of residues, or a length, is in multiples of `Kernels::strip`.
 // n is a power of two from 128 to 32768. Running times do not depend on the residues.
 #pragma once

@@ -29,8 +29,8 @@ struct Field {
 
     explicit Field(Modulus modulus) : p(Simd::splat(modulus.p)), inverse(Simd::splat(modulus.inverse)) {}
 
-    // In: |x| < 2^52. Out: reduced. It is centred if |x| <= 15 p, since x / p is then at least 2^-49 from any tie and
-    // the estimate of it is off by less; with fused multiply-adds that holds for every x.
+    // In: |x| < 2^52. Out: centred, since x / p is at least 1 / 2p from any tie, and a fused estimate is off by less.
+    // The portable one rounds once more, so past 8 p it may give (p + 1) / 2 for -(p - 1) / 2. Every caller takes that.
     Vector reduce(Vector x) const { return Simd::subtract_product(x, Simd::nearest(x, inverse), p); }
     Vector reduce(const Total& total) const { return reduce(total.congruent(p, inverse)); }
 

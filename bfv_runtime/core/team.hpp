@@ -1,6 +1,7 @@
 // Threads that lend a hand inside an operation, while there are fewer callers than cores.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <functional>

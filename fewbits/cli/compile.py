@@ -57,7 +57,7 @@ def run(options: argparse.Namespace) -> int:
         time = (
             f"{duration(plan.predicted_seconds)} for {batch:,} inputs, {duration(plan.predicted_seconds / batch)} each"
         )
-    memory = f"{size(plan.peak_bytes())} with one worker, and {size(plan.working_bytes)} for each further one"
+    memory = f"{size(plan.peak_bytes())} with one worker, and {size(plan.peak_bytes(2))} with two"
     if late := [step.layer for step in plan.steps if isinstance(step, Diagonals) and not step.stored]:
         memory += f"; the weights of {', '.join(dict.fromkeys(late))} are encoded as they are needed"
     sizes = f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}"

@@ -21,6 +21,7 @@ from fewbits.evaluation import random_inputs
 from fiw.checks import Integers
 from fiw.errors import InputError
 from fiw.network import Network
+from qat.metrics import predicted_classes
 
 _BATCH_FROM = 200  # inputs; a batch of the shipped models takes less time than that many single ones
 
@@ -61,5 +62,5 @@ def _predictions(net: Network, logits: Integers) -> list[str]:
     scores, output = net.dequantize(logits), net.output
     if output.task == "regression":
         return [", ".join(f"{value:.6g}" for value in row) for row in scores]
-    picked = (scores[:, 0] > 0).astype(int) if output.task == "binary" else scores.argmax(axis=1)
+    picked = predicted_classes(output.task, scores)
     return [output.class_names[index] if output.class_names else str(index) for index in picked]

@@ -56,3 +56,9 @@ def test_the_programs_are_not_drafted_again_for_each_width(monkeypatch):
     monkeypatch.setattr(drafter, "latency_drafts", lambda *given: rings.append(given[2].n) or draft(*given))
     assert plan_and_narrower(of_width(130), Options())[1] is not None
     assert max(map(rings.count, rings)) == 1
+
+
+def test_fixed_moduli_that_the_fastest_programs_are_too_noisy_for_get_a_slower_one():
+    plan = compile(of_width(50), moduli=(20, 20, 20))
+    assert [t.bit_length() for t in plan.params.moduli] == [20, 20, 20]
+    assert plan.predicted_budget_bits >= 4
