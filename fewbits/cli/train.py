@@ -16,6 +16,7 @@ from fewbits.shipped import CONFIGS
 from fiw.extras import require_extra
 from qat.metrics import headline
 from qat.training.errors import ConfigError
+from qat.training.folder import NETWORK_FILE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +63,6 @@ def _train_in_sweep(config: dict[str, Any]) -> None:
 
 def _train(config: dict[str, Any]) -> None:
     from qat.training.from_config import train_from_config
-    from qat.training.run import NETWORK_FILE
 
     result, folder = train_from_config(config)
     metrics = result.metrics

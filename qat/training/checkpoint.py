@@ -11,8 +11,9 @@ from torch import Tensor
 
 from fiw.errors import FileError
 from fiw.files import write_atomically
+from qat.training.folder import CHECKPOINT_FILE
 
-FILE_NAME = "checkpoint.safetensors"
+FILE_NAME = CHECKPOINT_FILE
 _VERSION = 1
 
 

@@ -19,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from qat.training.errors import ConfigError
-from qat.training.settings import QuantSettings, TrainSettings, check_names
+from qat.training.settings import QuantSettings, TrainSettings, check_group, check_names
 
 _ROOT_CONFIG = "config"
 _KEYS = ("model", "data", "quant", "train", "output_root", "output_dir")
@@ -75,6 +75,8 @@ def plain_config(config: DictConfig, further_keys: Sequence[str] = ()) -> Config
     check_names(plain, keys := [*_KEYS, *further_keys])
     if absent := [key for key in keys if key not in plain and key != "model"]:
         raise ConfigError(f"the config lacks {', '.join(absent)}; remove no key, and put your files in group folders")
+    for name in ("model", "data", "quant", "train"):
+        check_group(name, plain.get(name, {}))
     if not isinstance(model, dict) or set(model) != {"name", "layers"} or not isinstance(model["layers"], list):
         raise ConfigError("a model config has a `name` and a list of `layers`; copy one of those in configs/model/")
     if not isinstance(model["name"], str) or not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", model["name"]):

@@ -16,15 +16,15 @@ from qat.data.dataset import Dataset
 from qat.export.integer import Export, export
 from qat.export.ptq import PtqScale
 from qat.metrics import headline, measure_network
-from qat.training import checkpoint as checkpoints
+from qat.training.checkpoint import Checkpoint
 from qat.training.errors import ConfigError, TrainingError
+from qat.training.fixed_scale import rounded_at_fixed_scale
+from qat.training.folder import CHECKPOINT_FILE, NETWORK_FILE
 from qat.training.model import Model
 from qat.training.objective import output_spec
 from qat.training.records import write_records
 from qat.training.settings import QuantSettings, TrainSettings
 from qat.training.trainer import Teacher, Trainer
-
-NETWORK_FILE = "network.fbn"
 
 _log = logging.getLogger(__name__)
 
@@ -111,8 +111,8 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None) ->
 
 def _train(job: Job, trainer: Trainer, folder: Path | None) -> None:
     identity, epochs = job.identity(), job.settings.epochs
-    if folder is not None and (folder / checkpoints.FILE_NAME).exists():
-        found = checkpoints.Checkpoint.load(folder)
+    if folder is not None and (folder / CHECKPOINT_FILE).exists():
+        found = Checkpoint.load(folder)
         if changed := [key for key in identity if found.facts["identity"].get(key) != identity[key]]:
             raise ConfigError(f"{folder} holds a run that differs in {', '.join(changed)}; pick another output folder")
         trainer.restore(found)
@@ -129,11 +129,14 @@ def _train(job: Job, trainer: Trainer, folder: Path | None) -> None:
 
 
 def _export(job: Job, model: Model) -> Export:
-    quant = job.quant
+    quant, net = job.quant, model.freeze()
+    bits = {name: quant.bits_of(name) for name in model.weighted}
+    if quant.method == "ptq" and quant.ptq_scale == "fixed":
+        net = rounded_at_fixed_scale(net, bits)
     return export(
-        model.freeze(),
+        net,
         model.spec,
-        weight_bits={name: quant.bits_of(name) for name in model.weighted},
+        weight_bits=bits,
         ptq_scale=cast(PtqScale, quant.ptq_scale),
         fold_bits=quant.fold_bits,
         output=output_spec(job.data),

@@ -4,14 +4,13 @@ import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from qat.data.sources import load_data
+from qat.export.ptq import WEIGHT_BITS, PtqScale
 from qat.training.errors import ConfigError
-
-WEIGHT_BITS = (1, 2, 3, 4, 5, 6, 7, 8, 16, 32)
 
 
 @dataclass
@@ -36,7 +35,7 @@ class QuantSettings:
         for name, bits in self.layer_bits.items():
             one_of(f"quant.layer_bits.{name}", bits, WEIGHT_BITS)
         within("quant.input_bits", self.input_bits, 1, 8)
-        one_of("quant.ptq_scale", self.ptq_scale, ("max", "range", "fixed"))
+        one_of("quant.ptq_scale", self.ptq_scale, get_args(PtqScale))
         within("quant.fold_bits", self.fold_bits, 2, 32)
         if self.max_fiw is not None:
             within("quant.max_fiw", self.max_fiw, 2, 1000)
@@ -88,6 +87,15 @@ class TrainSettings:
         within("train.prune", self.prune, 0.0, 0.99)
         within("train.distill", self.distill, 0.0, 1.0)
         within("train.temperature", self.temperature, 0.01, 100.0)
+
+
+def check_group(name: str, value: object) -> None:
+    """Refuse a group that holds no settings, as a line `data: mnist` or a bare `train:` in a file leaves it."""
+    if not isinstance(value, dict):
+        remedy = "give it settings, or remove the line"
+        if name in ("model", "data") and isinstance(value, str):
+            remedy = f"a file picks one by `- override /{name}: NAME` in its `defaults` list"
+        raise ConfigError(f"{name} is {value!r}; {remedy}")
 
 
 def check_keys(config: Mapping[str, Any]) -> None:

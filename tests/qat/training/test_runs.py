@@ -149,3 +149,13 @@ def test_a_table_trains_with_a_shipped_config(tmp_path):
     overrides = ["model=mlp", "data.source=patients.csv", f"data.root={tmp_path}", f"output_root={tmp_path}"]
     result, _ = train_from_config(compose_config([CONFIGS], [*overrides, "train.epochs=15"]))
     assert accuracy(result) > 0.85
+
+
+@pytest.mark.parametrize("input_bits", [2, 8])
+def test_the_fixed_scale_rounds_every_layer_at_one_size(fit, input_bits):
+    words = "quant.method=ptq", "quant.ptq_scale=fixed", "quant.weight_bits=7", f"quant.input_bits={input_bits}"
+    result = fit(*words, "train.epochs=2")[0]
+    for node in result.network.nodes[::3]:
+        weight = node.layer.weight
+        assert np.linalg.norm(weight) / len(weight) ** 0.5 == pytest.approx(63, rel=0.05)
+    assert accuracy(result) == pytest.approx(accuracy(result, "float"), abs=0.05)
