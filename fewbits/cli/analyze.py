@@ -9,14 +9,18 @@ example: fewbits analyze hcnn-mnist-2bit --search -o report.html
 import argparse
 import os
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 from fewbits.cli import planning, sources
-from fewbits.cli.output import duration, print_facts, print_table, print_widths, printable, width_summary
+from fewbits.cli.output import print_facts, print_table, print_widths, width_summary
+from fewbits.loading import load_model
 from fewbits.report import wording
 from fewbits.report.api import WidthReport, form_of, width_report
+from fewbits.text import duration, printable
 from fiw.files import check_output
 from fiw.progress import progress_bar
+from qat.training.folder import NETWORK_FILE
 
 _TEXT_COLUMNS = 100
 
@@ -35,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
     for path in options.output:
         form_of(path)
         check_output(path)
-    net = sources.load_model(options.model)
+    net = load_model(options.model)
     inputs = sources.load_inputs(net, options)
     x, origin = (None, None) if inputs is None else (inputs.x, inputs.origin)
     with progress_bar("Proving and measuring" if options.no_plan else "Proving, measuring and planning"):
@@ -45,7 +49,7 @@ def run(options: argparse.Namespace) -> int:
             search=options.search,
             plan=not options.no_plan,
             name=_title(options.model),
-            origin=origin,
+            origin=origin if options.inputs is None else _title(options.inputs),
             **planning.planner_arguments(options),
         )
     for path in options.output:
@@ -53,16 +57,16 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         print(report.to_json(), end="")
         return 0
-    _print(report)
+    _print(replace(report, origin=origin and printable(origin)))
     if options.output:
         print(f"\nWrote {printable(', '.join(options.output))}")
     return 0
 
 
-def _title(model: str) -> str:
+def _title(name: str) -> str:
     """The name without its folders, which a page that is passed on should not give away. A run goes by its folder."""
-    path = Path(os.path.abspath(model))
-    return path.parent.name if path.name == "network.fbn" and path.parent.name else path.name
+    path = Path(os.path.abspath(name))
+    return path.parent.name if path.name == NETWORK_FILE and path.parent.name else path.name
 
 
 def _print(report: WidthReport) -> None:

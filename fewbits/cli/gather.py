@@ -10,10 +10,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import get_args
 
-from fewbits.cli.output import print_table, printable
+from fewbits.cli.output import print_table
 from fewbits.sweep.pareto import Split
 from fewbits.sweep.records import RunRecord, read_sweep
 from fewbits.sweep.tables import FIGURES, csv_table, markdown_table, table_notes, table_rows
+from fewbits.text import printable
 from fiw.extras import how_to_install
 from fiw.files import write_atomically
 

@@ -1,4 +1,4 @@
-"""The arguments that steer the planner, and the facts of a plan."""
+"""The arguments that steer the planner."""
 
 import argparse
 import re
@@ -9,6 +9,7 @@ from bfv_runtime.compiler.options import Goal, MethodName
 from bfv_runtime.plan import Plan
 from bfv_runtime.program import Hoisting
 from fewbits.cli.sources import positive
+from fewbits.report.wording import parameter_facts as parameter_facts
 from fiw.network import Network
 
 _PREFIXES = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -65,12 +66,3 @@ def planner_arguments(options: argparse.Namespace, default_goal: Goal = "latency
         "max_key_bytes": options.max_keys,
         "max_request_bytes": options.max_request,
     }
-
-
-def parameter_facts(plan: Plan) -> list[tuple[str, str]]:
-    params = plan.params
-    q = f"{params.q_bits} bits ({' + '.join(str(prime.bit_length()) for prime in params.q)})"
-    return [
-        ("Moduli", f"{', '.join(map(str, params.moduli))}, for {plan.client_spec.width.modulus_bits} proven bits"),
-        ("Parameters", f"N = {params.n}, q of {q}, 128-bit security"),
-    ]

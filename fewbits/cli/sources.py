@@ -2,15 +2,15 @@
 
 import argparse
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewbits.shipped import pretrained, pretrained_names, sample_mnist
-from fiw.errors import FileError, InputError
-from fiw.network import Network, load
+from fewbits.loading import load_model as load_model
+from fewbits.shipped import pretrained_names, sample_mnist
+from fiw.errors import InputError
+from fiw.network import Network
 from qat.data.builtin import BUILTIN
 from qat.data.inputs import read_inputs
 from qat.data.sources import load_data
@@ -50,17 +50,6 @@ def add_arguments(parser: argparse.ArgumentParser, default_count: int) -> None:
         help="use the first N inputs (default: %(default)s)",
         metavar="N",
     )
-
-
-def load_model(name: str) -> Network:
-    """A file if there is one of that name, and otherwise a pretrained model."""
-    if name in pretrained_names() and not Path(name).is_file():
-        return pretrained(name)
-    if not Path(name).suffix and len(Path(name).parts) == 1 and not Path(name).exists():
-        raise FileError(
-            f"there is no file or pretrained model {name!r}; the models are {', '.join(pretrained_names())}"
-        )
-    return load(Path(name, "network.fbn") if Path(name, "network.fbn").is_file() else name)
 
 
 def load_inputs(net: Network, options: argparse.Namespace) -> Inputs | None:

@@ -11,9 +11,10 @@ import argparse
 import shlex
 from typing import TYPE_CHECKING
 
-from fewbits.cli.output import print_table, printable
+from fewbits.cli.output import print_table
 from fewbits.cli.train import add_config_arguments
 from fewbits.sweep.tables import FIGURES
+from fewbits.text import printable
 from fiw.extras import require_extra
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def _print_summary(sweep: "Sweep") -> None:
     rows = [["#", "run", "state", *_COLUMNS]]
     for number, outcome in enumerate(sweep.outcomes, start=1):
         figures = ("" if outcome.record is None else FIGURES[title](outcome.record) for title in _COLUMNS)
-        rows.append([str(number), printable(outcome.label), outcome.state, *figures])
+        rows.append([str(number), outcome.label, outcome.state, *figures])
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     print_table(list(zip(*columns, strict=True)), left_columns=3)
     print()

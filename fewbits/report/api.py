@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from bfv_runtime.compiler.narrowing import plan_and_narrower
 from bfv_runtime.compiler.options import Options, as_tuple
 from bfv_runtime.errors import CapacityError, NoiseError, ParameterError
-from fewbits.cli.output import printable
 from fewbits.report.document import document
 from fewbits.report.findings import Findings
+from fewbits.text import printable
 from fiw.analysis import analyze
 from fiw.errors import FileError
 from fiw.files import PathLike, write_atomically

@@ -9,9 +9,9 @@ from itertools import accumulate, count
 import jinja2
 
 from bfv_runtime.compiler.noise import MARGIN_BITS
-from fewbits.cli.output import duration, size
 from fewbits.report import wording
 from fewbits.report.findings import Findings
+from fewbits.text import duration, size
 
 _MOST_TICKS = 6
 

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.plan import Plan
-from fewbits.cli.output import duration, size
-from fewbits.cli.planning import parameter_facts
 from fewbits.report.findings import Findings
+from fewbits.text import duration, size
 from fiw.analysis import LayerReport, Report
 from fiw.graph import INPUT
 from fiw.layers import Add, SumPool
@@ -38,6 +37,15 @@ def planner_settings(options: Options) -> str:
 
 def batch_time(seconds: float, batch_size: int) -> str:
     return f"{duration(seconds)} for {counted(batch_size, 'input')}"
+
+
+def parameter_facts(plan: Plan) -> list[tuple[str, str]]:
+    params = plan.params
+    q = f"{params.q_bits} bits ({' + '.join(str(prime.bit_length()) for prime in params.q)})"
+    return [
+        ("Moduli", f"{', '.join(map(str, params.moduli))}, for {plan.client_spec.width.modulus_bits} proven bits"),
+        ("Parameters", f"N = {params.n}, q of {q}, 128-bit security"),
+    ]
 
 
 def plan_facts(plan: Plan) -> list[tuple[str, str]]:

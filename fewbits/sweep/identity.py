@@ -12,15 +12,16 @@ from pathlib import Path
 import numpy as np
 
 from bfv_runtime.backends import backend_named
-from fewbits.cli.sources import load_model
+from fewbits.loading import load_model
 from fewbits.sweep.records import RunRecord
-from fewbits.sweep.settings import GROUPS, Config
+from fewbits.sweep.settings import GROUPS, Config, FloatSettings
 from fiw.errors import FileError
 from fiw.network import Network
 from qat.data.builtin import BUILTIN
 from qat.data.dataset import Dataset
 from qat.data.sources import load_data
 from qat.training.errors import ConfigError
+from qat.training.folder import CHECKPOINT_FILE
 from qat.training.settings import QuantSettings, TrainSettings, read_settings
 
 _TRAINING = ("model", "quant", "train", "floats")
@@ -59,7 +60,7 @@ def settled(config: Config) -> Config:
         quant = replace(quant, ptq_scale=QuantSettings.ptq_scale)
         if both := [key for key in ("init", "teacher") if floats[key] and getattr(train, key) is not None]:
             raise ConfigError(f"floats.{both[0]} and train.{both[0]} are both set; keep one of them")
-        floats = floats if floats["init"] or floats["teacher"] else asdict(GROUPS["floats"]())
+        floats = floats if floats["init"] or floats["teacher"] else asdict(FloatSettings())
     else:
         floats = floats | {"init": False, "teacher": False}
     training = {"model": config["model"], "quant": asdict(quant), "train": asdict(train), "floats": floats}
@@ -89,7 +90,7 @@ def blank_record(config: Config, data: Data | None) -> RunRecord:
         net = load_model(config["network"])
         if data is not None:
             _check_fit(config["network"], net, data.splits)
-        network_id, seed = digest(hashlib.sha256(net.to_bytes()).hexdigest()), None
+        network_id, seed = digest(sha256_of(net)), None
     else:
         assert data is not None
         network_id, seed = training_id(config, data), config["train"]["seed"]
@@ -106,19 +107,23 @@ def digest(tree: object) -> str:
     return hashlib.sha256(json.dumps([version("fewbits"), tree], sort_keys=True).encode()).hexdigest()[:12]
 
 
+def sha256_of(net: Network) -> str:
+    return hashlib.sha256(net.to_bytes()).hexdigest()
+
+
 def _float_config(config: Config, quant: QuantSettings, train: TrainSettings) -> Config:
     inputs_only = QuantSettings(method="float", input_bits=quant.input_bits, centred_input=quant.centred_input)
     return {"model": config["model"], "quant": asdict(inputs_only), "train": asdict(train), "data": config["data"]}
 
 
 def _checkpoint_digest(folder: str) -> str:
-    from qat.training.checkpoint import FILE_NAME
-
     try:
-        with Path(str(folder), FILE_NAME).expanduser().open("rb") as file:
+        with Path(str(folder), CHECKPOINT_FILE).expanduser().open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        raise FileError(f"{folder} holds no readable {FILE_NAME}; give the output folder of a training run") from error
+        raise FileError(
+            f"{folder} holds no readable {CHECKPOINT_FILE}; give the output folder of a training run"
+        ) from error
 
 
 def _check_fit(name: str, net: Network, data: Dataset) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fewbits.cli.output import printable
 from fewbits.sweep.records import RunRecord
+from fewbits.text import printable
 
 # The settings that are named whenever they vary, and how a label words each.
 _AXES = {

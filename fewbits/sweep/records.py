@@ -35,6 +35,7 @@ class RunRecord:
     metric: str | None = None
     network_id: str | None = None
     network_file: str | None = None
+    network_sha256: str | None = None
     validation_score: float | None = None
     test_score: float | None = None
     test_auc: float | None = None

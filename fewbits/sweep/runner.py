@@ -17,6 +17,7 @@ from fewbits.sweep.records import RunRecord
 from fewbits.sweep.settings import STAGES
 from fewbits.sweep.store import Store
 from fewbits.sweep.worker import Task, run_in_child, stop_child
+from fewbits.text import printable
 from fiw.errors import FewbitsError
 from fiw.files import PathLike
 from qat.training.errors import ConfigError
@@ -119,7 +120,7 @@ def _check(grid: Grid, store: Store) -> list[_Run | FewbitsError]:
     if len(errors) == len(checked):
         raise ConfigError("\n".join(dict.fromkeys(str(error) for _, error in errors)))
     for point, refusal in errors:
-        _log.warning("leaving out %s: %s", _label(point), refusal)
+        _log.warning("leaving out %s: %s", _label(point), printable(str(refusal)))
     return checked
 
 
@@ -186,4 +187,4 @@ def _mark_unfinished(store: Store, run: _Run) -> None:
 
 
 def _label(point: Point) -> str:
-    return " ".join(point.axes) or "the only run"
+    return printable(" ".join(point.axes)) or "the only run"

@@ -5,7 +5,7 @@ from typing import Any
 
 from bfv_runtime.backends import check_name
 from bfv_runtime.compiler.options import Options, as_tuple
-from qat.training.settings import TrainSettings, check_keys, check_names, names_of, one_of, within
+from qat.training.settings import TrainSettings, check_group, check_keys, check_names, names_of, one_of, within
 
 STAGES = ("train", "analyze", "compile", "encrypted")
 
@@ -88,6 +88,7 @@ def check_sweep_keys(config: Config) -> None:
     """Refuse a composed config that has an unknown key in any group."""
     check_keys(config)
     for group, kind in GROUPS.items():
+        check_group(group, config[group])
         check_names(config[group], names_of(kind))
     check_names(config["floats"]["train"], names_of(TrainSettings))
     one_of("stage", config["stage"], STAGES)

@@ -12,10 +12,10 @@ from bfv_runtime import speed
 from bfv_runtime.backends import backend_named
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.plan import Plan, operation_counts
-from fewbits.cli.sources import load_model
 from fewbits.evaluation import evaluate, random_inputs
+from fewbits.loading import load_model
 from fewbits.sweep import machine, training
-from fewbits.sweep.identity import blank_record, digest, read_data
+from fewbits.sweep.identity import blank_record, digest, read_data, sha256_of
 from fewbits.sweep.records import RunRecord
 from fewbits.sweep.settings import STAGES
 from fewbits.sweep.store import Facts, Store
@@ -37,6 +37,8 @@ def advance(store: Store, planned: RunRecord, goal: str) -> RunRecord:
         record = replace(record, status="unfinished", error=None)
         try:
             run = _Run(store, planned)
+            if record.network_sha256 and record.network_sha256 != sha256_of(run.net):
+                record = planned  # its network was removed, and training it again gave another
             for stage in STAGES[sum(map(record.reached, STAGES)) : STAGES.index(goal) + 1]:
                 facts = getattr(run, stage)()
                 versions = record.versions | facts.pop("versions", {}) | machine.versions(machine.PACKAGES)
@@ -78,6 +80,7 @@ class _Run:
             if self.config["quant"]["method"] != "float":
                 product = training.product_of(self.store, self.config, self.data)
                 facts["network_file"] = product.relative_to(self.store.root).as_posix()
+                facts["network_sha256"] = sha256_of(self.net)
         for split in figures.keys() & ("validation", "test"):
             facts[f"{split}_score"] = figures[split][str(self.planned.metric)]
         return facts | {"test_auc": figures.get("test", {}).get("auc")}
@@ -92,7 +95,7 @@ class _Run:
                 name: getattr(report, name) for name in ("proven_bits", "interval_bits", "found_bits", "observed_bits")
             }
 
-        return self.store.once(f"widths-{digest([self.planned.network_id, self.planned.data_id, settings])}", widths)
+        return self.store.once(f"widths-{digest([sha256_of(self.net), self.planned.data_id, settings])}", widths)
 
     def compile(self) -> Facts:
         plan, spec, params, cpu = self.plan, self.plan.client_spec, self.plan.params, machine.processor()
@@ -116,8 +119,10 @@ class _Run:
         }
 
     def encrypted(self) -> Facts:
-        settings, plan = self.config["encrypted"], self.plan
-        x, progress = self._inputs(settings["count"]), self.store.work_file(f"{self.planned.id}.progress.json")
+        settings, plan, cpu = self.config["encrypted"], self.plan, machine.processor()
+        x = self._inputs(settings["count"])
+        # Another node may prove another width, and its times must not join those of this one.
+        progress = self.store.work_file(f"{digest([self.planned.id, plan.client_spec.plan_id, cpu])}.progress.json")
         watch = machine.LoadWatch()
         done = evaluate(self.net, x, None, lambda: plan, settings["backend"], settings["workers"], progress)
         shared = watch.shared()
@@ -130,7 +135,7 @@ class _Run:
             "measured_budget_bits": done.record.least_budget_bits,
             "measured_seconds": seconds["server"],
             "measured_client_seconds": seconds["encrypt"] + seconds["decrypt"],
-            "measured_on": machine.processor(),
+            "measured_on": cpu,
             "shared_machine": shared or (None if done.earlier else shared),  # of an earlier part, nothing is known
         }
 

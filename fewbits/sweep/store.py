@@ -77,6 +77,7 @@ class Store:
         path = self.work_file(f"{name}.json")
         with self.locked(name):
             if not path.exists() or (product is not None and not product.exists()):
+                path.unlink(missing_ok=True)  # or it would vouch for a product that `make` leaves half done
                 write_atomically(path, json.dumps(make()).encode())
             try:
                 return dict(json.loads(read_bytes(path, _MAX_FACT_BYTES)))

@@ -6,10 +6,10 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
-from fewbits.cli.output import csv_text, duration, printable
 from fewbits.sweep.naming import data_names, distinguishing_keys, settings_of
 from fewbits.sweep.pareto import COSTS, Split, pareto_front
 from fewbits.sweep.records import RunRecord
+from fewbits.text import csv_text, duration, printable
 
 
 def csv_table(records: Sequence[RunRecord]) -> str:

@@ -8,9 +8,8 @@ from fewbits.sweep import machine
 from fewbits.sweep.identity import Data, float_start, training_id
 from fewbits.sweep.settings import Config
 from fewbits.sweep.store import Facts, Store
+from qat.training.folder import CHECKPOINT_FILE, NETWORK_FILE
 from qat.training.settings import TrainSettings, read_settings
-
-_NETWORK_FILE, _CHECKPOINT_FILE = "network.fbn", "checkpoint.safetensors"
 
 
 def product_of(store: Store, config: Config, data: Data) -> Path:
@@ -18,7 +17,7 @@ def product_of(store: Store, config: Config, data: Data) -> Path:
     quant, model = config["quant"], re.sub(r"[^\w.-]", "_", config["model"]["name"], flags=re.ASCII)
     kind = "float" if quant["method"] == "float" else f"{quant['method']}-{quant['weight_bits']}bit"
     folder = store.root / "networks" / f"{model}-{kind}-{training_id(config, data)}"
-    return folder / (_CHECKPOINT_FILE if kind == "float" else _NETWORK_FILE)
+    return folder / (CHECKPOINT_FILE if kind == "float" else NETWORK_FILE)
 
 
 def check_model(config: Config, data: Data) -> None:

@@ -171,3 +171,12 @@ def test_it_needs_no_extra(small, tmp_path):
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
     assert "<svg" in (tmp_path / "a.html").read_text()
+
+
+def test_a_report_that_is_passed_on_names_no_folder(fewbits, small, tmp_path):
+    (tmp_path / "patients").mkdir()
+    np.save("patients/x.npy", [[0, 1, 2, 3]])
+    _, out, _ = fewbits("analyze", "small.fbn", "--inputs=patients/x.npy", "--no-plan", "-o", "a.html", "-o", "a.json")
+    assert "from patients/x.npy" in out
+    for text in ((tmp_path / name).read_text() for name in ("a.html", "a.json")):
+        assert ("x.npy" in text, "patients" in text) == (True, False)

@@ -1,8 +1,10 @@
 """Sweeps that train, and launchers: each network is trained once, whoever wants it and whoever dies."""
 
+import hashlib
 import logging
 import os
 import re
+import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,12 +13,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from joblib.externals.loky import get_reusable_executor
+from networks import sequential
 from oracle import naive_logits
 
 import fewbits as fb
 from fewbits.sweep import runner, stages, worker
 from fewbits.sweep.records import read_sweep
 from fewbits.sweep.store import Store
+from fiw.layers import Dense, Square
 
 LAUNCHERS = {
     "joblib": ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2"),
@@ -146,3 +150,31 @@ def test_a_child_ends_with_its_parent(tasks):
     worker.run_in_child(task)
     worker._children[0].stdin.close()  # as the parent's death does
     assert worker._children[0].wait(timeout=120) == 0
+
+
+def test_no_figure_of_a_removed_network_passes_for_the_one_that_replaces_it(tasks, monkeypatch):
+    first = advance(*tasks("stage=analyze"))
+    shutil.rmtree("out/networks")
+    # As on another machine, training now gives another network.
+    save, wider = fb.Network.save, sequential((4,), (0, 3), Dense(1000 * np.eye(3, 4, dtype=int)), Square(), Square())
+    monkeypatch.setattr(fb.Network, "save", lambda _, path: save(wider, path))
+    second = advance(*tasks("stage=compile"))
+    assert (second.id, second.status) == (first.id, "done")
+    assert first.proven_bits != second.proven_bits == (3000**4).bit_length() + 1
+    assert second.network_sha256 == hashlib.sha256(Path("out", second.network_file).read_bytes()).hexdigest()
+
+
+def test_a_product_that_is_half_made_again_does_not_count_as_done(tmp_path):
+    store, product = Store(tmp_path), tmp_path / "checkpoint"
+
+    def make(figure):
+        product.touch()
+        if figure is None:
+            raise KeyboardInterrupt
+        return {"figure": figure}
+
+    store.once("float", lambda: make(1), product)
+    product.unlink()
+    with pytest.raises(KeyboardInterrupt):
+        store.once("float", lambda: make(None), product)
+    assert store.once("float", lambda: make(2), product) == {"figure": 2}

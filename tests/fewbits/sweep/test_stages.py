@@ -148,11 +148,15 @@ def test_a_run_that_is_killed_takes_no_other_along(sweep):
         (["experiment=given,trained"], "one experiment"),
         (["experiment=typo"], "lr_peak"),
         (["experiment=headless"], "very first line"),
+        (["experiment=picks"], "override /data: NAME"),
+        (["experiment=bare"], "train"),
     ],
 )
 def test_a_mistake_stops_the_sweep_before_any_work(sweep, words, message):
     Path("mine/experiment/typo.yaml").write_text("# @package _global_\ntrain: {lr_peak: 1}\n")
     Path("mine/experiment/headless.yaml").write_text("stage: train\n")
+    Path("mine/experiment/picks.yaml").write_text("# @package _global_\ndata: mnist-sample\n")
+    Path("mine/experiment/bare.yaml").write_text("# @package _global_\ntrain:\n")
     code, _, err = sweep("given", *words)
     assert (code, message in err) == (2, True), err
     assert not Path("out").exists()
@@ -177,3 +181,12 @@ def test_a_machine_counts_as_shared_by_what_others_used(monkeypatch, seconds, sh
     monkeypatch.setattr(machine, "_seconds_of_others", iter(seconds).__next__)
     monkeypatch.setattr(machine, "monotonic", iter((100.0, 102.0)).__next__)
     assert machine.LoadWatch().shared() is shared
+
+
+def test_a_network_is_found_under_home_and_its_name_stays_text(sweep, project, here, monkeypatch, tmp_path, caplog):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    project.save("run/network.fbn")
+    code, out, _ = sweep("given", "stage=train", "network='~/run','mine','a\x1b[2J.fbn'")
+    assert (code, states(out)) == (1, ["done", "refused", "refused"])
+    assert "mine holds no network.fbn" in out
+    assert "\x1b" not in out + "".join(caplog.messages)
