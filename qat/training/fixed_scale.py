@@ -26,6 +26,7 @@ def rounded_at_fixed_scale(net: FloatNet, bits: Mapping[str, int]) -> FloatNet:
         if isinstance(op := node.op, Weighted):
             norm = row_norm(op.weight) or 1.0
             integers, step = quantise(op.weight / norm, bits[node.name], "fixed")
-            op = replace(op, weight=integers * (step * norm), step=np.full(len(integers), step * norm))
+            step *= norm
+            op = replace(op, weight=integers.astype(np.float64) * step, step=np.full(len(integers), step))
         nodes.append(replace(node, op=op))
     return replace(net, nodes=tuple(nodes))
