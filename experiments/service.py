@@ -28,8 +28,9 @@ import fewbits as fb
 from bfv_runtime.formats import load_plan
 from bfv_runtime.messages import Request, Response
 from bfv_runtime.remote.client import Remote, connect
-from fewbits.cli.output import duration, print_table, size
+from fewbits.cli.output import print_table
 from fewbits.sweep.machine import LoadWatch, processor
+from fewbits.text import duration, size
 from fiw.files import write_atomically
 
 MODELS = ("hcnn-mnist-2bit", "lola-mnist-2bit")

@@ -12,7 +12,8 @@ import fewbits as fb
 from fiw.processing import InputSpec
 from qat.export.integer import export
 from qat.export.ptq import PtqScale, quantise
-from qat.floatnet import FloatNet, Floats, Weighted
+from qat.floatnet import FloatNet, Weighted
+from qat.training.fixed_scale import row_norm
 
 from .workshop import Record, Run, Workshop
 
@@ -67,25 +68,17 @@ def rounded(net: FloatNet, spec: InputSpec, bits: int, scale: PtqScale) -> fb.Ne
     nodes = []
     for node in net.nodes:
         if isinstance(op := node.op, Weighted):
-            norm = _row_norm(op.weight)
+            norm = row_norm(op.weight)
             integers, step = quantise(op.weight / norm, bits, scale)
             op = replace(op, weight=integers * (step * norm), step=np.full(len(integers), step * norm))
         nodes.append(replace(node, op=op))
     return export(FloatNet(net.input_shape, tuple(nodes)), spec, bias_bits=0).network
 
 
-def _row_norm(weight: Floats) -> float:
-    """The fixed scale depends on how large weights are, and between squares a factor can move from layer to layer.
-
-    So each layer is divided by this: the root mean square of the lengths of its outputs' weight vectors.
-    """
-    return float(np.sqrt(np.square(weight).sum() / len(weight)))
-
-
 def _histogram(net: FloatNet) -> Record:
     """Of all weights together, as `rounded` takes them."""
     layers = [node.op.weight for node in net.nodes if isinstance(node.op, Weighted)]
-    weights = np.concatenate([layer.ravel() / _row_norm(layer) for layer in layers])
+    weights = np.concatenate([layer.ravel() / row_norm(layer) for layer in layers])
     reach = float(np.abs(weights).max())
     counts, _ = np.histogram(weights, _BINS, (-reach, reach))
     return {"reach": reach, "mean": weights.mean(), "deviation": weights.std(), "counts": counts.tolist()}

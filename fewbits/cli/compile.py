@@ -13,8 +13,11 @@ from bfv_runtime.params import NATIVE_PRIME_BITS
 from bfv_runtime.plan import PlannedLayer
 from bfv_runtime.program import Diagonals
 from fewbits.cli import planning, sources
-from fewbits.cli.output import duration, print_facts, print_table, size
+from fewbits.cli.output import print_facts, print_table
 from fewbits.cli.paths import check_outputs, file_fact
+from fewbits.loading import load_model
+from fewbits.report.wording import parameter_facts
+from fewbits.text import duration, size
 from fiw.progress import progress_bar
 
 _COLUMNS = {
@@ -38,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
     if spec_path is None and options.output is not None:
         spec_path = options.output.removesuffix(".plan") + ".spec"
     check_outputs([options.output, spec_path], inputs=[options.model, os.path.join(options.model, "network.fbn")])
-    net = sources.load_model(options.model)
+    net = load_model(options.model)
     with progress_bar("Proving the width, and planning"):
         plan = planning.plan_for(net, options)
     saved = []
@@ -61,7 +64,7 @@ def run(options: argparse.Namespace) -> int:
     if late := [step.layer for step in plan.steps if isinstance(step, Diagonals) and not step.stored]:
         memory += f"; the weights of {', '.join(dict.fromkeys(late))} are encoded as they are needed"
     sizes = f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}"
-    facts = [*planning.parameter_facts(plan), ("Sizes", sizes), ("Server memory", memory), ("Server time", time)]
+    facts = [*parameter_facts(plan), ("Sizes", sizes), ("Server memory", memory), ("Server time", time)]
     if params.prime_bits > NATIVE_PRIME_BITS:
         facts.append(
             ("Back end", f"native takes primes of {NATIVE_PRIME_BITS} bits at most; use seal, which is slower")

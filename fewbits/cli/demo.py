@@ -12,9 +12,10 @@ import time
 
 from bfv_runtime.compiler.compile import compile
 from fewbits.cli.encrypted import run_encrypted
-from fewbits.cli.output import duration, print_facts, print_widths, width_summary
+from fewbits.cli.output import print_facts, print_widths, width_summary
 from fewbits.cli.sources import Inputs, positive
 from fewbits.shipped import CONFIGS, SAMPLE_ROOT, pretrained, sample_mnist
+from fewbits.text import duration
 from fiw.analysis import analyze
 from fiw.extras import has_extra, how_to_install
 from fiw.network import Network

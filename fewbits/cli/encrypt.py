@@ -14,8 +14,9 @@ from bfv_runtime.client import Client
 from bfv_runtime.formats.names import InputNames
 from bfv_runtime.messages import Part, Request
 from fewbits.cli.inputs import add_table_arguments, read_raw_inputs, table_options
-from fewbits.cli.output import print_facts, printable, size
+from fewbits.cli.output import print_facts
 from fewbits.cli.paths import check_outputs, file_fact
+from fewbits.text import printable, size
 from fiw.files import check_room
 from fiw.progress import progress_bar
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bfv_runtime.plan import Plan, operation_counts
-from fewbits.cli.output import duration, size
-from fewbits.cli.planning import parameter_facts
 from fewbits.cli.sources import Inputs
 from fewbits.eval_record import Record
 from fewbits.evaluation import WrongResultError, evaluate
+from fewbits.report.wording import parameter_facts
+from fewbits.text import duration, size
 from fiw.checks import Integers
 from fiw.network import Network
 

@@ -18,6 +18,7 @@ from fewbits.cli import planning, serving, sources
 from fewbits.cli.encrypted import run_encrypted
 from fewbits.cli.output import print_facts, print_table
 from fewbits.evaluation import random_inputs
+from fewbits.loading import load_model
 from fiw.checks import Integers
 from fiw.errors import InputError
 from fiw.network import Network
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    net = sources.load_model(options.model)
+    net = load_model(options.model)
     inputs = sources.load_inputs(net, options)
     if inputs is None:
         inputs = sources.Inputs(random_inputs(net, options.count), None, "a seeded random generator")

@@ -18,7 +18,8 @@ from bfv_runtime.formats.frames import FrameReader
 from bfv_runtime.formats.names import load_names
 from bfv_runtime.formats.secret_keys import key_id, load_secret_key
 from bfv_runtime.plan import ClientSpec
-from fewbits.cli.output import print_facts, printable, size
+from fewbits.cli.output import print_facts
+from fewbits.text import printable, size
 from fiw.container import SECRET_KEY, Format
 from fiw.errors import FileError
 from fiw.files import read_format, reading

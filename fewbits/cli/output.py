@@ -3,11 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from fewbits.text import csv_text as csv_text
-from fewbits.text import duration as duration
-from fewbits.text import printable as printable
-from fewbits.text import size as size
-from fewbits.text import table_text as table_text
+from fewbits.text import table_text
 from fiw.analysis import Report
 from fiw.bounds import Range
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from fewbits.cli.output import printable, size
+from fewbits.text import printable, size
 from fiw.errors import FileError
 from fiw.files import check_output
 from qat.data.folders import IMAGE_SUFFIXES

@@ -9,7 +9,6 @@ from bfv_runtime.compiler.options import Goal, MethodName
 from bfv_runtime.plan import Plan
 from bfv_runtime.program import Hoisting
 from fewbits.cli.sources import positive
-from fewbits.report.wording import parameter_facts as parameter_facts
 from fiw.network import Network
 
 _PREFIXES = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}

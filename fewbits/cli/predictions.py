@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime.plan import ClientSpec
-from fewbits.cli.output import csv_text, printable, table_text
+from fewbits.text import csv_text, printable, table_text
 from fiw.checks import Integers
 from fiw.files import write_atomically
 from fiw.processing import OutputSpec

@@ -17,10 +17,12 @@ from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import Plan
 from bfv_runtime.service.limits import DEFAULT_KEY_BYTES, Limits, Quota
 from bfv_runtime.service.tokens import Tokens, parse_tokens, read_tokens
-from fewbits.cli import serving, sources
-from fewbits.cli.output import print_facts, size
+from fewbits.cli import serving
+from fewbits.cli.output import print_facts
 from fewbits.cli.planning import byte_count
 from fewbits.cli.sources import positive
+from fewbits.loading import load_model
+from fewbits.text import size
 from fiw.extras import require_extra
 from fiw.files import read_format
 from fiw.progress import progress_bar
@@ -97,7 +99,7 @@ def _tokens(path: str | None) -> Tokens:
 
 def _plan(name: str) -> Plan:
     is_network = not Path(name).is_file() or getattr(read_format(name), "kind", None) == "network"
-    return compile(sources.load_model(name)) if is_network else formats.load_plan(name)
+    return compile(load_model(name)) if is_network else formats.load_plan(name)
 
 
 def _announce(service: "Service", url: str) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewbits.loading import load_model as load_model
 from fewbits.shipped import pretrained_names, sample_mnist
 from fiw.errors import InputError
 from fiw.network import Network

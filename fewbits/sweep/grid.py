@@ -22,7 +22,7 @@ from fewbits.shipped import CONFIGS
 from fewbits.sweep.settings import GROUPS, KEYS, Config, check_sweep_keys
 from fiw.extras import require_extra
 from qat.training.errors import ConfigError
-from qat.training.hydra_app import folder_name, hydra_session, plain_config
+from qat.training.hydra_app import folder_name, plain_config, running_hydra
 
 _ROOT_CONFIG = "sweep"
 
@@ -42,7 +42,7 @@ def open_grid(overrides: Sequence[str], config_dirs: Sequence[Path]) -> Iterator
     for group, kind in GROUPS.items():
         ConfigStore.instance().store(name="defaults", group=group, node=kind)
     OmegaConf.register_new_resolver("experiment_name", _experiment_name, replace=True)
-    with hydra_session([CONFIGS, *config_dirs], "sweep") as app:
+    with running_hydra([CONFIGS, *config_dirs], "sweep") as app:
         yield Grid(app, overrides)
 
 

@@ -29,18 +29,18 @@ Config = dict[str, Any]
 
 def compose_config(folders: Sequence[Path], overrides: Sequence[str]) -> Config:
     """The config of one run. The first folder holds our configs; the others hold a user's, which come first."""
-    with hydra_session(folders):
+    with running_hydra(folders):
         return plain_config(compose(_ROOT_CONFIG, list(overrides)))
 
 
 def multirun(folders: Sequence[Path], overrides: Sequence[str], task: Callable[[Config], None]) -> None:
     """Run `task` on every config of a sweep, through Hydra's sweeper and launcher."""
-    with hydra_session(folders) as app:
+    with running_hydra(folders) as app:
         app.multirun(_ROOT_CONFIG, lambda config: task(plain_config(config)), list(overrides))
 
 
 @contextmanager
-def hydra_session(folders: Sequence[Path], command: str = "train") -> Iterator[Hydra]:
+def running_hydra(folders: Sequence[Path], command: str = "train") -> Iterator[Hydra]:
     """Hydra, set up to read `folders`. Within the block, its errors become ours."""
     OmegaConf.register_new_resolver("package_dir", _package_dir, replace=True)
     store = ConfigStore.instance()

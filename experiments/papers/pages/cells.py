@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from bench.cells import markdown
 
-from fewbits.cli.output import duration
+from fewbits.text import duration
 
 _MINUTES_FROM_S = 120
 
