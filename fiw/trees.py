@@ -5,7 +5,7 @@ import reprlib
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +33,7 @@ def from_tree(kind: type[T], tree: Any) -> T:
     Traceback (most recent call last):
     ValueError: high holds 7.5, which is of the wrong type
     """
-    hints = _hints(kind)
+    hints = _hints(cast(type, kind))
     if not isinstance(tree, dict) or not tree.keys() <= hints.keys():
         raise ValueError(f"a {kind.__name__} has the keys {', '.join(hints)} and no others")
     return kind(**{name: typed(hints[name], value, name) for name, value in tree.items()})
