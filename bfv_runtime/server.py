@@ -14,6 +14,8 @@ from bfv_runtime.plan import Plan
 class Server:
     """Runs a plan for the owner of `keys`, on an engine of its own. `Engine` explains the other arguments."""
 
+    _runner: Runner | None
+
     def __init__(
         self, plan: Plan, keys: EvaluationKeys, backend: str = "native", workers: int = 1, ray: str | None = None
     ) -> None:
@@ -62,7 +64,7 @@ class Server:
     def _start(self, engine: Engine, keys: EvaluationKeys, origin: Origin, owns_engine: bool) -> None:
         self.plan, self.backend, self.cores = engine.plan, engine.backend, engine.cores
         self._engine, self._owns_engine, self._origin = engine, owns_engine, origin
-        self._runner: Runner | None = engine.runner(keys)
+        self._runner = engine.runner(keys)
 
 
 def _checked_origin(plan: Plan, keys: EvaluationKeys, encrypted: bool) -> Origin:

@@ -45,7 +45,7 @@ def measured(net: fb.Network, plan: fb.Plan, runs: int) -> NDArray[np.float64]:
     with fb.Server(plan, client.evaluation_keys()) as server, patch.object(Interpreter, "_run", timed):
         for _ in range(runs):
             server.run(request)
-    return np.bincount([task.step for task in ratios], [median(each) for each in ratios.values()])
+    return np.bincount([task.step for task in ratios], [median(each) for each in ratios.values()]).astype(np.float64)
 
 
 def predicted(plan: fb.Plan, constants: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -70,7 +70,11 @@ def rounded(net: FloatNet, spec: InputSpec, bits: int, scale: PtqScale) -> fb.Ne
         if isinstance(op := node.op, Weighted):
             norm = row_norm(op.weight)
             integers, step = quantise(op.weight / norm, bits, scale)
-            op = replace(op, weight=integers * (step * norm), step=np.full(len(integers), step * norm))
+            op = replace(
+                op,
+                weight=np.asarray(integers * (step * norm), dtype=np.float64),
+                step=np.full(len(integers), step * norm),
+            )
         nodes.append(replace(node, op=op))
     return export(FloatNet(net.input_shape, tuple(nodes)), spec, bias_bits=0).network
 

@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 import tempfile
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
@@ -30,7 +31,12 @@ LIMBS = 30  # in one of SEAL's rounds: few enough to stay in the cache
 
 class Ntt:
     def __init__(self, kind: str) -> None:
-        self.seconds = {"native": partial(speed.ntt_seconds, N), "seal": self._seal, "peak": self._peak}[kind]
+        kinds: dict[str, Callable[[], float]] = {
+            "native": partial(speed.ntt_seconds, N),
+            "seal": self._seal,
+            "peak": self._peak,
+        }
+        self.seconds = kinds[kind]
         primes = primes_below(2**NATIVE_PRIME_BITS, N)
         self.params = BfvParams(N, tuple(next(primes) for _ in range(4)), (65537,))
         self.rng = np.random.default_rng(0)
