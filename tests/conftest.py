@@ -1,4 +1,17 @@
+import logging
+
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _restore_logging():
+    """Hydra sets the root logger to INFO, with a handler on a stream that pytest closes after the test."""
+    root = logging.getLogger()
+    level, handlers = root.level, root.handlers.copy()
+    yield
+    root.setLevel(level)
+    root.handlers[:] = handlers

@@ -49,6 +49,7 @@ def load_data(
     `source` is "mnist", "fashion-mnist", "cifar10" or "cifar100"; the path of a folder of images per class, a .npz or
     a CSV file; arrays `(x, y)`; a torch-style data set of (input, label) pairs; or a Dataset, which is returned.
 
+    >>> import numpy as np
     >>> data = load_data((np.arange(40.0).reshape(20, 2), ["no", "yes"] * 10))
     >>> data.task, data.class_names, len(data.train), len(data.validation), len(data.test)
     ('binary', ('no', 'yes'), 14, 2, 4)

@@ -59,7 +59,8 @@ def test_the_ntt_is_seals(n):
     context = SealContext(BfvParams(n, (p, special), (65537,)), 65537)
     evaluator, rows = seal.Evaluator(context.context), hard_rows(p, n)
     pairs = (context.ciphertext(np.stack([row, rows[0]])[:, None]) for row in rows)
-    expected = np.array([context.residues(evaluator.transform_to_ntt(pair))[0, 0] for pair in pairs])
+    saved = (evaluator.transform_to_ntt(pair).to_string() for pair in pairs)  # they end in their two polynomials
+    expected = np.array([np.frombuffer(raw[-16 * n : -8 * n], np.uint64) for raw in saved])
     for simd in _core.instruction_sets():
         np.testing.assert_array_equal(transformed(rows, p, simd), expected, simd)
         np.testing.assert_array_equal(transformed(expected, p, simd, inverse=True), rows, simd)
