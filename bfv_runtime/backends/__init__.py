@@ -6,6 +6,7 @@ from importlib import import_module
 
 from bfv_runtime.backends.base import Backend
 from bfv_runtime.errors import ParameterError
+from fiw.checks import check_one_of
 from fiw.extras import require_extra
 
 _CLASSES = {"native": "NativeBackend", "seal": "SealBackend", "pyfhel": "PyfhelBackend", "clear": "ClearBackend"}
@@ -14,8 +15,7 @@ NAMES = tuple(_CLASSES)
 
 def check_name(name: str) -> str:
     """`name`, if it is that of a back end."""
-    if name not in NAMES:
-        raise ParameterError(f"backend={name!r} is unknown; pick one of {', '.join(NAMES)}")
+    check_one_of("backend", name, NAMES, ParameterError)
     return name
 
 

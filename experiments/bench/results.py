@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import re
 import statistics
 import subprocess
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from bench.environments import PEERS
 from bench.players.protocol import Figures
 from bfv_runtime.backends import native_is_built
 from bfv_runtime.memory import installed_bytes
+from fewbits.sweep.machine import processor
 from fiw.errors import FileError
 from fiw.files import write_atomically
 
@@ -93,10 +93,9 @@ def _commit() -> str:
 
 def _machine() -> str:
     info = Path("/proc/cpuinfo").read_text()
-    processor = next(iter(re.findall(r"model name\s*: (.*)", info)), platform.machine())
     memory_gb = installed_bytes() / 1e9
     kind = "a virtual machine" if "hypervisor" in info else "a machine"
-    return f"{kind} with {len(os.sched_getaffinity(0))} cores ({processor}) and {memory_gb:.0f} GB, under Linux"
+    return f"{kind} with {len(os.sched_getaffinity(0))} cores ({processor()}) and {memory_gb:.0f} GB, under Linux"
 
 
 def _versions() -> list[str]:

@@ -12,6 +12,7 @@ import fewbits as fb
 from fewbits.shipped import CONFIGS
 from fiw.files import write_atomically
 from qat.data.dataset import Dataset
+from qat.training.folder import NETWORK_FILE
 
 from .observe import observe
 
@@ -64,7 +65,7 @@ class Workshop:
         from qat.training.hydra_app import compose_config
 
         folder = self.folder.resolve() / run.name
-        if (folder / ("metrics.json" if run.bits is None else "network.fbn")).exists():
+        if (folder / ("metrics.json" if run.bits is None else NETWORK_FILE)).exists():
             return folder
         method = "quant.method=float" if run.bits is None else f"quant.weight_bits={run.bits}"
         epochs = f"train.epochs={math.ceil(run.epochs)}"
@@ -81,7 +82,7 @@ class Workshop:
 
     def network(self, run: Run) -> fb.Network:
         """The integer network of a QAT run."""
-        return fb.load(self.train(run) / "network.fbn")
+        return fb.load(self.train(run) / NETWORK_FILE)
 
     def tested(self, run: Run) -> Record:
         """A QAT run's figures on the test split, with its epochs and its proven width."""

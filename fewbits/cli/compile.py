@@ -16,9 +16,10 @@ from fewbits.cli import planning, sources
 from fewbits.cli.output import print_facts, print_table
 from fewbits.cli.paths import check_outputs, file_fact
 from fewbits.loading import load_model
-from fewbits.report.wording import parameter_facts
+from fewbits.report.wording import parameter_facts, wire_sizes
 from fewbits.text import duration, size
 from fiw.progress import progress_bar
+from qat.training.folder import NETWORK_FILE
 
 _COLUMNS = {
     "rotations": ("rotations",),
@@ -40,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
     spec_path = options.spec
     if spec_path is None and options.output is not None:
         spec_path = options.output.removesuffix(".plan") + ".spec"
-    check_outputs([options.output, spec_path], inputs=[options.model, os.path.join(options.model, "network.fbn")])
+    check_outputs([options.output, spec_path], inputs=[options.model, os.path.join(options.model, NETWORK_FILE)])
     net = load_model(options.model)
     with progress_bar("Proving the width, and planning"):
         plan = planning.plan_for(net, options)
@@ -63,7 +64,7 @@ def run(options: argparse.Namespace) -> int:
     memory = f"{size(plan.peak_bytes())} with one worker, and {size(plan.peak_bytes(2))} with two"
     if late := [step.layer for step in plan.steps if isinstance(step, Diagonals) and not step.stored]:
         memory += f"; the weights of {', '.join(dict.fromkeys(late))} are encoded as they are needed"
-    sizes = f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}"
+    sizes = wire_sizes(spec)
     facts = [*parameter_facts(plan), ("Sizes", sizes), ("Server memory", memory), ("Server time", time)]
     if params.prime_bits > NATIVE_PRIME_BITS:
         facts.append(

@@ -7,7 +7,7 @@ from bfv_runtime.plan import Plan, operation_counts
 from fewbits.cli.sources import Inputs
 from fewbits.eval_record import Record
 from fewbits.evaluation import WrongResultError, evaluate
-from fewbits.report.wording import parameter_facts
+from fewbits.report.wording import parameter_facts, wire_sizes
 from fewbits.text import duration, size
 from fiw.checks import Integers
 from fiw.network import Network
@@ -51,10 +51,7 @@ def _costs(plan: Plan, record: Record) -> Facts:
         ]
     return [
         times,
-        (
-            "Sizes",
-            f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}",
-        ),
+        ("Sizes", wire_sizes(spec)),
         ("Peak memory", size(record.peak_bytes)),
         ("Noise budget", f"{record.least_budget_bits} bits left, at least {plan.predicted_budget_bits} predicted"),
     ]

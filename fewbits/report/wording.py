@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from bfv_runtime.compiler.options import Options
-from bfv_runtime.plan import Plan
+from bfv_runtime.plan import ClientSpec, Plan
 from fewbits.report.findings import Findings
 from fewbits.text import duration, size
 from fiw.analysis import LayerReport, Report
@@ -39,6 +39,10 @@ def batch_time(seconds: float, batch_size: int) -> str:
     return f"{duration(seconds)} for {counted(batch_size, 'input')}"
 
 
+def wire_sizes(spec: ClientSpec) -> str:
+    return f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}"
+
+
 def parameter_facts(plan: Plan) -> list[tuple[str, str]]:
     params = plan.params
     q = f"{params.q_bits} bits ({' + '.join(str(prime.bit_length()) for prime in params.q)})"
@@ -50,7 +54,7 @@ def parameter_facts(plan: Plan) -> list[tuple[str, str]]:
 
 def plan_facts(plan: Plan) -> list[tuple[str, str]]:
     spec = plan.client_spec
-    sizes = f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}"
+    sizes = wire_sizes(spec)
     return [
         ("Instances", str(len(plan.params.moduli))),
         *parameter_facts(plan),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, get_args
 
 from fewbits.sweep.records import RunRecord
+from fiw.checks import check_one_of
 from fiw.errors import InputError
 
 Cost = Literal["width", "predicted", "measured"]
@@ -38,9 +39,8 @@ def pareto_front(records: Sequence[RunRecord], cost: Cost = "width", by: Split =
     One run beats another if it is better in the cost or in the score on the split `by`, and worse in neither. A run
     without that score takes no part.
     """
-    for name, value, choices in (("cost", cost, COSTS), ("by", by, get_args(Split))):
-        if value not in choices:
-            raise InputError(f"{name}={value!r} is unknown; pick one of {', '.join(choices)}")
+    check_one_of("cost", cost, tuple(COSTS), InputError)
+    check_one_of("by", by, get_args(Split), InputError)
     front = []
     for group in comparable_groups(records, cost):
         best: tuple[float, float] | None = None
