@@ -12,7 +12,7 @@ from fiw.checks import Shape, int_tuple, name_tuple
 from fiw.errors import FewbitsError
 from fiw.graph import INPUT
 from qat.floatnet import SQUARE, Op, Pool, Weighted
-from qat.training.blocks import AespaBlock, BatchNormBlock, Block
+from qat.training.blocks import AespaBlock, BatchNormBlock, Block, ReluBlock, ShortcutBlock
 from qat.training.errors import ConfigError
 from qat.training.model import Part
 from qat.training.weighted import HIDDEN_BIAS
@@ -59,6 +59,17 @@ class _Builder:
     def square(self, shape: Shape) -> Built:
         return SQUARE, shape
 
+    def relu(self, shape: Shape) -> Built:
+        return ReluBlock(), shape
+
+    def shortcut(self, shape: Shape, maps: int, stride: int = 1) -> Built:
+        maps, stride = int_tuple([maps, stride], "maps and stride", least=1)
+        if len(shape) != 3 or maps < shape[0]:
+            raise ConfigError(f"it gets shape {shape}; give it an image with at most {maps} channels")
+        output = (maps, *(math.ceil(size / stride) for size in shape[1:]))
+        layers.check_size(output)
+        return ShortcutBlock(stride, maps - shape[0]), output
+
     def aespa(self, shape: Shape) -> Built:
         return AespaBlock(shape[0]), shape
 
@@ -84,7 +95,7 @@ def build_parts(entries: Sequence[Mapping[str, Any]], input_shape: Shape, output
         if not isinstance(entry, Mapping) or entry.get("type") not in _TYPES:
             raise ConfigError(
                 f"layer {place} of the model is {entry!r}; give it a type out of {', '.join(_TYPES)} "
-                "(square or aespa stands in for ReLU, and pool for max pooling)"
+                "(pool stands in for max pooling)"
             )
         options = dict(entry)
         seen.append(kind := options.pop("type"))

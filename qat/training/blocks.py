@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from fiw.layers import Add, Reshape
 from qat.floatnet import SQUARE, Affine, Floats, Op, Pool, Quadratic
+from qat.training.errors import ConfigError
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,34 @@ class SquareBlock(Block):
         return SQUARE
 
 
+class FloatOnlyBlock(Block):
+    """A block with no integer form. A model that has one trains in floats, and serves as a teacher."""
+
+    REFUSAL = "this layer has no integer form, so it needs quant.method=float; square or aespa stands in for ReLU"
+
+    def bound(self, *boxes: Box) -> Box:
+        raise ConfigError(self.REFUSAL)
+
+    def freeze(self) -> Op:
+        raise ConfigError(self.REFUSAL)
+
+
+class ReluBlock(FloatOnlyBlock):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.relu()
+
+
+class ShortcutBlock(FloatOnlyBlock):
+    """A ResNet's shortcut without weights: every `stride`-th pixel, and `added` channels of zeros behind the others."""
+
+    def __init__(self, stride: int, added: int) -> None:
+        super().__init__()
+        self.stride, self.added = stride, added
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.pad(x[:, :, :: self.stride, :: self.stride], (0, 0, 0, 0, 0, self.added))
+
+
 class PolynomialBlock(Block):
     """A polynomial per channel, of degree 1 or 2."""
 
@@ -188,7 +217,10 @@ class BatchNormBlock(PolynomialBlock):
         self.gain, self.shift = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.addcmul(_along_channels(self.shift, x), _along_channels(self.gain, x), self.standardise(x))
+        seen = self.standardise
+        return functional.batch_norm(
+            x, seen.running_mean, seen.running_var, self.gain, self.shift, self.training, eps=seen.eps
+        )
 
     def coefficients(self) -> tuple[Tensor, ...]:
         shift, scale = self.standardise.line()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, assert_never
 
 import numpy as np
 import torch
@@ -44,7 +44,11 @@ class Model(nn.Module):
             if reads_integers and isinstance(part.source, Reshape):
                 integer_tensors.add(part.name)
             bits = quant.bits_of(part.name) if quant.method == "qat" else None
-            self.by_name[part.name] = _block(part.source, bits, reads_integers)
+            readers = [other.source for other in parts if part.name in other.inputs]
+            feeds_batch_norm = bool(readers) and all(isinstance(each, blocks.BatchNormBlock) for each in readers)
+            self.by_name[part.name] = _block(part.source, bits, reads_integers, feeds_batch_norm)
+            if isinstance(part.source, blocks.FloatOnlyBlock) and quant.method != "float":
+                raise ConfigError(f"{part.name}: {part.source.REFUSAL}")
         self.blocks = nn.ModuleList(self.by_name.values())
         if not self.weighted:
             raise ConfigError("the model has no weights to train; give it a convolution or a dense layer")
@@ -97,10 +101,10 @@ class Model(nn.Module):
         return values[self.wiring[-1][0]]
 
 
-def _block(source: Op | Block, bits: int | None, reads_integers: bool) -> Block:
+def _block(source: Op | Block, bits: int | None, reads_integers: bool, feeds_batch_norm: bool) -> Block:
     match source:
         case Weighted():
-            return WeightedBlock(source, bits, reads_integers=reads_integers)
+            return WeightedBlock(source, bits, reads_integers=reads_integers, feeds_batch_norm=feeds_batch_norm)
         case Quadratic() if (source.a == 1).all() and not source.b.any() and not source.c.any():
             return blocks.SquareBlock()
         case Affine() | Quadratic():
@@ -111,4 +115,7 @@ def _block(source: Op | Block, bits: int | None, reads_integers: bool) -> Block:
             return blocks.ReshapeBlock(source)
         case Add():
             return blocks.AddBlock()
-    return source
+        case Block():
+            return source
+        case _:
+            assert_never(source)

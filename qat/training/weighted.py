@@ -29,15 +29,19 @@ _TINY = 1e-12
 
 
 class WeightedBlock(Block):
-    """`bits` is None for float weights. A layer that `reads_integers` rounds its bias as the export will."""
+    """`bits` is None for float weights. A layer that `reads_integers` rounds its bias as the export will.
+
+    A layer that only `feeds_batch_norm` does not follow its input's statistics, since BatchNorm cancels them.
+    """
 
     mean: Tensor
     spread: Tensor
     alive: Tensor
 
-    def __init__(self, op: Weighted, bits: int | None, *, reads_integers: bool) -> None:
+    def __init__(self, op: Weighted, bits: int | None, *, reads_integers: bool, feeds_batch_norm: bool = False) -> None:
         super().__init__()
         self.geometry, self.bits, self.reads_integers = op, bits, reads_integers
+        self.follows_input = not (reads_integers or feeds_batch_norm)  # the network input's statistics never change
         self.top = 1 if bits in (None, 1) else 2 ** ((bits or 0) - 1) - 1  # the integer that a weight of 1 stands for
         outputs = len(op.weight)
         self.quantised = QuantLinear(op.weight[0].size, outputs, bias=False, weight_quant=_quantiser(bits))
@@ -56,7 +60,7 @@ class WeightedBlock(Block):
 
     def forward(self, x: Tensor) -> Tensor:
         mean, spread = self.mean, self.spread
-        if self.training and not self.reads_integers:  # the input's own statistics never change
+        if self.training and self.follows_input:
             mean, spread = _statistics(x)
             self.mean.lerp_(mean.detach(), _MOMENTUM)
             self.spread.lerp_(spread.detach(), _MOMENTUM)
@@ -87,7 +91,8 @@ class WeightedBlock(Block):
     @torch.no_grad()
     def calibrate(self, x: Tensor, imitate: Weighted | None) -> None:
         """Take the statistics of the input `x`. Then, if there is a layer to imitate, come as near to it as can be."""
-        self.mean, self.spread = _statistics(x)
+        if self.follows_input or self.reads_integers:
+            self.mean, self.spread = _statistics(x)
         if imitate is None or not imitate.weight.any():
             return
         weight, bias = (torch.tensor(v, dtype=torch.float32, device=x.device) for v in (imitate.weight, imitate.bias))

@@ -18,7 +18,8 @@ WIDEST = {
 
 
 def test_every_model_has_a_recipe():
-    assert fb.pretrained_names() == sorted(path.stem for path in (CONFIGS / "recipe").iterdir()) == sorted(WIDEST)
+    recipes = [path.stem for path in (CONFIGS / "recipe").iterdir() if not path.stem.endswith("-float")]
+    assert fb.pretrained_names() == sorted(recipes) == sorted(WIDEST)
 
 
 @pytest.mark.parametrize("name", WIDEST)

@@ -113,7 +113,8 @@ def test_the_configs_have_the_papers_sizes(name, features):
 @pytest.mark.parametrize(
     ("layers", "message"),
     [
-        ([{"type": "relu"}], "square or aespa stands in for ReLU"),
+        ([{"type": "max_pool"}], "pool stands in for max pooling"),
+        ([{"type": "shortcut", "maps": 1, "stride": 0}], "maps and stride"),
         ([{"type": "conv", "maps": 2}], r"conv1.*missing a required argument: 'kernel'"),
         ([{"type": "conv", "maps": 2, "kernel": 3, "strides": 2}], "its options are: maps, kernel, stride"),
         ([{"type": "conv", "maps": 2, "kernel": 9}], "window spans"),
@@ -136,3 +137,22 @@ def test_shifts_and_flips_move_whole_pixels():
     assert {tuple(place) for place in np.argwhere(moved[:, 0])[:, 1:]} == {
         (y, x) for y in (1, 2, 3) for x in range(1, 6)
     }
+
+
+def test_resnet20_has_its_parameters_and_trains_in_floats_only():
+    layers = yaml.safe_load((CONFIGS / "model" / "resnet20.yaml").read_text())["model"]["layers"]
+    spec, parts = InputSpec((3, 32, 32), (-16, 15)), build_parts(layers, (3, 32, 32), 10, seed=0)
+    model = Model(spec, parts, QuantSettings(method="float"))
+    assert len(model.weighted) == 20
+    assert sum(block.latent.numel() for block in model.weighted.values()) == 268_336  # He et al.'s 0.27 million
+    assert model(model.tensor(np.ones((2, 3, 32, 32), np.int64))).shape == (2, 10)
+    with pytest.raises(ConfigError, match=r"stem: .*quant.method=float"):
+        Model(spec, parts, QuantSettings())
+
+
+def test_a_shortcut_subsamples_and_appends_zeros():
+    shortcut, *_ = build_parts([{"type": "shortcut", "maps": 3, "stride": 2}, *HEAD], SPEC.shape, 3, seed=0)
+    found = shortcut.source(torch.tensor(X)).numpy()
+    assert found.shape == (64, 3, 4, 3)
+    assert (found[:, :2] == X[:, :, ::2, ::2]).all()
+    assert not found[:, 2].any()
