@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from bfv_runtime.backends import check_name
 from bfv_runtime.ciphers import Cipher, NoCipher, SealCipher
 from bfv_runtime.errors import MessageError, NoiseError, ParameterError, WrapError
-from bfv_runtime.formats.secret_keys import SecretKey, key_id, load_secret_key, save_secret_key
+from bfv_runtime.formats.v1.secret_keys import SecretKey, key_id, load_secret_key, save_secret_key
 from bfv_runtime.messages import (
     EvaluationKeys,
     Instance,

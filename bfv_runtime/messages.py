@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from bfv_runtime.errors import MessageError
 from bfv_runtime.params import BfvParams
-from bfv_runtime.plan import ClientSpec, Saved
+from bfv_runtime.plan import ClientSpec
 from bfv_runtime.program import Rotation
 from bfv_runtime.sizes import TILE_CIPHERTEXTS, keys_size
+from bfv_runtime.storage import Saved
 
 Residues = NDArray[np.uint64]
 

@@ -1,6 +1,6 @@
 """What compiling gives: a plan for the server, and within it the spec that a client needs."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bfv_runtime import memory, sizes, speed
@@ -8,28 +8,11 @@ from bfv_runtime.counts import count_operations
 from bfv_runtime.packing import Packing
 from bfv_runtime.params import BfvParams
 from bfv_runtime.program import Rotation, Step
+from bfv_runtime.storage import Saved
 from bfv_runtime.tasks import Agenda
 from fiw.bounds import Range
 from fiw.checks import settle
-from fiw.container import Format, fingerprint
-from fiw.files import PathLike
 from fiw.processing import InputSpec, OutputSpec
-from fiw.trees import to_tree
-
-PLAN = Format("plan", version=1)
-SPEC = Format("client spec", version=1)
-
-_FINGERPRINTED = Format("fingerprint", version=1)  # apart from the files' versions, so that keys outlive an upgrade
-
-
-class Saved:
-    """What has a file format. See docs/formats.md."""
-
-    def save(self, path: PathLike) -> None:
-        """Write it to `path`. A failed write leaves what was there, and a secret key there is never replaced."""
-        from bfv_runtime import formats  # which builds on this module
-
-        formats.save(self, path)
 
 
 @dataclass(frozen=True)
@@ -86,21 +69,11 @@ class ClientSpec(Saved):
 
     def tree(self) -> dict[str, Any]:
         """All fields but `plan_id`, as a file holds them."""
-        return {
-            "program_id": self.program_id,
-            "params": asdict(self.params),
-            "keys": sorted(self.key_levels.items()),
-            "packing": to_tree(self.packing),
-            "response_level": self.response_level,
-            "input": to_tree(self.input),
-            "output": to_tree(self.output),
-            "width": asdict(self.width),
-            "logits": "unbounded" if self.logit_dtype is object else "int64",
-        }
+        return self.codec.fingerprinted_tree(self)
 
     def fingerprint(self) -> str:
         """What `plan_id` must be. A client can work it out, so an edited spec cannot pose as the plan's own."""
-        return fingerprint(_FINGERPRINTED, self.tree())[:16]
+        return self.codec.plan_id(self)
 
 
 @dataclass(frozen=True)
@@ -135,7 +108,7 @@ class Plan(Saved):
     """The chance that decryption fails to flag a logit that wrapped. It is 0 where the width is proven."""
 
     def __post_init__(self) -> None:
-        spec = replace(self.client_spec, program_id=fingerprint(_FINGERPRINTED, steps_tree(self.steps)))
+        spec = replace(self.client_spec, program_id=self.codec.program_id(self.steps))
         settle(self, client_spec=replace(spec, plan_id=spec.fingerprint()))
 
     @property
@@ -177,11 +150,6 @@ class Plan(Saved):
             f"Plan(n={params.n}, q_bits={params.q_bits}, moduli={params.moduli}, batch_size={self.batch_size}, "
             f"predicted_budget_bits={self.predicted_budget_bits})"
         )
-
-
-def steps_tree(steps: tuple[Step, ...]) -> list[dict[str, Any]]:
-    """A program, as a file holds it."""
-    return [{"kind": type(step).__name__, **to_tree(step)} for step in steps]
 
 
 def operation_counts(plan: Plan) -> dict[str, int]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fiw import wide
-from fiw.checks import Shape
+from fiw.checks import Shape, signed_bits
 from fiw.errors import WidthError
 from fiw.evaluate import multiply
 from fiw.graph import Node, walk
@@ -26,7 +26,7 @@ class Range:
     @property
     def bits(self) -> int:
         """The width that holds them, sign bit included."""
-        return wide.signed_bits(self.low, self.high)
+        return signed_bits(self.low, self.high)
 
 
 @dataclass(frozen=True, eq=False)

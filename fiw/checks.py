@@ -47,6 +47,15 @@ def python_ints(array: NDArray[Any]) -> NDArray[np.object_]:
     return np.array([int(v) for v in array.flat], dtype=object).reshape(array.shape)
 
 
+def signed_bits(low: int, high: int) -> int:
+    """The width of the narrowest two's-complement integer that holds all of [low, high].
+
+    >>> signed_bits(-128, 127), signed_bits(0, 128), signed_bits(0, 0)
+    (8, 9, 1)
+    """
+    return 1 + max((~v if v < 0 else v).bit_length() for v in (low, high))
+
+
 def first_of(array: NDArray[Any], chosen: NDArray[np.bool_]) -> str:
     """The first chosen value and its place, for a message.
 
@@ -55,6 +64,13 @@ def first_of(array: NDArray[Any], chosen: NDArray[np.bool_]) -> str:
     """
     index = np.unravel_index(int(np.argmax(chosen)), array.shape)
     return f"{array[index]} at index {[int(i) for i in index]}"
+
+
+def within(values: Iterable[int] | NDArray[Any], low: int, stop: int) -> bool:
+    """Whether low <= v < stop for all the integers in an array or a list."""
+    if isinstance(values, np.ndarray):
+        return not values.size or low <= int(values.min()) <= int(values.max()) < stop
+    return all(low <= value < stop for value in values)
 
 
 def int_tuple(value: int | Iterable[int], what: str, *, least: int, length: int | None = None) -> tuple[int, ...]:

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from fiw.checks import Integers
+from fiw.checks import Integers, signed_bits
 from fiw.errors import FileError
-from fiw.wide import signed_bits
+from fiw.records import check_version
 
 Chunk = bytes | memoryview
 
@@ -53,11 +53,7 @@ class Format:
             doubt = "" if found.kind in KINDS else ", which is damaged or from a newer release"
             article = "an" if found.kind.startswith(tuple("aeiou")) else "a"
             raise FileError(f"{source} is {article} {found.kind!r} file{doubt}; give the {self.kind} file")
-        if found.version > self.version:
-            raise FileError(
-                f"{source} has {self.kind} format {found.version}, and this release reads up to {self.version}; "
-                "upgrade fewbits, unless the file is damaged"
-            )
+        check_version(self.kind, source, found.version, self.version)
 
 
 def format_of(head: bytes) -> Format | None:
@@ -134,6 +130,8 @@ def unpack(form: Format, raw: bytes, source: str) -> Any:
 def _encode(array: Integers) -> tuple[int, Chunk]:
     if not array.size:
         return 1, b""
+    if array.dtype.kind not in "biu" and not all(isinstance(value, int | np.integer) for value in array.flat):
+        raise FileError(f"this format stores arrays of integers only, and not of {array.dtype}; round the values first")
     width = math.ceil(signed_bits(int(array.min()), int(array.max())) / 8)
     if width > 8:
         return width, b"".join(int(v).to_bytes(width, "little", signed=True) for v in array.flat)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from fiw.container import SECRET_KEY, SIGNATURE, Chunk, Format, format_of
+from fiw.container import SECRET_KEY, SIGNATURE, Chunk, Format, format_of, unpack
 from fiw.errors import FileError
 
 PathLike = str | os.PathLike[str]
@@ -34,6 +34,13 @@ def read_bytes(path: PathLike, limit_bytes: int) -> bytes:
         if (size := os.fstat(stream.fileno()).st_size) > limit_bytes:
             raise FileError(f"{path} has {size:,} bytes and the limit is {limit_bytes:,}; check that it is the file")
         return stream.read()
+
+
+def read_tree(form: Format, path: PathLike, limit_bytes: int) -> object:
+    """The tree in a file. A file of another kind is named as such, however large it is."""
+    with reading(path) as stream:
+        form.check(stream.read(SIGNATURE.size), str(path))
+    return unpack(form, read_bytes(path, limit_bytes), str(path))
 
 
 def read_format(path: PathLike) -> Format | None:

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw import wide
-from fiw.checks import Shape
+from fiw.checks import Shape, signed_bits
 from fiw.graph import INPUT, Node, walk
 from fiw.layers import Add, Linear, Square
 from fiw.network import Network
@@ -41,7 +40,7 @@ class _FloatLinear:
     def __init__(self, layer: Linear, input_shape: Shape) -> None:
         self.layer, self.input_shape, self.shape = layer, input_shape, layer.output_shape(input_shape)
         self.matrix = layer.matrix.astype(np.float64)
-        bits = wide.signed_bits(layer.bias.min(), layer.bias.max())
+        bits = signed_bits(layer.bias.min(), layer.bias.max())
         self.bias = _scaled((layer.bias / 2**bits).astype(np.float64).reshape(-1, *[1] * len(self.shape)), bits)
         self.taps = layer.patches(np.arange(1, 1 + math.prod(input_shape)).reshape(*input_shape, 1))  # 0 is padding
 

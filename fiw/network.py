@@ -2,25 +2,23 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fiw import container, wide
+from fiw import container, format_v1, wide
 from fiw.bounds import Intervals, Range, prove
 from fiw.checks import Integers, Shape, name_tuple, settle
-from fiw.errors import FewbitsError, FileError, NetworkError
+from fiw.errors import NetworkError
 from fiw.evaluate import activations
 from fiw.files import PathLike, read_bytes, write_atomically
 from fiw.graph import Node, infer_shapes
-from fiw.layers import LAYER_TYPES
 from fiw.processing import InputSpec, OutputSpec
 from fiw.proof.tighten import tighten
+from fiw.records import refusing
 
-_FORMAT = container.Format(kind="network", version=1)
 MAX_FILE_BYTES = 2**30
 
 
@@ -95,12 +93,7 @@ class Network:
 
     def to_bytes(self) -> bytes:
         """The contents of the network's file. Equal networks give equal bytes."""
-        nodes = [
-            {"name": node.name, "kind": node.layer.kind, "inputs": node.inputs, "layer": _fields_of(node.layer)}
-            for node in self.nodes
-        ]
-        content = {"input": asdict(self.input), "output": asdict(self.output), "notes": self.notes, "nodes": nodes}
-        return container.pack(_FORMAT, content)
+        return container.pack(format_v1.FORMAT, format_v1.encode(self.input, self.nodes, self.output, self.notes))
 
     def save(self, path: PathLike) -> None:
         """Write the network to `path`. A failed write leaves what was there."""
@@ -112,13 +105,6 @@ class Network:
 
 def load(path: PathLike) -> Network:
     """Read a network that `Network.save` wrote. It passes the same checks as one built in code."""
-    content = container.unpack(_FORMAT, read_bytes(path, MAX_FILE_BYTES), source=str(path))
-    try:
-        nodes = [Node(n["name"], LAYER_TYPES[n["kind"]](**n["layer"]), n["inputs"]) for n in content["nodes"]]
-        return Network(InputSpec(**content["input"]), tuple(nodes), OutputSpec(**content["output"]), content["notes"])
-    except (FewbitsError, LookupError, TypeError, ValueError, OverflowError) as error:
-        raise FileError(f"{path} does not hold a valid network ({error!r}); export the network again") from error
-
-
-def _fields_of(layer: Any) -> dict[str, Any]:
-    return {entry.name: getattr(layer, entry.name) for entry in fields(layer)}
+    tree = container.unpack(format_v1.FORMAT, read_bytes(path, MAX_FILE_BYTES), source=str(path))
+    with refusing("network", str(path), "export the network again"):
+        return Network(*format_v1.decode(tree))

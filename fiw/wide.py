@@ -11,21 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import Integers
+from fiw.checks import Integers, signed_bits
 
 LIMB_BITS = 16
 _MASK = (1 << LIMB_BITS) - 1
 
 Wide = NDArray[np.int64]
-
-
-def signed_bits(low: int, high: int) -> int:
-    """The width of the narrowest two's-complement integer that holds all of [low, high].
-
-    >>> signed_bits(-128, 127), signed_bits(0, 128), signed_bits(0, 0)
-    (8, 9, 1)
-    """
-    return 1 + max((~v if v < 0 else v).bit_length() for v in (low, high))
 
 
 def from_ints(values: Integers) -> Wide:

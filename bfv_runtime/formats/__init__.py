@@ -6,7 +6,7 @@ docs/formats.md describes them. Whatever is read is checked first, and nothing i
 from collections.abc import Iterator
 
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.formats.messages import (
+from bfv_runtime.formats.v1.messages import (
     keys_chunks,
     load_keys,
     load_request,
@@ -16,20 +16,24 @@ from bfv_runtime.formats.messages import (
     read_request,
     read_response,
 )
-from bfv_runtime.formats.plans import load_plan, plan_chunks
-from bfv_runtime.formats.specs import load_spec, read_spec, spec_chunks
+from bfv_runtime.formats.v1.plans import load_plan, plan_chunks, program_id
+from bfv_runtime.formats.v1.specs import fingerprinted_tree, load_spec, plan_id, read_spec, spec_chunks
 from bfv_runtime.messages import EvaluationKeys, Message
-from bfv_runtime.plan import ClientSpec, Plan, Saved
+from bfv_runtime.plan import ClientSpec, Plan
+from bfv_runtime.storage import Saved
 from fiw.container import Chunk
 from fiw.files import PathLike, write_atomically
 
 __all__ = [
     "chunks",
+    "fingerprinted_tree",
     "load_keys",
     "load_plan",
     "load_request",
     "load_response",
     "load_spec",
+    "plan_id",
+    "program_id",
     "read_keys",
     "read_request",
     "read_response",

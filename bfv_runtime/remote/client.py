@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike, NDArray
 from bfv_runtime import formats
 from bfv_runtime.client import Client
 from bfv_runtime.errors import CapacityError, MessageError, NoiseError, ParameterError, WrapError
-from bfv_runtime.formats.secret_keys import load_secret_key
-from bfv_runtime.formats.specs import MAX_SPEC_BYTES
+from bfv_runtime.formats.v1.secret_keys import load_secret_key
+from bfv_runtime.formats.v1.specs import MAX_SPEC_BYTES
 from bfv_runtime.messages import Request, Response
 from bfv_runtime.plan import ClientSpec
 from bfv_runtime.remote.link import Call, Link, Reply, UnreachableError

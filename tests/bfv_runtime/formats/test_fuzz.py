@@ -18,7 +18,7 @@ from bfv_runtime import formats, seal_format
 from bfv_runtime.client import Client
 from bfv_runtime.errors import MessageError
 from bfv_runtime.formats.frames import FrameReader
-from bfv_runtime.formats.names import load_names
+from bfv_runtime.formats.v1.names import load_names
 from bfv_runtime.server import Server
 from fiw import container
 from fiw.errors import FewbitsError

@@ -19,7 +19,7 @@ from tampering import edited, tree_of
 from bfv_runtime import formats
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.options import MethodName
-from bfv_runtime.formats import specs
+from bfv_runtime.formats.v1 import specs
 from bfv_runtime.plan import operation_counts
 from fiw.errors import FileError
 from fiw.layers import Conv, Dense, Reshape
@@ -136,7 +136,7 @@ def test_a_spec_with_insecure_parameters_is_refused_though_all_else_is_right(tmp
         (0, {"cuts": [2, 2]}, "empty tile"),
         (0, {"layer": "\x1b[2J"}, r"layer holds '\\x1b"),
         (0, {"starts": np.array([0, 1])}, "not there"),
-        (0, {"speed": 1}, "and no others"),
+        (0, {"speed": 1}, "unknown field `speed`"),
         (2, {"count": 10**12}, "not there"),
         (3, {"kind": "Square"}, "must conceal"),
     ],

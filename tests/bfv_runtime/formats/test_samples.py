@@ -1,6 +1,7 @@
 """Files of every released version still open, and are still read as their page describes them."""
 
 import struct
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pytest
@@ -13,8 +14,12 @@ from samples import PETS, PETS_INPUT, sample
 
 from bfv_runtime import formats
 from bfv_runtime.client import Client
-from bfv_runtime.formats.names import load_names
+from bfv_runtime.formats.v1.names import load_names
+from bfv_runtime.params import BfvParams
 from bfv_runtime.server import Server
+from fiw import container
+from fiw.errors import FileError
+from fiw.network import load as load_network
 
 
 def test_each_stage_takes_the_files_of_version_1():
@@ -51,3 +56,33 @@ def test_a_message_has_the_bytes_that_the_page_gives():
 def test_the_fingerprints_are_those_that_the_page_gives(tmp_path):
     rewritten = tampering.edited(sample("plan"), lambda tree: tree["spec"].update(program_id=""), tmp_path / "plan")
     assert rewritten.read_bytes() == sample("plan").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["plan", "latency plan", "throughput plan", "coefficient plan", "client spec"])
+def test_a_sample_is_written_again_byte_for_byte(name):
+    load = formats.load_spec if name == "client spec" else formats.load_plan
+    assert b"".join(formats.chunks(load(sample(name)))) == sample(name).read_bytes()
+
+
+def test_the_other_trees_are_written_again_byte_for_byte(tmp_path):
+    Client.load(sample("secret key")).save(tmp_path / "key")
+    assert (tmp_path / "key").read_bytes() == sample("secret key").read_bytes()
+    assert load_names(sample("input names")).to_bytes() == sample("input names").read_bytes()
+    assert load_network(samples.DATA / "network-v1.fbn").to_bytes() == (samples.DATA / "network-v1.fbn").read_bytes()
+
+
+def test_a_new_field_moves_no_fingerprint_and_is_never_dropped():
+    @dataclass(frozen=True)
+    class HybridParams(BfvParams):
+        special_primes: int = 1
+
+    spec = formats.load_spec(sample("client spec"))
+    assert replace(spec, params=HybridParams(**asdict(spec.params))).fingerprint() == spec.plan_id
+    with pytest.raises(FileError, match=r"no place for HybridParams\.special_primes"):
+        replace(spec, params=HybridParams(**asdict(spec.params), special_primes=2)).fingerprint()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, object])
+def test_fractions_are_refused_and_not_truncated(dtype):
+    with pytest.raises(FileError, match="integers only"):
+        container.pack(container.Format("plan", 1), np.array([0.5, 1.7, -0.9], dtype))

@@ -1,59 +1,90 @@
 """The plan as a file. Loading runs no compiler, and checks all that the interpreter and the back ends rely on."""
 
-import reprlib
 from collections.abc import Iterator
-from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from bfv_runtime import program
-from bfv_runtime.formats.specs import MAX_CIPHERTEXTS, load_tree, refusing, require, spec_from, spec_tree, within
-from bfv_runtime.plan import PLAN, ClientSpec, Plan, PlannedLayer, steps_tree
+from bfv_runtime.formats.v1 import records
+from bfv_runtime.formats.v1.specs import FINGERPRINTED, MAX_CIPHERTEXTS, spec_from, spec_tree
+from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer
 from bfv_runtime.tasks import Agenda
 from fiw import container
-from fiw.checks import Integers
-from fiw.files import PathLike
-from fiw.trees import from_tree, typed
+from fiw.checks import Integers, within
+from fiw.errors import FileError
+from fiw.files import PathLike, read_tree
+from fiw.records import refusing, require, require_printable
 
+PLAN = container.Format("plan", version=1)
 MAX_PLAN_BYTES = 2**33
 
-_STEP_TYPES = {
-    name: kind for name, kind in vars(program).items() if isinstance(kind, type) and program.Step in kind.__mro__[1:]
+STEPS: dict[type[program.Step], type[records.Step]] = {
+    program.Diagonals: records.Diagonals,
+    program.RotateSum: records.RotateSum,
+    program.Combine: records.Combine,
+    program.SquareSums: records.SquareSums,
+    program.AddPlain: records.AddPlain,
+    program.Square: records.Square,
+    program.Conceal: records.Conceal,
 }
+"""The record of each kind of step that this version holds."""
+
+_BY_TAG = {record.__struct_config__.tag: (kind, record) for kind, record in STEPS.items()}
+_ANY_WIDTH = ("diagonals", "biases", "plaintexts")  # the other arrays of a step are int64
 
 
 def plan_chunks(plan: Plan) -> Iterator[container.Chunk]:
     content = {
         "spec": spec_tree(plan.client_spec),
-        "steps": steps_tree(plan.steps),
-        "layers": [asdict(layer) for layer in plan.layers],
+        "steps": list(map(_step_tree, plan.steps)),
+        "layers": [records.Layer.of(layer).tree(defaults=True) for layer in plan.layers],
         "miss_chance": plan.miss_chance,
     }
     return container.pieces(PLAN, content)
 
 
+def program_id(steps: tuple[program.Step, ...]) -> str:
+    """The fingerprint of a program and its weights."""
+    return container.fingerprint(FINGERPRINTED, list(map(_step_tree, steps)))
+
+
 def load_plan(path: PathLike) -> Plan:
     """Read what `Plan.save` wrote. It has the same fingerprint, and gives the same results."""
-    tree = load_tree(PLAN, path, MAX_PLAN_BYTES)
-    with refusing(PLAN, str(path)):
-        require(isinstance(tree, dict), "it holds no steps")
-        spec, steps = spec_from(tree["spec"]), tuple(map(_step_from, tree["steps"]))
+    tree = read_tree(PLAN, path, MAX_PLAN_BYTES)
+    with refusing(PLAN.kind, str(path)):
+        record = msgspec.convert(tree, records.Plan)
+        spec, steps = spec_from(record.spec), tuple(map(_step_from, record.steps))
         _check_program(steps, spec)
-        layers = typed(tuple[PlannedLayer, ...], tree["layers"], "layers")
+        layers = tuple(layer.build(PlannedLayer) for layer in record.layers)
         require(layers and all(each.n == spec.params.n and each.cost >= 0 for each in layers), "its layers are amiss")
-        miss_chance = typed(float, tree["miss_chance"], "miss_chance")
-        plan = Plan(spec, steps, Agenda.of(steps, spec.packing.request_ciphertexts), layers, miss_chance)
+        for layer in layers:
+            require_printable("a layer", layer.name, layer.layout, *layer.operations)
+        plan = Plan(spec, steps, Agenda.of(steps, spec.packing.request_ciphertexts), layers, record.miss_chance)
         require(plan.client_spec.plan_id == spec.plan_id, "it was edited: its fingerprint does not match")
         return plan
 
 
-def _step_from(tree: Any) -> program.Step:
-    require(isinstance(tree, dict), "a step is misshapen")
-    kind = tree.pop("kind")
-    require(isinstance(kind, str) and kind in _STEP_TYPES, f"the step {reprlib.repr(kind)} is unknown")
-    return from_tree(_STEP_TYPES[kind], tree)
+def _step_tree(step: program.Step) -> dict[str, Any]:
+    if type(step) not in STEPS:
+        raise FileError(f"{step.layer}: a plan has no place for a {type(step).__name__} step; use the steps that exist")
+    return STEPS[type(step)].of(step).tree(defaults=False)
+
+
+def _step_from(tree: dict[str, Any]) -> program.Step:
+    tag = tree.get("kind")
+    require(isinstance(tag, str) and tag in _BY_TAG, f"the step {tag!r} is unknown")
+    kind, record_type = _BY_TAG[tag]
+    record = msgspec.convert(tree, record_type)
+    require_printable("layer", record.layer)
+    arrays = {
+        name: records.integers(value) if name in _ANY_WIDTH else records.int64(value, name)
+        for name, value in msgspec.structs.asdict(record).items()
+        if isinstance(value, np.ndarray)
+    }
+    return record.build(kind, **arrays)
 
 
 def _check_program(steps: tuple[program.Step, ...], spec: ClientSpec) -> None:

@@ -1,24 +1,29 @@
 """The client spec as a file. It may come from a server that is not trusted, so all of it is checked."""
 
-import contextlib
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from bfv_runtime.formats.frames import Stream
+from bfv_runtime.formats.v1 import records
 from bfv_runtime.packing import EMPTY, Packing
 from bfv_runtime.params import BfvParams
-from bfv_runtime.plan import SPEC, ClientSpec, Width
+from bfv_runtime.plan import ClientSpec, Width
 from fiw import container
-from fiw.bounds import MAX_WIDTH_BITS
-from fiw.errors import FewbitsError, FileError
-from fiw.files import PathLike, read_bytes, reading
+from fiw.bounds import MAX_WIDTH_BITS, Range
+from fiw.checks import within
+from fiw.errors import FileError
+from fiw.files import PathLike, reading
+from fiw.format_v1 import InputRecord, OutputRecord
 from fiw.processing import InputSpec, OutputSpec
-from fiw.trees import from_tree, typed
+from fiw.records import refusing, require
+
+SPEC = container.Format("client spec", version=1)
+FINGERPRINTED = container.Format("fingerprint", version=1)  # apart from the files' versions: keys outlive an upgrade
 
 MAX_SPEC_BYTES = 2**28
 MAX_CIPHERTEXTS = 2**24
@@ -42,8 +47,8 @@ def read_spec(stream: Stream, source: str) -> ClientSpec:
         if len(raw) > MAX_SPEC_BYTES:
             raise FileError(f"{source} is over the limit of {MAX_SPEC_BYTES:,} bytes; check that it is a client spec")
     tree = container.unpack(SPEC, bytes(raw), source)
-    with refusing(SPEC, source):
-        return spec_from(tree)
+    with refusing(SPEC.kind, source):
+        return spec_from(msgspec.convert(tree, records.Spec))
 
 
 def load_spec(path: PathLike) -> ClientSpec:
@@ -52,62 +57,54 @@ def load_spec(path: PathLike) -> ClientSpec:
         return read_spec(stream, str(path))
 
 
-def load_tree(form: container.Format, path: PathLike, limit_bytes: int) -> Any:
-    """The tree in a file. A file of another kind is named as such, however large it is."""
-    with reading(path) as stream:
-        form.check(stream.read(container.SIGNATURE.size), str(path))
-    return container.unpack(form, read_bytes(path, limit_bytes), str(path))
-
-
-@contextlib.contextmanager
-def refusing(form: container.Format, source: str) -> Iterator[None]:
-    """Turn whatever is wrong with the contents of a whole file into one error."""
-    try:
-        yield
-    except (FewbitsError, LookupError, TypeError, ValueError, OverflowError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise FileError(f"{source} does not hold a valid {form.kind} ({cause}); have it made again") from None
-
-
-def require(condition: object, problem: str) -> None:
-    """For use under `refusing`."""
-    if not condition:
-        raise ValueError(problem)
-
-
-def within(values: Any, low: int, stop: int) -> bool:
-    """Whether low <= v < stop for all the integers in an array or a list."""
-    if isinstance(values, np.ndarray):
-        return not values.size or low <= int(values.min()) <= int(values.max()) < stop
-    return all(low <= value < stop for value in values)
-
-
 def spec_tree(spec: ClientSpec) -> dict[str, Any]:
-    """All that the fingerprint covers, and the fingerprint."""
-    return {**spec.tree(), "plan_id": spec.plan_id}
+    """A spec as a file holds it."""
+    record = records.Spec(
+        plan_id=spec.plan_id,
+        program_id=spec.program_id,
+        params=records.Params.of(spec.params),
+        keys=tuple(sorted(spec.key_levels.items())),
+        packing=records.Packing.of(spec.packing),
+        response_level=spec.response_level,
+        input=InputRecord.of(spec.input),
+        output=OutputRecord.of(spec.output),
+        width=records.Width.of(spec.width, accepted=records.Range.of(spec.width.accepted)),
+        logits="unbounded" if spec.logit_dtype is object else "int64",
+    )
+    return record.tree(defaults=False)
 
 
-def spec_from(tree: Any) -> ClientSpec:
-    """The inverse of `spec_tree`, for use under `refusing`."""
-    require(isinstance(tree, dict) and isinstance(tree["params"], dict), "it holds no parameters")
-    require(len(tree["params"]["q"]) + len(tree["params"]["moduli"]) <= _MAX_PRIMES, "it has too many primes")
+def fingerprinted_tree(spec: ClientSpec) -> dict[str, Any]:
+    """What `plan_id` covers: all of the spec's tree but itself."""
+    return {key: value for key, value in spec_tree(spec).items() if key != "plan_id"}
+
+
+def plan_id(spec: ClientSpec) -> str:
+    """What the spec's `plan_id` must be."""
+    return container.fingerprint(FINGERPRINTED, fingerprinted_tree(spec))[:16]
+
+
+def spec_from(record: records.Spec) -> ClientSpec:
+    """The spec that a record holds, checked, for use under `refusing`."""
+    require(len(record.params.q) + len(record.params.moduli) <= _MAX_PRIMES, "it has too many primes")
+    inputs, outputs = records.int64(record.packing.inputs, "inputs"), records.int64(record.packing.outputs, "outputs")
     spec = ClientSpec(
-        plan_id="",
-        params=from_tree(BfvParams, tree["params"]),
-        key_levels=dict(sorted(typed(tuple[tuple[int, int], ...], tree["keys"], "keys"))),
-        packing=from_tree(Packing, tree["packing"]),
-        response_level=typed(int, tree["response_level"], "response_level"),
-        input=from_tree(InputSpec, tree["input"]),
-        output=from_tree(OutputSpec, tree["output"]),
-        width=from_tree(Width, tree["width"]),
-        logit_dtype=_LOGIT_TYPES[typed(str, tree["logits"], "logits")],
-        program_id=typed(str, tree["program_id"], "program_id"),
+        plan_id=record.plan_id,
+        params=record.params.build(BfvParams),
+        key_levels=dict(sorted(record.keys)),
+        packing=record.packing.build(Packing, inputs=inputs, outputs=outputs),
+        response_level=record.response_level,
+        input=record.input.build(InputSpec),
+        output=record.output.build(OutputSpec),
+        width=record.width.build(Width, accepted=record.width.accepted.build(Range)),
+        logit_dtype=_LOGIT_TYPES[record.logits],
+        program_id=record.program_id,
     )
     require(re.fullmatch("[0-9a-f]{64}", spec.program_id), "program_id is no fingerprint")
     _check_packing(spec)
     _check_levels_and_width(spec)
-    require(tree["plan_id"] == (plan_id := spec.fingerprint()), "it was edited: its fingerprint does not match")
-    return replace(spec, plan_id=plan_id)
+    require(spec.plan_id == plan_id(spec), "it was edited: its fingerprint does not match")
+    return spec
 
 
 def _check_packing(spec: ClientSpec) -> None:

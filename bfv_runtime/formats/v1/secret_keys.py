@@ -3,13 +3,16 @@
 import hashlib
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
-from bfv_runtime.formats.specs import MAX_SPEC_BYTES, load_tree, refusing, require, spec_from, spec_tree
+from bfv_runtime.formats.v1 import records
+from bfv_runtime.formats.v1.specs import MAX_SPEC_BYTES, spec_from, spec_tree
 from bfv_runtime.messages import Residues
 from bfv_runtime.plan import ClientSpec
 from fiw import container
-from fiw.files import PathLike, write_privately
+from fiw.files import PathLike, read_tree, write_privately
+from fiw.records import refusing, require
 
 SECRET_KEY = container.Format(container.SECRET_KEY, version=1)
 
@@ -35,13 +38,13 @@ def save_secret_key(key: SecretKey, path: PathLike, overwrite: bool) -> None:
 
 
 def load_secret_key(path: PathLike) -> SecretKey:
-    tree = load_tree(SECRET_KEY, path, 2 * MAX_SPEC_BYTES)
-    with refusing(SECRET_KEY, str(path)):
-        require(isinstance(tree, dict), "it holds no key")
-        spec, key = spec_from(tree["spec"]), tree["key"]
+    tree = read_tree(SECRET_KEY, path, 2 * MAX_SPEC_BYTES)
+    with refusing(SECRET_KEY.kind, str(path)):
+        record = msgspec.convert(tree, records.SecretKey)
+        spec, key = spec_from(record.spec), record.key
         q = np.array(spec.params.q)[:, None]
-        require(isinstance(key, np.ndarray) and key.shape == (len(q), spec.params.n), "the key does not fit the ring")
+        require(key.shape == (len(q), spec.params.n), "the key does not fit the ring")
         require(((key >= 0) & (key < q)).all(), "a residue of the key is not below its prime")
         residues = key.astype(np.uint64)
-        require(tree["key_id"] == key_id(residues), "it was edited: the key's fingerprint does not match")
+        require(record.key_id == key_id(residues), "it was edited: the key's fingerprint does not match")
         return SecretKey(spec, residues)

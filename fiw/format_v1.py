@@ -1,0 +1,113 @@
+"""Version 1 of the network's file, frozen: tests/data/network-v1.fbn guards it, and docs/formats.md describes it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+from numpy.typing import NDArray
+
+from fiw import layers
+from fiw.container import Format
+from fiw.errors import FileError
+from fiw.graph import Node
+from fiw.processing import InputSpec, OutputSpec
+from fiw.records import Finite, Record, require
+
+FORMAT = Format("network", version=1)
+
+
+class InputRecord(Record, frozen=True):
+    shape: tuple[int, ...]
+    range: tuple[int, int]
+    scale: tuple[Finite, ...] = (1.0,)
+    offset: tuple[Finite, ...] = (0.0,)
+    raw_type: Literal["float", "uint8"] = "float"
+    out_of_range: Literal["refuse", "clip"] = "refuse"
+    feature_names: tuple[str, ...] | None = None
+    fill: tuple[Finite, ...] | None = None
+
+
+class OutputRecord(Record, frozen=True):
+    scale: Finite = 1.0
+    offset: Finite = 0.0
+    task: Literal["classes", "binary", "regression"] = "classes"
+    class_names: tuple[str, ...] | None = None
+
+
+class _Conv(Record, frozen=True):
+    weight: NDArray[Any]
+    bias: NDArray[Any]
+    stride: tuple[int, int]
+    padding: tuple[int, int, int, int]
+    dilation: tuple[int, int]
+    groups: int
+
+
+class _Dense(Record, frozen=True):
+    weight: NDArray[Any]
+    bias: NDArray[Any]
+
+
+class _SumPool(Record, frozen=True):
+    kernel: tuple[int, int]
+    stride: tuple[int, int]
+    padding: tuple[int, int, int, int]
+
+
+class _Reshape(Record, frozen=True):
+    shape: tuple[int, ...]
+
+
+class _Node(Record, frozen=True):
+    name: str
+    kind: str
+    inputs: tuple[str, ...]
+    layer: dict[str, Any]
+
+
+class _Network(Record, frozen=True):
+    input: InputRecord
+    output: OutputRecord
+    notes: dict[str, str]
+    nodes: tuple[_Node, ...]
+
+
+LAYERS: dict[str, tuple[type[layers.Layer], type[Record]]] = {
+    "conv": (layers.Conv, _Conv),
+    "dense": (layers.Dense, _Dense),
+    "sum_pool": (layers.SumPool, _SumPool),
+    "square": (layers.Square, Record),
+    "add": (layers.Add, Record),
+    "reshape": (layers.Reshape, _Reshape),
+}
+"""Each stored kind of layer, with its class and its record."""
+
+
+def encode(input: InputSpec, nodes: Sequence[Node], output: OutputSpec, notes: Mapping[str, str]) -> dict[str, Any]:
+    """The tree of a network's file."""
+    return {
+        "input": InputRecord.of(input).tree(defaults=True),
+        "output": OutputRecord.of(output).tree(defaults=True),
+        "notes": notes,
+        "nodes": [_encode_node(node).tree(defaults=True) for node in nodes],
+    }
+
+
+def decode(tree: object) -> tuple[InputSpec, tuple[Node, ...], OutputSpec, dict[str, str]]:
+    """The inverse of `encode`, for use under `refusing`."""
+    stored = msgspec.convert(tree, _Network)
+    nodes = tuple(map(_decode_node, stored.nodes))
+    return stored.input.build(InputSpec), nodes, stored.output.build(OutputSpec), stored.notes
+
+
+def _encode_node(node: Node) -> _Node:
+    for kind, (layer_type, record) in LAYERS.items():
+        if type(node.layer) is layer_type:
+            return _Node(node.name, kind, node.inputs, record.of(node.layer).tree(defaults=True))
+    raise FileError(f"{node.name}: a file has no place for a {type(node.layer).__name__}; use a layer of fiw.layers")
+
+
+def _decode_node(node: _Node) -> Node:
+    require(node.kind in LAYERS, f"the layer {node.kind!r} is unknown")
+    layer_type, record = LAYERS[node.kind]
+    return Node(node.name, msgspec.convert(node.layer, record).build(layer_type), node.inputs)
