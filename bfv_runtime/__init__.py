@@ -1,6 +1,13 @@
-"""Compile an integer network to a plan, and run the plan under BFV."""
+"""Compile an integer network, and run it on encrypted data.
+
+Each folder imports only from those below it. Two released methods reach upwards, and are plugged in here: `save` and
+the fingerprints need the formats, and `Engine(ray=...)` needs the cluster.
+"""
 
 from bfv_runtime import formats
-from bfv_runtime.storage import Saved
+from bfv_runtime.cluster import RayWorkers
+from bfv_runtime.plan.storage import Saved
+from bfv_runtime.server import Engine
 
 Saved.codec = formats
+Engine.on_cluster = RayWorkers

@@ -1,6 +1,6 @@
 """The errors of compiling and of running a plan."""
 
-from fiw.errors import FewbitsError
+from fewbits_base.errors import FewbitsError
 
 
 class ParameterError(FewbitsError, ValueError):
@@ -13,10 +13,6 @@ class InsecureError(ParameterError):
 
 class NoiseError(FewbitsError):
     """Noise that would drown the result, or that did."""
-
-
-class CapacityError(FewbitsError):
-    """Work that is past a stated limit, or past this machine's memory."""
 
 
 class MessageError(FewbitsError):

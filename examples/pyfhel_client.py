@@ -6,7 +6,7 @@ python examples/pyfhel_client.py
 from Pyfhel import Pyfhel
 
 import fewbits as fb
-from bfv_runtime.pyfhel_client import pyfhel_client, pyfhel_context
+from bfv_runtime.client.pyfhel import pyfhel_client, pyfhel_context
 
 net = fb.pretrained("lola-mnist-2bit")
 plan = fb.compile(net)

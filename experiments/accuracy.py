@@ -12,7 +12,7 @@ from typing import Any
 
 import fewbits as fb
 from fewbits.cli.output import print_table
-from fiw.files import write_atomically
+from fewbits_base.files import write_atomically
 
 
 def figures(name: str, root: Path) -> dict[str, Any]:

@@ -19,11 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import fewbits as fb
-from bfv_runtime import speed
+from bfv_runtime.backends import calibration
 from bfv_runtime.compiler import costs
-from bfv_runtime.interpreter import Interpreter
 from bfv_runtime.program import Step
-from bfv_runtime.tasks import Task
+from bfv_runtime.program.schedule import Task
+from bfv_runtime.server.interpreter import Interpreter
 
 CONSTANTS = ("_MULTIPLY", "_ADD", "_MOVE", "_KEY", "_DIAGONAL")
 MNIST = [f"{model}:latency" for model in ("hcnn-mnist-2bit", "hcnn-mnist-4bit", "lola-mnist-2bit")]
@@ -35,7 +35,7 @@ def measured(net: fb.Network, plan: fb.Plan, runs: int) -> NDArray[np.float64]:
     client, ratios, run = fb.Client(plan.client_spec), defaultdict[Task, list[float]](list), Interpreter._run
 
     def timed(self: Interpreter, step: Step, task: Task, *arguments: Any) -> Any:
-        unit, start = speed.ntt_seconds(plan.params.n), thread_time()
+        unit, start = calibration.ntt_seconds(plan.params.n), thread_time()
         results = run(self, step, task, *arguments)
         ratios[task].append((thread_time() - start) / unit)
         return results
@@ -49,7 +49,7 @@ def measured(net: fb.Network, plan: fb.Plan, runs: int) -> NDArray[np.float64]:
 
 
 def predicted(plan: fb.Plan, constants: NDArray[np.float64]) -> NDArray[np.float64]:
-    tasks = plan.agenda.tasks
+    tasks = plan.schedule.tasks
     reads = np.bincount([task.step for task in tasks], [len(task.reads) for task in tasks])
     with patch.multiple(costs, **dict(zip(CONSTANTS, constants.tolist(), strict=True))):
         return np.array([costs.by_level(s, int(r))(s.level) for s, r in zip(plan.steps, reads, strict=True)])

@@ -18,8 +18,8 @@ from papers import hyphen, legiest, orion, pages, xuanyuan
 from papers.workshop import Workshop
 
 from fewbits.sweep.machine import processor
-from fiw.errors import FewbitsError
-from fiw.files import write_atomically
+from fewbits_base.errors import FewbitsError
+from fewbits_base.files import write_atomically
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS, PAGES = ROOT / "experiments" / "results" / "papers", ROOT / "docs" / "papers"

@@ -26,12 +26,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import fewbits as fb
 from bfv_runtime.formats import load_plan
-from bfv_runtime.messages import Request, Response
+from bfv_runtime.plan.messages import Request, Response
 from bfv_runtime.remote.client import Remote, connect
 from fewbits.cli.output import print_table
 from fewbits.sweep.machine import LoadWatch, processor
 from fewbits.text import duration, size
-from fiw.files import write_atomically
+from fewbits_base.files import write_atomically
 
 MODELS = ("hcnn-mnist-2bit", "lola-mnist-2bit")
 MAX_OVERHEAD = 0.15

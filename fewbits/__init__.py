@@ -6,24 +6,33 @@ Importing this package loads no PyTorch. The names that need it are imported whe
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.client import Client
 from bfv_runtime.cluster import ClusterError
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.engine import Engine
-from bfv_runtime.errors import CapacityError, MessageError, NoiseError, ParameterError, WrapError
+from bfv_runtime.errors import MessageError, NoiseError, ParameterError, WrapError
 from bfv_runtime.formats import load_keys, load_plan, load_request, load_response, load_spec
 from bfv_runtime.plan import ClientSpec, Plan, operation_counts
+from bfv_runtime.protocol.errors import PlanReplacedError, ServiceError
 from bfv_runtime.remote.client import Remote, connect
 from bfv_runtime.server import Server
-from bfv_runtime.service.errors import PlanReplacedError, ServiceError
+from bfv_runtime.server.engine import Engine
 from fewbits.report import WidthReport, width_report
 from fewbits.shipped import pretrained, pretrained_names, sample_mnist
 from fewbits.sweep.pareto import pareto_front
 from fewbits.sweep.records import RunRecord, read_sweep
 from fewbits.sweep.tables import markdown_table
+from fewbits_base.errors import (
+    CapacityError,
+    FewbitsError,
+    FileError,
+    InputError,
+    MissingExtraError,
+    NetworkError,
+    WidthError,
+)
+from fewbits_base.extras import require_extra
 from fiw.analysis import analyze
-from fiw.errors import FewbitsError, FileError, InputError, MissingExtraError, NetworkError, WidthError
-from fiw.extras import require_extra
 from fiw.network import Network, load
 from fiw.processing import ClippedInputWarning
 from qat.data.checks import DataWarning
@@ -71,6 +80,7 @@ __all__ = [
     "WidthReport",
     "WrapError",
     "analyze",
+    "calibrate",
     "compile",
     "connect",
     "load",

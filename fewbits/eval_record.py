@@ -6,8 +6,8 @@ import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from fiw.errors import FileError
-from fiw.files import write_atomically
+from fewbits_base.errors import FileError
+from fewbits_base.files import write_atomically
 
 _FORMAT, _VERSION = "fewbits eval record", 1
 _MAX_BYTES = 2**16

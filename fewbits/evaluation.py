@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 from bfv_runtime.backends import backend_named
 from bfv_runtime.client import Client
 from bfv_runtime.errors import NoiseError, WrapError
-from bfv_runtime.messages import Part, Request
 from bfv_runtime.plan import Plan
+from bfv_runtime.plan.messages import Part, Request
 from bfv_runtime.server import Server
 from fewbits.eval_record import Record
-from fiw.checks import Integers
-from fiw.errors import FewbitsError
+from fewbits_base.arrays import Integers
+from fewbits_base.errors import FewbitsError
+from fewbits_base.progress import progress_bar
 from fiw.network import Network
-from fiw.progress import progress_bar
 from qat.metrics import headline, measure
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from fewbits.shipped import pretrained, pretrained_names
-from fiw.errors import FileError
+from fewbits_base.errors import FileError
 from fiw.network import Network, load
 from qat.training.folder import NETWORK_FILE
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fiw.errors import InputError
+from fewbits_base.errors import InputError
 from fiw.network import Network, load
 from qat.data.dataset import Dataset
 from qat.data.sources import load_data

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fewbits_base.arrays import Shape
+from fewbits_base.errors import InputError
 from fiw import wide
 from fiw.attribution import WidthCost, width_costs
 from fiw.bounds import Range
-from fiw.checks import Shape
-from fiw.errors import InputError
 from fiw.evaluate import activations
 from fiw.graph import INPUT
 from fiw.histogram import Histogram

@@ -8,10 +8,11 @@ for every square after it. Where two branches meet, the wider one sets the width
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import assert_never
 
 from fiw.bounds import Range
 from fiw.graph import INPUT, Node
-from fiw.layers import Square
+from fiw.layers import Add, KnownLayer, Linear, Reshape, Square
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,19 @@ def width_costs(nodes: Sequence[Node], ranges: Mapping[str, Range]) -> dict[str,
     costs, name, leverage = {}, nodes[-1].name, 1
     for node in reversed(nodes):
         if node.name == name:
-            name, power = max(node.inputs, key=magnitudes.__getitem__), 2 if isinstance(node.layer, Square) else 1
+            name, power = max(node.inputs, key=magnitudes.__getitem__), _degree(node.layer)
             added_bits = magnitudes[node.name] - power * magnitudes[name]
             costs[node.name] = WidthCost(round(added_bits, 9) + 0.0, leverage)  # no -0.0, and no dust from log2
             leverage *= power
     return costs | {INPUT: WidthCost(magnitudes[INPUT], leverage)}
+
+
+def _degree(layer: KnownLayer) -> int:
+    """The factor by which a layer multiplies its input's magnitude."""
+    match layer:
+        case Square():
+            return 2
+        case Linear() | Add() | Reshape():
+            return 1
+        case _:
+            assert_never(layer)

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fewbits_base.arrays import Shape, signed_bits
+from fewbits_base.errors import WidthError
 from fiw import wide
-from fiw.checks import Shape, signed_bits
-from fiw.errors import WidthError
 from fiw.evaluate import multiply
 from fiw.graph import Node, walk
-from fiw.layers import Add, Linear, Square
+from fiw.layers import Add, Linear, Reshape, Square
 
 MAX_WIDTH_BITS = 8192
 
@@ -51,16 +52,18 @@ def prove(nodes: Sequence[Node], input_shape: Shape, input_range: tuple[int, int
 def propagate(node: Node, *inputs: Intervals) -> Intervals:
     """The intervals of one node, given those of its inputs."""
     layer, x = node.layer, inputs[0]
-    if isinstance(layer, Linear):
-        result = _bound_linear(layer, x)
-    elif isinstance(layer, Square):
-        nearest = np.maximum(np.maximum(x.low, -x.high), 0)  # the distance from zero to the interval
-        result = Intervals(nearest**2, np.maximum(-x.low, x.high) ** 2)
-    elif isinstance(layer, Add):
-        result = Intervals(x.low + inputs[1].low, x.high + inputs[1].high)
-    else:
-        shape = layer.output_shape(x.low.shape)
-        result = Intervals(x.low.reshape(shape), x.high.reshape(shape))
+    match layer:
+        case Linear():
+            result = _bound_linear(layer, x)
+        case Square():
+            nearest = np.maximum(np.maximum(x.low, -x.high), 0)  # the distance from zero to the interval
+            result = Intervals(nearest**2, np.maximum(-x.low, x.high) ** 2)
+        case Add():
+            result = Intervals(x.low + inputs[1].low, x.high + inputs[1].high)
+        case Reshape():
+            result = Intervals(x.low.reshape(layer.shape), x.high.reshape(layer.shape))
+        case _:
+            assert_never(layer)
     if (bits := result.range.bits) > MAX_WIDTH_BITS:
         raise WidthError(
             f"{node.name}: the network is too deep: values here can be {bits:,} bits wide and the limit is "

@@ -8,9 +8,9 @@ from itertools import islice
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fewbits_base.arrays import python_ints, whole_numbers
+from fewbits_base.errors import InputError
 from fiw.bounds import MAX_WIDTH_BITS
-from fiw.checks import python_ints, whole_numbers
-from fiw.errors import InputError
 from fiw.primes import primes_below, primes_from
 
 MAX_MODULUS_BITS = 60  # SEAL's limit

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fewbits_base.arrays import Shape
 from fiw import wide
-from fiw.checks import Shape
 from fiw.graph import Node, walk
-from fiw.layers import Add, Linear, Square
+from fiw.layers import Add, Linear, Reshape, Square
 from fiw.wide import Wide
 
 _VALUES_PER_CHUNK = 2**18  # in the largest tensor: big enough for BLAS, small enough to stay near the cache
@@ -24,14 +25,18 @@ def multiply(layer: Linear, matrix: NDArray[np.int64], x: Wide) -> Wide:
 def apply(node: Node, *inputs: Wide) -> Wide:
     """The output of one node."""
     layer, x = node.layer, inputs[0]
-    if isinstance(layer, Linear):
-        product = multiply(layer, layer.matrix, x)
-        return wide.add(product, wide.from_ints(layer.bias.reshape(-1, *[1] * (product.ndim - 2))))
-    if isinstance(layer, Square):
-        return wide.square(x)
-    if isinstance(layer, Add):
-        return wide.add(*inputs)
-    return x.reshape(len(x), *layer.output_shape(x.shape[1:-1]), x.shape[-1])
+    match layer:
+        case Linear():
+            product = multiply(layer, layer.matrix, x)
+            return wide.add(product, wide.from_ints(layer.bias.reshape(-1, *[1] * (product.ndim - 2))))
+        case Square():
+            return wide.square(x)
+        case Add():
+            return wide.add(*inputs)
+        case Reshape():
+            return x.reshape(len(x), *layer.shape, x.shape[-1])
+        case _:
+            assert_never(layer)
 
 
 def activations(nodes: Sequence[Node], shapes: Mapping[str, Shape], x: NDArray[np.int64]) -> Iterator[tuple[str, Wide]]:

@@ -6,12 +6,12 @@ from typing import Any, Literal
 import msgspec
 from numpy.typing import NDArray
 
+from fewbits_base.container import Format
+from fewbits_base.errors import FileError
+from fewbits_base.records import Finite, Record, require
 from fiw import layers
-from fiw.container import Format
-from fiw.errors import FileError
 from fiw.graph import Node
 from fiw.processing import InputSpec, OutputSpec
-from fiw.records import Finite, Record, require
 
 FORMAT = Format("network", version=1)
 
@@ -72,7 +72,7 @@ class _Network(Record, frozen=True):
     nodes: tuple[_Node, ...]
 
 
-LAYERS: dict[str, tuple[type[layers.Layer], type[Record]]] = {
+LAYERS: dict[str, tuple[type[layers.KnownLayer], type[Record]]] = {
     "conv": (layers.Conv, _Conv),
     "dense": (layers.Dense, _Dense),
     "sum_pool": (layers.SumPool, _SumPool),

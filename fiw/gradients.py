@@ -6,13 +6,14 @@ by. Keeping the floats near 1 lets values of thousands of bits through.
 
 import math
 from dataclasses import dataclass
+from typing import assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import Shape, signed_bits
+from fewbits_base.arrays import Shape, signed_bits
 from fiw.graph import INPUT, Node, walk
-from fiw.layers import Add, Linear, Square
+from fiw.layers import Add, Linear, Reshape, Square
 from fiw.network import Network
 
 Floats = NDArray[np.float64]
@@ -81,17 +82,25 @@ class FloatNetwork:
 
     def _forward(self, node: Node, *inputs: _Scaled) -> _Scaled:
         x = inputs[0]
-        if node.name in self._linear:
-            return self._linear[node.name].forward(x)
-        if isinstance(node.layer, Square):
-            return _scaled(x.values**2, 2 * x.exponents)
-        if isinstance(node.layer, Add):
-            return x + inputs[1]
-        return _Scaled(x.values.reshape(*self._net.shapes[node.name], -1), x.exponents)
+        match node.layer:
+            case Linear():
+                return self._linear[node.name].forward(x)
+            case Square():
+                return _scaled(x.values**2, 2 * x.exponents)
+            case Add():
+                return x + inputs[1]
+            case Reshape():
+                return _Scaled(x.values.reshape(*node.layer.shape, -1), x.exponents)
+            case _:
+                assert_never(node.layer)
 
     def _backward(self, node: Node, gradient: _Scaled, x: _Scaled) -> _Scaled:
-        if node.name in self._linear:
-            return self._linear[node.name].backward(gradient)
-        if isinstance(node.layer, Square):
-            return _scaled(gradient.values * x.values, gradient.exponents + x.exponents + 1)
-        return _Scaled(gradient.values.reshape(x.values.shape), gradient.exponents)
+        match node.layer:
+            case Linear():
+                return self._linear[node.name].backward(gradient)
+            case Square():
+                return _scaled(gradient.values * x.values, gradient.exponents + x.exponents + 1)
+            case Add() | Reshape():
+                return _Scaled(gradient.values.reshape(x.values.shape), gradient.exponents)
+            case _:
+                assert_never(node.layer)

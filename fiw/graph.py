@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fiw.checks import Shape, name_tuple, settle
-from fiw.errors import NetworkError
-from fiw.layers import Layer, check_size
+from fewbits_base.arrays import Shape
+from fewbits_base.checks import name_tuple, store_checked
+from fewbits_base.errors import NetworkError
+from fiw.layers import KnownLayer, check_size, is_known
 
 INPUT = "input"
 """The name under which nodes read the network's input."""
@@ -19,14 +20,16 @@ class Node:
     """A layer, and the names of the nodes that feed it."""
 
     name: str
-    layer: Layer
+    layer: KnownLayer
     inputs: tuple[str, ...]
 
     def __post_init__(self) -> None:
         name_tuple([self.name], "layer names")
-        settle(self, inputs=name_tuple(self.inputs or (), "layer names"))
-        if not isinstance(self.layer, Layer):
-            raise NetworkError(f"{self.name}: {self.layer!r} is no integer layer; take one from fiw.layers")
+        store_checked(self, inputs=name_tuple(self.inputs or (), "layer names"))
+        if not is_known(self.layer):
+            raise NetworkError(
+                f"{self.name}: {self.layer!r} is no integer layer that fewbits knows; take one from fiw.layers"
+            )
         if len(self.inputs) != self.layer.arity:
             raise NetworkError(f"{self.name}: a {self.layer.kind} layer takes {self.layer.arity} input(s)")
 
@@ -40,7 +43,7 @@ class Node:
         return shape
 
 
-def chain(layers: Sequence[Layer]) -> tuple[Node, ...]:
+def chain(layers: Sequence[KnownLayer]) -> tuple[Node, ...]:
     """Nodes that feed each layer into the next, named conv1, square1, conv2 and so on."""
     nodes: list[Node] = []
     for layer in layers:

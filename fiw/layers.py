@@ -3,14 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, final, get_args
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from fiw.checks import Shape, int_tuple, python_ints, settle, whole_numbers
-from fiw.errors import NetworkError
+from fewbits_base.arrays import Shape, python_ints, whole_numbers
+from fewbits_base.checks import int_tuple, store_checked
+from fewbits_base.errors import NetworkError
 
 MAX_WEIGHT = 2**53
 MAX_FAN_IN = 2**20  # keeps the sums of fiw.wide exact in float64
@@ -66,8 +67,8 @@ class Conv(Linear):
     groups: int = 1
 
     def __post_init__(self) -> None:
-        _settle_parameters(self, self.weight, self.bias, ndim=4)
-        settle(
+        _store_parameters(self, self.weight, self.bias, ndim=4)
+        store_checked(
             self,
             stride=int_tuple(self.stride, "stride", least=1, length=2),
             padding=int_tuple(self.padding, "padding (top, bottom, left, right)", least=0, length=4),
@@ -102,7 +103,7 @@ class Dense(Linear):
     bias: NDArray[np.object_] = field(default_factory=lambda: np.zeros(1, dtype=object), repr=False)
 
     def __post_init__(self) -> None:
-        _settle_parameters(self, self.weight, self.bias, ndim=2)
+        _store_parameters(self, self.weight, self.bias, ndim=2)
 
     def output_shape(self, *shapes: Shape) -> Shape:
         (shape,) = shapes
@@ -129,7 +130,7 @@ class SumPool(Linear):
     padding: tuple[int, ...] = (0, 0, 0, 0)
 
     def __post_init__(self) -> None:
-        settle(
+        store_checked(
             self,
             kernel=int_tuple(self.kernel, "kernel", least=1, length=2),
             stride=int_tuple(self.kernel if self.stride == () else self.stride, "stride", least=1, length=2),
@@ -151,6 +152,7 @@ class SumPool(Linear):
         return windows.reshape(len(x), math.prod(self.kernel), -1)
 
 
+@final
 @dataclass(frozen=True)
 class Square(Layer):
     """x * x, value by value."""
@@ -161,6 +163,7 @@ class Square(Layer):
         return shapes[0]
 
 
+@final
 @dataclass(frozen=True)
 class Add(Layer):
     """The sum of two tensors of one shape."""
@@ -174,6 +177,7 @@ class Add(Layer):
         return shapes[0]
 
 
+@final
 @dataclass(frozen=True)
 class Reshape(Layer):
     """The same values, in row-major order, under another shape."""
@@ -182,7 +186,7 @@ class Reshape(Layer):
     shape: Shape
 
     def __post_init__(self) -> None:
-        settle(self, shape=int_tuple(self.shape, "shape", least=1))
+        store_checked(self, shape=int_tuple(self.shape, "shape", least=1))
 
     def output_shape(self, *shapes: Shape) -> Shape:
         if math.prod(shapes[0]) != math.prod(self.shape):
@@ -190,7 +194,13 @@ class Reshape(Layer):
         return self.shape
 
 
-LAYER_TYPES: dict[str, type[Layer]] = {layer.kind: layer for layer in (Conv, Dense, SumPool, Square, Add, Reshape)}
+KnownLayer = Linear | Square | Add | Reshape
+"""Every kind of layer that has a meaning. The type check holds each `match` on a layer to name them all."""
+
+
+def is_known(layer: object) -> bool:
+    """Whether `layer` is a KnownLayer. Only Linear may be extended: its form says all that a subclass computes."""
+    return isinstance(layer, Linear) or type(layer) in get_args(KnownLayer)
 
 
 def check_size(shape: Shape) -> None:
@@ -204,7 +214,7 @@ def _check_fan_in(fan_in: int) -> None:
         raise NetworkError(f"each output sums {fan_in:,} inputs and the limit is {MAX_FAN_IN:,}; pool them first")
 
 
-def _settle_parameters(layer: Linear, weight: ArrayLike, bias: ArrayLike, ndim: int) -> None:
+def _store_parameters(layer: Linear, weight: ArrayLike, bias: ArrayLike, ndim: int) -> None:
     weights = whole_numbers(weight, "the weight", "quantise it first")
     biases = python_ints(whole_numbers(bias, "the bias", "round it first"))
     if weights.ndim != ndim or not weights.size:
@@ -214,7 +224,7 @@ def _settle_parameters(layer: Linear, weight: ArrayLike, bias: ArrayLike, ndim: 
     if biases.shape not in ((1,), (len(weights),)):
         raise NetworkError(f"the bias has shape {biases.shape}; give one value for each of {len(weights)} outputs")
     _check_fan_in(weights[0].size)
-    settle(layer, weight=weights.astype(np.int64), bias=np.resize(biases, len(weights)))
+    store_checked(layer, weight=weights.astype(np.int64), bias=np.resize(biases, len(weights)))
 
 
 def _window_counts(shape: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> tuple[int, int]:

@@ -8,16 +8,18 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fiw import container, format_v1, wide
+from fewbits_base import container
+from fewbits_base.arrays import Integers, Shape
+from fewbits_base.checks import name_tuple, store_checked
+from fewbits_base.errors import NetworkError
+from fewbits_base.files import PathLike, read_bytes, write_atomically
+from fewbits_base.records import refusing
+from fiw import format_v1, wide
 from fiw.bounds import Intervals, Range, prove
-from fiw.checks import Integers, Shape, name_tuple, settle
-from fiw.errors import NetworkError
 from fiw.evaluate import activations
-from fiw.files import PathLike, read_bytes, write_atomically
 from fiw.graph import Node, infer_shapes
 from fiw.processing import InputSpec, OutputSpec
 from fiw.proof.tighten import tighten
-from fiw.records import refusing
 
 MAX_FILE_BYTES = 2**30
 
@@ -42,11 +44,11 @@ class Network:
     shapes: Mapping[str, Shape] = field(init=False)
 
     def __post_init__(self) -> None:
-        settle(self, nodes=tuple(self.nodes), notes=dict(self.notes))
+        store_checked(self, nodes=tuple(self.nodes), notes=dict(self.notes))
         if not self.nodes:
             raise NetworkError("the network has no layers; give it at least one")
         name_tuple([*self.notes, *self.notes.values()], "notes")
-        settle(self, shapes=infer_shapes(self.nodes, self.input.shape))
+        store_checked(self, shapes=infer_shapes(self.nodes, self.input.shape))
         self.output.check_outputs(self.outputs)
 
     @property

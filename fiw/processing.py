@@ -9,8 +9,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fiw.checks import Shape, check_one_of, finite_numbers, first_of, int_tuple, name_tuple, settle, whole_numbers
-from fiw.errors import InputError, NetworkError
+from fewbits_base.arrays import Shape, finite_numbers, first_of, whole_numbers
+from fewbits_base.checks import check_one_of, int_tuple, name_tuple, store_checked
+from fewbits_base.errors import InputError, NetworkError
 from fiw.layers import check_size
 
 MAX_INPUT = 2**52
@@ -53,7 +54,7 @@ class InputSpec:
         ends = whole_numbers(self.range, "the input range", "give the least and the greatest integer input")
         if ends.shape != (2,) or not -MAX_INPUT <= int(ends[0]) < int(ends[1]) <= MAX_INPUT:
             raise NetworkError(f"the input range is {self.range!r}; give (low, high) with low < high, within 2^52")
-        settle(
+        store_checked(
             self,
             shape=shape,
             range=(int(ends[0]), int(ends[1])),
@@ -127,7 +128,7 @@ class OutputSpec:
     class_names: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        settle(
+        store_checked(
             self,
             scale=_per_channel(self.scale, "output scale", 1)[0],
             offset=_per_channel(self.offset, "output offset", 1)[0],

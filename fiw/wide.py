@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import Integers, signed_bits
+from fewbits_base.arrays import Integers, signed_bits
 
 LIMB_BITS = 16
 _MASK = (1 << LIMB_BITS) - 1

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fiw.checks import Shape
+from fewbits_base.arrays import Shape
 from fiw.graph import INPUT, Node, infer_shapes
-from fiw.layers import Add, Conv, Dense, Layer, Reshape, Square, SumPool
+from fiw.layers import Add, Conv, Dense, KnownLayer, Reshape, Square, SumPool
 
 Floats = NDArray[np.float64]
 
@@ -119,7 +119,7 @@ class FloatNet:
         return values[self.output].reshape(-1, values[INPUT].shape[-1]).T
 
 
-def geometry(op: Op) -> Layer:
+def geometry(op: Op) -> KnownLayer:
     """An integer layer that reads the same places as `op` and gives the same shape."""
     if isinstance(op, Weighted):
         return op.layer(np.zeros(op.weight.shape, dtype=np.int64), np.zeros(op.bias.shape, dtype=np.int64))

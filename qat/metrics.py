@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.errors import InputError
+from fewbits_base.errors import InputError
 from fiw.network import Network
 from fiw.processing import ClippedInputWarning, Task
 from qat.data.checks import listing

@@ -6,22 +6,17 @@ from importlib import import_module
 
 from bfv_runtime.backends.base import Backend
 from bfv_runtime.errors import ParameterError
-from fiw.checks import check_one_of
-from fiw.extras import require_extra
+from fewbits_base.checks import check_one_of
+from fewbits_base.extras import require_extra
 
 _CLASSES = {"native": "NativeBackend", "seal": "SealBackend", "pyfhel": "PyfhelBackend", "clear": "ClearBackend"}
 NAMES = tuple(_CLASSES)
 
 
-def check_name(name: str) -> str:
-    """`name`, if it is that of a back end."""
-    check_one_of("backend", name, NAMES, ParameterError)
-    return name
-
-
 def backend_named(name: str) -> type[Backend]:
     """The back end `name`; or stock SEAL in place of a native core that this install lacks."""
-    if check_name(name) == "native" and not native_is_built():
+    check_one_of("backend", name, NAMES, ParameterError)
+    if name == "native" and not native_is_built():
         name = "seal"
     if name == "pyfhel":
         require_extra("pyfhel", "backend='pyfhel'")

@@ -8,9 +8,10 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime.messages import Residues
-from bfv_runtime.params import BfvParams
-from bfv_runtime.program import Rotation
+from bfv_runtime.schemes import BFV, Scheme
+from bfv_runtime.schemes.base import Residues
+from bfv_runtime.schemes.bfv import BfvParams
+from bfv_runtime.schemes.geometry import Rotation
 
 Ciphertext = TypeVar("Ciphertext")
 Diagonal = TypeVar("Diagonal")
@@ -20,7 +21,7 @@ Slots = NDArray[np.int64]
 
 
 class ScalarRows(NamedTuple):
-    """As in program.Combine, with the weights and the biases centred modulo t."""
+    """The rows of a step of scalar sums, with the weights and the biases centred modulo t."""
 
     starts: NDArray[np.int64]
     columns: NDArray[np.int64]
@@ -38,7 +39,8 @@ class Evaluator(ABC, Generic[Ciphertext, Diagonal]):
     """Arithmetic on slots modulo one t. The operands of a call are at `level`. An empty sum is an encrypted zero."""
 
     @abstractmethod
-    def load(self, residues: Residues) -> Ciphertext: ...
+    def load(self, residues: Residues) -> Ciphertext:
+        """A ciphertext of a request. Raises MessageError if a residue is not below its modulus."""
 
     @abstractmethod
     def store(self, x: Ciphertext) -> Residues: ...
@@ -85,11 +87,9 @@ class Backend(ABC):
     """One key set, and an evaluator under it for each plaintext modulus."""
 
     name: ClassVar[str]
-    encrypted: ClassVar[bool] = True
+    scheme: ClassVar[Scheme] = BFV
     holds_gil: ClassVar[bool] = False
     """If so, workers are processes and not threads."""
-    checks_ranges: ClassVar[bool] = False
-    """Whether `load` refuses a residue that is not below its modulus. That saves a pass over a large request."""
 
     def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues], threads: int = 1) -> None:
         """A back end that can split one operation keeps up to `threads` cores busy."""

@@ -11,9 +11,11 @@ import numpy as np
 from bfv_runtime import _core
 from bfv_runtime.backends.base import Backend, Evaluator, ScalarRows, Slots
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.messages import Residues, out_of_range
-from bfv_runtime.params import NATIVE_PRIME_BITS, BfvParams
-from bfv_runtime.program import RELINEARISATION, Rotation
+from bfv_runtime.plan.messages import out_of_range
+from bfv_runtime.schemes.base import Residues
+from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS, BfvParams
+from bfv_runtime.schemes.geometry import Rotation
+from bfv_runtime.schemes.keyswitch import RELINEARISATION
 
 
 def instruction_set() -> str:
@@ -29,7 +31,6 @@ class NativeBackend(Backend):
     """All instances share the ring's tables and the keys, and all key sets the tables."""
 
     name = "native"
-    checks_ranges = True
 
     def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues], threads: int = 1) -> None:
         if params.prime_bits > NATIVE_PRIME_BITS:
@@ -54,7 +55,9 @@ class NativeBackend(Backend):
 
     def _loaded(self, keys: Mapping[Rotation, Residues]) -> dict[Rotation, _core.SwitchKey]:
         return {
-            rotation: self.ring.load_key(self.params.galois_element(rotation), np.require(key, requirements=("C", "A")))
+            rotation: self.ring.load_key(
+                self.params.geometry.galois_element(rotation), np.require(key, requirements=("C", "A"))
+            )
             for rotation, key in keys.items()
         }
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bfv_runtime.adapters.pyfhel import PyCtxt, PyfhelContext, PyPtxt
 from bfv_runtime.backends.base import Backend, Slots
 from bfv_runtime.backends.stock import StockEvaluator
-from bfv_runtime.messages import Residues
-from bfv_runtime.program import Rotation
-from bfv_runtime.pyfhel_format import PyCtxt, PyfhelContext, PyPtxt
+from bfv_runtime.plan.messages import check_ranges
+from bfv_runtime.schemes.base import Residues
+from bfv_runtime.schemes.geometry import Rotation
 
 
 class PyfhelBackend(Backend):
@@ -28,14 +29,15 @@ class SignedPlaintext(NamedTuple):
 class PyfhelEvaluator(StockEvaluator[PyCtxt, SignedPlaintext]):
     def __init__(self, context: PyfhelContext, keys: Mapping[Rotation, Residues]) -> None:
         context.load_keys(keys)
-        he, n = context.he, context.params.n
-        self.context, self.n = context, n
+        he, swap = context.he, context.params.geometry.swap
+        self.context, self.n = context, context.params.n
         self._add, self._subtract, self._negate = he.add, he.sub, he.negate
         self._add_plaintext, self._multiply_plaintext = he.add_plain, he.multiply_plain
         self._square, self._relinearise, self._drop_prime = he.square, he.relinearize, _drop_prime
-        self._rotate = lambda x, rotation: he.flip(x) if rotation == n // 2 else he.rotate(x, rotation)
+        self._rotate = lambda x, rotation: he.flip(x) if rotation == swap else he.rotate(x, rotation)
 
     def load(self, residues: Residues) -> PyCtxt:
+        check_ranges(residues, self.context.params.q[: residues.shape[1]], "the request")
         return self.context.ciphertext(residues)
 
     def store(self, x: PyCtxt) -> Residues:

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import seal
 
+from bfv_runtime.adapters.seal import SealContext
 from bfv_runtime.backends.base import Backend, Slots
 from bfv_runtime.backends.stock import StockEvaluator
-from bfv_runtime.messages import Residues
-from bfv_runtime.program import Rotation
-from bfv_runtime.seal_format import SealContext
+from bfv_runtime.plan.messages import check_ranges
+from bfv_runtime.schemes.base import Residues
+from bfv_runtime.schemes.geometry import Rotation
 
 
 class SealBackend(Backend):
@@ -24,7 +25,7 @@ class SealEvaluator(StockEvaluator[seal.Ciphertext, seal.Plaintext]):
         self.context, self.n = context, context.params.n
         self.seal = stock = seal.Evaluator(context.context)
         relin_keys, galois_keys = context.relin_keys(keys), context.galois_keys(keys)
-        element = context.params.galois_element
+        element = context.params.geometry.galois_element
         self._add, self._subtract, self._negate = stock.add_inplace, stock.sub_inplace, stock.negate_inplace
         self._add_plaintext, self._multiply_plaintext = stock.add_plain_inplace, stock.multiply_plain_inplace
         self._square, self._drop_prime = stock.square_inplace, stock.mod_switch_to_next_inplace
@@ -32,6 +33,7 @@ class SealEvaluator(StockEvaluator[seal.Ciphertext, seal.Plaintext]):
         self._rotate = lambda x, rotation: stock.apply_galois_inplace(x, element(rotation), galois_keys)
 
     def load(self, residues: Residues) -> seal.Ciphertext:
+        check_ranges(residues, self.context.params.q[: residues.shape[1]], "the request")
         return self.context.ciphertext(residues)
 
     def store(self, x: seal.Ciphertext) -> Residues:

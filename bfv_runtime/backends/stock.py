@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bfv_runtime.backends.base import Ciphertext, Diagonal, Evaluator, ScalarRows, Slots
-from bfv_runtime.program import Rotation
+from bfv_runtime.schemes.geometry import Rotation
 
 
 class StockEvaluator(Evaluator[Ciphertext, Diagonal]):

@@ -8,9 +8,9 @@ from bfv_runtime.backends.base import Backend
 from bfv_runtime.cluster.connection import free_nodes, join
 from bfv_runtime.cluster.errors import ClusterError
 from bfv_runtime.cluster.placement import place
-from bfv_runtime.executors import Answer, Runner, in_order
-from bfv_runtime.messages import EvaluationKeys
 from bfv_runtime.plan import Plan
+from bfv_runtime.plan.messages import EvaluationKeys, with_ranges_checked
+from bfv_runtime.server.executors import Answer, Runner, in_order
 
 __all__ = ["ClusterError", "RayWorkers"]
 
@@ -25,12 +25,14 @@ class RayWorkers:
         rooms = place(plan, backend, free_nodes(), workers if workers > 1 else None)
         self.cores = sum(room.cores for room in rooms)
         self._pool = Pool(plan, backend, rooms)
+        # Nothing damaged is sent to a cluster.
+        self._checked = partial(with_ranges_checked, params=plan.params, scheme=backend.scheme, what="the request")
         self._waiters = ThreadPoolExecutor(self.cores, "fewbits")
 
     def runner(self, keys: EvaluationKeys) -> Runner:
         # The workers hold the keys for as long as this copy lives, whoever else has the original.
         answer: Answer = partial(self._pool.answer, copy(keys))
-        return partial(in_order, lambda request: self._waiters.submit(answer, request), ahead=self.cores)
+        return partial(in_order, lambda request: self._waiters.submit(answer, self._checked(request)), ahead=self.cores)
 
     def is_healthy(self) -> bool:
         return not self._pool.has_failed()

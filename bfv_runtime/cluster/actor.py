@@ -10,8 +10,8 @@ from typing import Any
 
 import ray
 
-from bfv_runtime.executors import Answer, Worker
-from bfv_runtime.messages import EvaluationKeys, Instance
+from bfv_runtime.plan.messages import EvaluationKeys, Instance
+from bfv_runtime.server.executors import Answer, Worker
 
 
 def release() -> str:
@@ -44,6 +44,6 @@ class Actor:
         for handle in handles:
             self._answers.pop(handle, None)
 
-    def answer(self, handle: int, request: Instance, tiles: list[Any]) -> Instance:
-        """`request` comes empty. Its tiles are fetched from the store one by one."""
-        return self._answers[handle](replace(request, tiles=[ray.get(tile).copy() for tile in tiles]))
+    def answer(self, handle: int, request: Instance, residues: list[Any]) -> Instance:
+        """`request` comes empty. Its residues are fetched from the store one by one."""
+        return self._answers[handle](replace(request, residues=[ray.get(tile).copy() for tile in residues]))

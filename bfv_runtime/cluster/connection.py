@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from bfv_runtime.cluster.errors import ClusterError, one_line
 from bfv_runtime.cluster.placement import Room
 from bfv_runtime.errors import ParameterError
-from fiw.extras import require_extra
+from fewbits_base.extras import require_extra
 
 _CONNECT_SECONDS = 5
 _SETTLE_SECONDS = 3

@@ -1,6 +1,6 @@
 """The error of running on a cluster."""
 
-from fiw.errors import FewbitsError
+from fewbits_base.errors import FewbitsError
 
 
 class ClusterError(FewbitsError):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from bfv_runtime.backends.base import Backend
 from bfv_runtime.cluster.errors import ClusterError
-from bfv_runtime.errors import CapacityError
 from bfv_runtime.plan import Plan
+from fewbits_base.errors import CapacityError
 
 PROCESS_BYTES = 2**28
 """An allowance for Python, Ray and the plan itself, in each worker."""
@@ -29,7 +29,7 @@ def place(plan: Plan, backend: type[Backend], nodes: Sequence[Room], max_cores: 
 
     @cache
     def worker_bytes(cores: int) -> int:
-        return PROCESS_BYTES + (plan.peak_bytes(cores) if backend.encrypted else 0)
+        return PROCESS_BYTES + (plan.peak_bytes(cores) if backend.scheme.encrypts else 0)
 
     def workers_on(node: Room, cores: int) -> list[Room]:
         sizes = [1] * cores if backend.holds_gil else [cores]

@@ -16,8 +16,8 @@ from bfv_runtime.cluster.actor import release
 from bfv_runtime.cluster.errors import ClusterError
 from bfv_runtime.cluster.placement import Room
 from bfv_runtime.cluster.remote import RemoteWorker, WorkerLost, check_connected
-from bfv_runtime.messages import EvaluationKeys, Instance
 from bfv_runtime.plan import Plan
+from bfv_runtime.plan.messages import EvaluationKeys, Instance
 
 TRIES = 3
 """An instance fails once it has lost this many workers, and so does a worker that dies this often as it starts."""
@@ -56,14 +56,14 @@ class Pool:
             raise
 
     def answer(self, keys: EvaluationKeys, request: Instance) -> Instance:
-        """The response to one instance. Its tiles move to Ray's store, and stay there in case a worker is lost."""
-        tiles = []
-        while request.tiles:
-            tiles.append(_put(request.tiles.pop(0)))
+        """The response to one instance. Its residues move to Ray's store, and stay there in case a worker is lost."""
+        residues = []
+        while request.residues:
+            residues.append(_put(request.residues.pop(0)))
         for _ in range(TRIES):
             post, worker = self._take()
             try:
-                return worker.answer(keys, replace(request, tiles=[]), tiles)
+                return worker.answer(keys, replace(request, residues=[]), residues)
             except WorkerLost:
                 worker.stop()  # in case it was only out of reach
             finally:

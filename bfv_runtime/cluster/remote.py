@@ -15,8 +15,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from bfv_runtime.cluster.actor import Actor
 from bfv_runtime.cluster.errors import ClusterError, one_line
 from bfv_runtime.cluster.placement import Room
-from bfv_runtime.messages import EvaluationKeys, Instance
-from fiw.errors import FewbitsError
+from bfv_runtime.plan.messages import EvaluationKeys, Instance
+from fewbits_base.errors import FewbitsError
 
 START_SECONDS = 60
 """How long the cluster may take to find room for a worker and start its process."""

@@ -15,9 +15,9 @@ from bfv_runtime.compiler.draft import Writer
 from bfv_runtime.compiler.layouts import ABSENT, Layout, power_of_two
 from bfv_runtime.compiler.lowering import Setting, Source, gather
 from bfv_runtime.compiler.stages import Affine, Indices, Matrix, Stages, windows
-from bfv_runtime.packing import EMPTY
 from bfv_runtime.program import Combine
-from fiw.checks import Shape
+from bfv_runtime.program.packing import EMPTY
+from fewbits_base.arrays import Shape
 from fiw.graph import INPUT
 from fiw.layers import Conv, Linear
 

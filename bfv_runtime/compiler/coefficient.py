@@ -19,11 +19,12 @@ from numpy.typing import NDArray
 
 from bfv_runtime.compiler.draft import Draft, Note, Writer, blank_plaintexts
 from bfv_runtime.compiler.layouts import power_of_two
-from bfv_runtime.errors import CapacityError, ParameterError
-from bfv_runtime.packing import EMPTY, Packing
+from bfv_runtime.errors import ParameterError
 from bfv_runtime.program import Combine, Diagonals, RotateSum
+from bfv_runtime.program.packing import EMPTY, Packing
+from fewbits_base.arrays import Shape
+from fewbits_base.errors import CapacityError
 from fiw import layers
-from fiw.checks import Shape
 from fiw.graph import INPUT
 from fiw.network import Network
 

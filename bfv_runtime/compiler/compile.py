@@ -12,10 +12,10 @@ from bfv_runtime.compiler.options import Goal, MethodName, Options, as_tuple
 from bfv_runtime.compiler.parameters import Fit
 from bfv_runtime.compiler.planner import Planner
 from bfv_runtime.compiler.width import choose_width, miss_chance
-from bfv_runtime.counts import count_operations
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer, Width
 from bfv_runtime.program import Hoisting, key_levels
+from bfv_runtime.program.counts import count_operations
 from fiw.network import Network
 
 
@@ -70,14 +70,14 @@ def assemble(net: Network, chosen: Width, best: Fit) -> Plan:
         width=chosen,
         logit_dtype=net.logit_dtype,
     )
-    return Plan(spec, best.steps, best.draft.agenda, _layers(best), miss_chance(chosen, best.params.moduli))
+    return Plan(spec, best.steps, best.draft.schedule, _layers(best), miss_chance(chosen, best.params.moduli))
 
 
 def _layers(fit: Fit) -> tuple[PlannedLayer, ...]:
     layers = []
     for name, members in groupby(range(len(fit.steps)), key=lambda index: fit.steps[index].layer):
         steps, note = list(members), fit.draft.notes.get(name, Note("as it is sent"))
-        operations = count_operations(fit.steps, (task for task in fit.draft.agenda.tasks if task.step in steps))
+        operations = count_operations(fit.steps, (task for task in fit.draft.schedule.tasks if task.step in steps))
         cost = sum(fit.step_costs[index] for index in steps) * len(fit.params.moduli)
         budget_bits, level = math.floor(fit.budgets[steps[-1]]), fit.steps[steps[-1]].level
         layers.append(PlannedLayer(name, *note, operations, level, budget_bits, cost, fit.params.n))

@@ -95,7 +95,7 @@ def by_level(step: program.Step, reads: int) -> Callable[[int], float]:
         case program.RotateSum():
             rotations = sum(rotation != 0 for row in step.rows for _, rotation in row)
             return lambda level: rotate_sum(rotations, step.outputs, level)
-        case program.Combine():
+        case program.Combine() | program.SquareSums():
             large = int(np.count_nonzero(np.abs(step.weights) > SMALL_WEIGHT))
             small = len(step.weights) - large
             if isinstance(step, program.SquareSums):

@@ -20,10 +20,10 @@ from bfv_runtime.compiler import costs
 from bfv_runtime.compiler.draft import Writer, blank_plaintexts
 from bfv_runtime.compiler.folds import BlockFolds, Folds, likely_folds
 from bfv_runtime.compiler.layouts import Layout
-from bfv_runtime.compiler.lowering import Setting, Source, Wires, backwards, bits_of, distinct, fold, gather, tile_cuts
+from bfv_runtime.compiler.lowering import Setting, Source, Wires, backwards, bits_of, distinct, even_tiles, fold, gather
 from bfv_runtime.compiler.stages import Affine, Indices
-from bfv_runtime.errors import CapacityError
 from bfv_runtime.program import Diagonals
+from fewbits_base.errors import CapacityError
 
 MAX_DIAGONAL_SLOTS = 2**30  # in one layer
 _UNSHARED_ROUND = 32
@@ -96,7 +96,7 @@ class Schedule:
             rows=tuple(map(tuple, rows.values())),
             diagonals=diagonals,
             hoisting=self.setting.hoisting,
-            cuts=tile_cuts(len(rows)) if self.split in ("tree", "unshared") else (),
+            tile_starts=even_tiles(len(rows)) if self.split in ("tree", "unshared") else (),
             round_size=_UNSHARED_ROUND if self.split == "unshared" else None,
         )
         bitwise = self.split == "tree" or self.setting.few_keys

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime.packing import Packing
 from bfv_runtime.program import AddPlain, Conceal, Square, Step
-from bfv_runtime.tasks import Agenda
-from fiw.checks import Integers
+from bfv_runtime.program.packing import Packing
+from bfv_runtime.program.schedule import Schedule
+from fewbits_base.arrays import Integers
 from fiw.graph import INPUT
 
 
@@ -40,14 +40,14 @@ class Draft:
     """Set in a sketch, which has only a sample of the weights: enough to tell its cost, and quick to write."""
 
     @cached_property
-    def agenda(self) -> Agenda:
-        return Agenda.of(self.steps, self.packing.request_ciphertexts)
+    def schedule(self) -> Schedule:
+        return Schedule.of(self.steps, self.packing.request_ciphertexts)
 
     @cached_property
     def reads(self) -> list[int]:
         """How many ciphertexts the tiles of each step read."""
         counts = [0] * len(self.steps)
-        for task in self.agenda.tasks:
+        for task in self.schedule.tasks:
             counts[task.step] += len(task.reads)
         return counts
 
@@ -66,8 +66,8 @@ class Writer:
         self.ciphertexts.append(step.outputs)
         return len(self.steps)
 
-    def square(self, layer: str, value: int, cuts: tuple[int, ...] = ()) -> int:
-        return self.add(Square(layer=layer, sources=(value,), count=self.ciphertexts[value], cuts=cuts))
+    def square(self, layer: str, value: int, tile_starts: tuple[int, ...] = ()) -> int:
+        return self.add(Square(layer=layer, sources=(value,), count=self.ciphertexts[value], tile_starts=tile_starts))
 
     def bias(self, layer: str, value: int, plaintexts: Integers) -> int:
         return self.add(AddPlain(layer=layer, sources=(value,), plaintexts=plaintexts)) if plaintexts.any() else value

@@ -13,7 +13,7 @@ from bfv_runtime.compiler.methods import METHODS
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.compiler.stages import to_stages
 from bfv_runtime.compiler.throughput import throughput_draft
-from bfv_runtime.errors import CapacityError
+from fewbits_base.errors import CapacityError
 from fiw.layers import Conv, Square
 from fiw.network import Network
 

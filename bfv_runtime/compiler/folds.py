@@ -9,7 +9,7 @@ import numpy as np
 from bfv_runtime.compiler.layouts import Layout
 from bfv_runtime.compiler.lowering import Wires, bits_of
 from bfv_runtime.compiler.stages import Indices
-from bfv_runtime.program import Rotation
+from bfv_runtime.schemes.geometry import Rotation
 
 
 class Folds(Protocol):

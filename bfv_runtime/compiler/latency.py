@@ -19,8 +19,8 @@ from bfv_runtime.compiler.layouts import Layout
 from bfv_runtime.compiler.lowering import Lowering, Setting, Source
 from bfv_runtime.compiler.methods.base import Method, cheapest_form
 from bfv_runtime.compiler.stages import Affine, Squared, Stages, with_zeros
-from bfv_runtime.errors import CapacityError
-from bfv_runtime.packing import Packing
+from bfv_runtime.program.packing import Packing
+from fewbits_base.errors import CapacityError
 from fiw.graph import INPUT
 
 _BEAM = 2  # for each depth and kind of request

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime.compiler.stages import Affine, Indices, Matrix
-from fiw.checks import Shape
+from fewbits_base.arrays import Shape
 
 ABSENT = -1
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import count
 
-from bfv_runtime import memory, sizes
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.compiler.parameters import Fit
-from bfv_runtime.errors import CapacityError
+from bfv_runtime.plan import memory, sizes
 from bfv_runtime.program import Diagonals, key_levels
+from fewbits_base.errors import CapacityError
 
 DEFAULT_MEMORY = 12e9
 """Without a limit, a plan that would take more than this encodes weights as they are needed, as far as that helps."""
@@ -60,7 +60,7 @@ def _needs(fit: Fit) -> dict[str, int]:
     params, draft = fit.params, fit.draft
     keys = sizes.keys_size(params, key_levels(fit.steps).values())
     request = sizes.message_size(params, draft.packing.request_ciphertexts, params.top_level)
-    peak = memory.peak_bytes(fit.steps, draft.agenda, params, workers=1)
+    peak = memory.peak_bytes(fit.steps, draft.schedule, params, workers=1)
     return {"max_key_bytes": keys, "max_request_bytes": request, "max_memory": peak}
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from bfv_runtime.compiler.draft import Writer
 from bfv_runtime.compiler.layouts import Layout
 from bfv_runtime.compiler.stages import Affine, Indices, Matrix
-from bfv_runtime.program import Hoisting, RotateSum, Rotation
+from bfv_runtime.program import Hoisting, RotateSum
+from bfv_runtime.schemes.geometry import Rotation
 
 SOURCE_BITS = 22
 _TILE = 32
@@ -120,7 +121,10 @@ def gather(
         if any(group & bits for group in groups):
             value = writer.add(
                 RotateSum(
-                    layer=layer, sources=(value,), rows=tuple(map(tuple, sums.values())), cuts=tile_cuts(len(sums))
+                    layer=layer,
+                    sources=(value,),
+                    rows=tuple(map(tuple, sums.values())),
+                    tile_starts=even_tiles(len(sums)),
                 )
             )
         groups = list(sums)
@@ -131,11 +135,11 @@ def fold(writer: Writer, layer: str, value: int, rotations: Iterable[Rotation]) 
     """Add each ciphertext to itself under one rotation after the other."""
     for rotation in rotations:
         rows = tuple(((i, 0), (i, rotation)) for i in range(writer.ciphertexts[value]))
-        value = writer.add(RotateSum(layer=layer, sources=(value,), rows=rows, cuts=tile_cuts(len(rows))))
+        value = writer.add(RotateSum(layer=layer, sources=(value,), rows=rows, tile_starts=even_tiles(len(rows))))
     return value
 
 
-def tile_cuts(outputs: int) -> tuple[int, ...]:
+def even_tiles(outputs: int) -> tuple[int, ...]:
     """For a step whose outputs share no work, so that they need not all exist at once."""
     return tuple(range(_TILE, outputs, _TILE))
 

@@ -108,6 +108,6 @@ def _sum_of(step: program.Step) -> _Sum:
     if isinstance(step, program.RotateSum):
         terms = max(map(len, step.rows))
         return _Sum(math.sqrt(terms), terms, max(sum(rotation != 0 for _, rotation in row) for row in step.rows))
-    if isinstance(step, program.Combine):
+    if isinstance(step, program.Combine | program.SquareSums):
         return _Sum(step.gain, int(np.diff(step.starts).max()), 0)
     return _Sum(1, 1, 0)

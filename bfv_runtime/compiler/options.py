@@ -7,9 +7,9 @@ from numbers import Integral, Real
 from typing import Literal, get_args
 
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.params import MAX_Q_BITS
 from bfv_runtime.program import Hoisting
-from fiw.checks import check_one_of
+from bfv_runtime.schemes.security import MAX_Q_BITS
+from fewbits_base.checks import check_one_of
 
 Goal = Literal["latency", "throughput"]
 MethodName = Literal[

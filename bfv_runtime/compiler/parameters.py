@@ -12,9 +12,10 @@ from bfv_runtime.compiler.draft import Draft
 from bfv_runtime.compiler.noise import MARGIN_BITS, NoiseModel
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.errors import NoiseError, ParameterError
-from bfv_runtime.params import MAX_Q_BITS, NATIVE_PRIME_BITS, BfvParams, check_primes
 from bfv_runtime.program import Step
-from bfv_runtime.tasks import held_levels
+from bfv_runtime.program.schedule import held_levels
+from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS, BfvParams, check_primes
+from bfv_runtime.schemes.security import MAX_Q_BITS
 from fiw.crt import MAX_MODULUS_BITS, choose_moduli
 from fiw.primes import primes_below, primes_from
 

@@ -9,9 +9,9 @@ from bfv_runtime.compiler.drafter import Drafter
 from bfv_runtime.compiler.limits import Limits
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.compiler.parameters import Candidates, Fit, fits
-from bfv_runtime.errors import CapacityError, InsecureError, NoiseError, ParameterError
-from bfv_runtime.params import MAX_Q_BITS
-from fiw.errors import FewbitsError
+from bfv_runtime.errors import InsecureError, NoiseError, ParameterError
+from bfv_runtime.schemes.security import MAX_Q_BITS
+from fewbits_base.errors import CapacityError, FewbitsError
 from fiw.network import Network
 
 

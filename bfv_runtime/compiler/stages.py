@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime.errors import CapacityError
+from fewbits_base.arrays import Shape
+from fewbits_base.errors import CapacityError
 from fiw import evaluate, layers, wide
-from fiw.checks import Shape
 from fiw.graph import INPUT, Node
 from fiw.network import Network
 

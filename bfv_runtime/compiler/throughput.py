@@ -12,8 +12,8 @@ from bfv_runtime.compiler import costs
 from bfv_runtime.compiler.draft import Draft, Note, Writer
 from bfv_runtime.compiler.fusion import Fusions
 from bfv_runtime.compiler.stages import Affine, Indices, Squared, Stages
-from bfv_runtime.packing import Packing
 from bfv_runtime.program import Combine, SquareSums
+from bfv_runtime.program.packing import Packing
 from fiw.graph import INPUT
 
 _LEVEL = 3  # at which the ways to run a layer are compared
@@ -33,15 +33,15 @@ def throughput_draft(fusions: Fusions, n: int) -> Draft:
     """The cheapest way to fuse the layers, and to place the relinearisations."""
     stages, size = fusions.stages, math.prod(fusions.stages.input_shape)
     writer = Writer(size)
-    place, cuts = {INPUT: np.arange(size)}, {INPUT: tuple(range(_TILE.start, size, _TILE.start))}
+    place, tile_starts = {INPUT: np.arange(size)}, {INPUT: tuple(range(_TILE.start, size, _TILE.start))}
     for move in _cheapest(fusions):
         stage = move.stage
         if isinstance(stage, Squared):
-            place[stage.name], cuts[stage.name] = place[stage.source], cuts[stage.source]
-            writer.value[stage.name] = writer.square(stage.name, writer.value[stage.source], cuts[stage.name])
+            place[stage.name], tile_starts[stage.name] = place[stage.source], tile_starts[stage.source]
+            writer.value[stage.name] = writer.square(stage.name, writer.value[stage.source], tile_starts[stage.name])
             writer.notes[stage.name] = Note("a ciphertext per value")
             continue
-        place[stage.name], cuts[stage.name] = _numbering(stage)
+        place[stage.name], tile_starts[stage.name] = _numbering(stage)
         sources = (move.square.source,) if move.square else stage.sources
         entries, first = [np.zeros((3, 0), dtype=np.int64)], 0
         for source, matrix in zip(sources, stage.matrices, strict=True):
@@ -52,7 +52,7 @@ def throughput_draft(fusions: Fusions, n: int) -> Draft:
         biases[place[stage.name][stage.kept]] = stage.bias[stage.kept]
         kind, label = (SquareSums, f"{move.square.name}+{stage.label}") if move.square else (Combine, stage.label)
         step = kind.of(np.concatenate(entries, axis=1), biases, label, tuple(writer.value[each] for each in sources))
-        writer.value[stage.name] = writer.add(replace(step, cuts=cuts[stage.name]))
+        writer.value[stage.name] = writer.add(replace(step, tile_starts=tile_starts[stage.name]))
         writer.notes[label] = Note("a ciphertext per value", stage.zero_products, int((~stage.kept).sum()))
     return writer.finish(stages.result, n, Packing(n, np.arange(size)[:, None], place[stages.result]))
 
@@ -73,8 +73,8 @@ def _cheapest(fusions: Fusions) -> tuple[_Move, ...]:
 
 def _options(stages: Stages, first: int, stage: Affine) -> list[tuple[int, float, _Move]]:
     """(the first stage that a move covers, its cost, the move)."""
-    (place, cuts), outputs = _numbering(stage), int(stage.kept.sum())
-    tile = np.searchsorted(cuts, place, side="right")
+    (place, tile_starts), outputs = _numbering(stage), int(stage.kept.sum())
+    tile = np.searchsorted(tile_starts, place, side="right")
     reads = sum(len(np.unique(tile[matrix.rows] << 32 | matrix.columns)) for matrix in stage.matrices)
     sizes = np.abs(np.concatenate([np.zeros(0), *(matrix.weights for matrix in stage.matrices)]))
     small, large = int((sizes <= costs.SMALL_WEIGHT).sum()), int((sizes > costs.SMALL_WEIGHT).sum())
@@ -95,10 +95,10 @@ def _values(stages: Stages, name: str) -> int:
 
 
 def _numbering(stage: Affine) -> tuple[Indices, tuple[int, ...]]:
-    """The ciphertext of each kept value, and the cuts between tiles."""
+    """The ciphertext of each kept value, and the first ciphertext of each tile but the first."""
     kept = stage.kept.reshape(stage.shape[0], -1).T
-    cuts, start = [], 0
+    tile_starts, start = [], 0
     for end in np.cumsum(kept.sum(axis=1)).tolist():
         while end - start >= _TILE.start:
-            cuts.append(start := min(end, start + _TILE[-1]))
-    return (np.cumsum(kept) - 1).reshape(kept.shape).T.ravel(), tuple(cut for cut in cuts if cut < kept.sum())
+            tile_starts.append(start := min(end, start + _TILE[-1]))
+    return (np.cumsum(kept) - 1).reshape(kept.shape).T.ravel(), tuple(cut for cut in tile_starts if cut < kept.sum())

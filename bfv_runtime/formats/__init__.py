@@ -18,11 +18,11 @@ from bfv_runtime.formats.v1.messages import (
 )
 from bfv_runtime.formats.v1.plans import load_plan, plan_chunks, program_id
 from bfv_runtime.formats.v1.specs import fingerprinted_tree, load_spec, plan_id, read_spec, spec_chunks
-from bfv_runtime.messages import EvaluationKeys, Message
 from bfv_runtime.plan import ClientSpec, Plan
-from bfv_runtime.storage import Saved
-from fiw.container import Chunk
-from fiw.files import PathLike, write_atomically
+from bfv_runtime.plan.messages import EvaluationKeys, Message
+from bfv_runtime.plan.storage import Saved
+from fewbits_base.container import Chunk
+from fewbits_base.files import PathLike, write_atomically
 
 __all__ = [
     "chunks",

@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from bfv_runtime.errors import MessageError
-from bfv_runtime.messages import NO_REQUEST, Origin, Residues
-from bfv_runtime.sizes import FRAME_BYTES, HEADER_BYTES
-from fiw.container import SIGNATURE, Chunk, Format
-from fiw.errors import FileError
+from bfv_runtime.plan.messages import NO_REQUEST, Origin
+from bfv_runtime.plan.sizes import FRAME_BYTES, HEADER_BYTES
+from bfv_runtime.schemes import BFV, CLEAR
+from bfv_runtime.schemes.base import Residues
+from fewbits_base.container import SIGNATURE, Chunk, Format
+from fewbits_base.errors import FileError
 
-_FIELDS = struct.Struct("<8s8s8sBQQ")  # plan, key, request, whether encrypted, count, bytes in all
+_FIELDS = struct.Struct("<8s8s8sBQQ")  # plan, key, request, scheme, count, bytes in all
+_SCHEMES = (CLEAR, BFV)  # by their number in a header
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM_BYTES = FRAME_BYTES - _LENGTH.size
 _BLOCK_BYTES = 2**22
@@ -42,7 +45,7 @@ def write_frames(form: Format, header: Header, parts: Iterable[tuple[Residues, t
     """One chunk for the header, and one for each part: its residues, and the bytes that those of each prime take."""
     origin = header.origin
     names = map(bytes.fromhex, (origin.plan_id, origin.key_id, header.request_id))
-    head = form.signature + _FIELDS.pack(*names, origin.encrypted, header.count, header.nbytes)
+    head = form.signature + _FIELDS.pack(*names, _SCHEMES.index(origin.scheme), header.count, header.nbytes)
     checksum, written = xxh3_128(head).digest(), HEADER_BYTES
     yield head + checksum
     for residues, widths in parts:
@@ -73,10 +76,10 @@ class FrameReader:
         if len(raw) < HEADER_BYTES:
             raise self._cut_short()
         self._checksum = raw[-_CHECKSUM_BYTES:]
-        plan, key, request, encrypted, count, nbytes = _FIELDS.unpack_from(raw, SIGNATURE.size)
-        if xxh3_128(raw[:-_CHECKSUM_BYTES]).digest() != self._checksum or encrypted > 1:
+        plan, key, request, scheme, count, nbytes = _FIELDS.unpack_from(raw, SIGNATURE.size)
+        if xxh3_128(raw[:-_CHECKSUM_BYTES]).digest() != self._checksum or scheme >= len(_SCHEMES):
             raise self.damaged("the checksum of its header does not match")
-        self.header = Header(Origin(plan.hex(), key.hex(), bool(encrypted)), count, nbytes, request.hex())
+        self.header = Header(Origin(plan.hex(), key.hex(), _SCHEMES[scheme]), count, nbytes, request.hex())
         self._left_bytes = nbytes - HEADER_BYTES
 
     def part(self, shape: tuple[int, ...], widths: tuple[int, ...]) -> Residues:

@@ -15,19 +15,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from bfv_runtime import formats
 from bfv_runtime.client import Client
-from bfv_runtime.errors import CapacityError, MessageError, NoiseError, ParameterError, WrapError
+from bfv_runtime.errors import MessageError, NoiseError, ParameterError, WrapError
 from bfv_runtime.formats.v1.secret_keys import load_secret_key
 from bfv_runtime.formats.v1.specs import MAX_SPEC_BYTES
-from bfv_runtime.messages import Request, Response
 from bfv_runtime.plan import ClientSpec
+from bfv_runtime.plan.messages import Request, Response
+from bfv_runtime.protocol import routes as protocol
+from bfv_runtime.protocol.errors import PlanReplacedError
+from bfv_runtime.protocol.routes import Code
 from bfv_runtime.remote.link import Call, Link, Reply, UnreachableError
 from bfv_runtime.remote.retries import TRANSIENT_STATUSES, Backoff, code_of, error_for, number_in
-from bfv_runtime.service import protocol
-from bfv_runtime.service.errors import PlanReplacedError
-from bfv_runtime.service.protocol import Code
-from fiw.checks import Integers
-from fiw.errors import FewbitsError
-from fiw.files import PathLike
+from fewbits_base.arrays import Integers
+from fewbits_base.errors import CapacityError, FewbitsError
+from fewbits_base.files import PathLike
 
 TIMEOUT_SECONDS, RETRY_SECONDS = 600, 60
 _PIECE_BYTES = 2**24  # of a request, where a batch is smaller: short turns are fair to other clients

@@ -14,12 +14,12 @@ from urllib.parse import quote, urlsplit
 
 from bfv_runtime import formats
 from bfv_runtime.errors import MessageError, ParameterError
-from bfv_runtime.messages import EvaluationKeys, Request
-from bfv_runtime.service.errors import ServiceError
-from bfv_runtime.service.protocol import CONTENT_TYPE, is_loopback
-from bfv_runtime.service.tokens import check_token
-from fiw.errors import FileError
-from fiw.files import PathLike
+from bfv_runtime.plan.messages import EvaluationKeys, Request
+from bfv_runtime.protocol.errors import ServiceError
+from bfv_runtime.protocol.routes import CONTENT_TYPE, is_loopback
+from bfv_runtime.protocol.tokens import check_token
+from fewbits_base.errors import FileError
+from fewbits_base.files import PathLike
 
 _CONNECT_SECONDS = 10
 _REFUSAL_BYTES = 2**14

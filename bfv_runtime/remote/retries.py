@@ -4,11 +4,11 @@ import json
 import random
 import time
 
-from bfv_runtime.errors import CapacityError, MessageError
+from bfv_runtime.errors import MessageError
+from bfv_runtime.protocol.errors import PlanReplacedError, ServiceError
+from bfv_runtime.protocol.routes import Code
 from bfv_runtime.remote.link import Reply
-from bfv_runtime.service.errors import PlanReplacedError, ServiceError
-from bfv_runtime.service.protocol import Code
-from fiw.errors import FewbitsError
+from fewbits_base.errors import CapacityError, FewbitsError
 
 TRANSIENT_STATUSES = (408, 429, 502, 503, 504)
 """The last three are a proxy's, while the service behind it restarts."""

@@ -4,8 +4,8 @@ import re
 
 from fastapi import Request
 
+from bfv_runtime.protocol.routes import HANDLE_HEADER, PLAN_HEADER, SPEC_ROUTE, Code, is_loopback
 from bfv_runtime.service.keystore import Name
-from bfv_runtime.service.protocol import HANDLE_HEADER, PLAN_HEADER, SPEC_ROUTE, Code, is_loopback
 from bfv_runtime.service.refusals import Refusal
 from bfv_runtime.service.tokens import Owner, Tokens
 

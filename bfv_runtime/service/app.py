@@ -10,16 +10,17 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from bfv_runtime import formats, messages
-from bfv_runtime.engine import Engine
+from bfv_runtime import formats
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.formats.frames import Stream
+from bfv_runtime.plan import messages
+from bfv_runtime.protocol.routes import CONTENT_TYPE, KEYS_ROUTE, MAX_BODY_HEADER, RUN_ROUTE, SPEC_ROUTE, Code
 from bfv_runtime.server import Server
+from bfv_runtime.server.engine import Engine
 from bfv_runtime.service import access, bodies
 from bfv_runtime.service.keystore import KeyStore, Name
 from bfv_runtime.service.limits import Limits
 from bfv_runtime.service.metrics import CountResponses, Metrics
-from bfv_runtime.service.protocol import CONTENT_TYPE, KEYS_ROUTE, MAX_BODY_HEADER, RUN_ROUTE, SPEC_ROUTE, Code
 from bfv_runtime.service.refusals import Refusal
 from bfv_runtime.service.tokens import Tokens
 from bfv_runtime.service.work import WorkQueue

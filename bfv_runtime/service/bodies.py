@@ -11,11 +11,12 @@ from contextlib import ExitStack, asynccontextmanager
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
-from bfv_runtime import formats, messages
+from bfv_runtime import formats
 from bfv_runtime.formats.frames import Stream
-from bfv_runtime.service.protocol import CONTENT_TYPE, Code
+from bfv_runtime.plan import messages
+from bfv_runtime.protocol.routes import CONTENT_TYPE, Code
 from bfv_runtime.service.refusals import Refusal
-from fiw.container import Chunk
+from fewbits_base.container import Chunk
 
 MIN_BYTES_PER_SECOND = 32_000
 """An upload may lag behind this pace for no longer than it may stall."""

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from bfv_runtime.protocol.routes import KEYS_ROUTE, Code
 from bfv_runtime.server import Server
 from bfv_runtime.service.limits import Limits, Quota
-from bfv_runtime.service.protocol import KEYS_ROUTE, Code
 from bfv_runtime.service.refusals import Refusal
 from bfv_runtime.service.tokens import Owner
 

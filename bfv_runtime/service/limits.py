@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, fields
 
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.params import EAGER_REQUEST_BYTES
 from bfv_runtime.plan import ClientSpec
+from bfv_runtime.plan.sizes import EAGER_REQUEST_BYTES
 
 
 @dataclass(frozen=True)

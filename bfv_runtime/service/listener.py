@@ -13,12 +13,12 @@ from typing import NoReturn, Self
 
 import uvicorn
 
+from bfv_runtime.protocol.errors import ServiceError
+from bfv_runtime.protocol.routes import is_loopback
 from bfv_runtime.service.app import Service
 from bfv_runtime.service.connections import Connection
-from bfv_runtime.service.errors import ServiceError
-from bfv_runtime.service.protocol import is_loopback
 from bfv_runtime.service.tokens import Tokens
-from fiw.files import PathLike
+from fewbits_base.files import PathLike
 
 
 class _Server(uvicorn.Server):

@@ -4,7 +4,7 @@ import math
 
 from fastapi.responses import JSONResponse
 
-from bfv_runtime.service.protocol import Code
+from bfv_runtime.protocol.routes import Code
 
 _STATUS = {
     Code.BAD_REQUEST: 400,

@@ -11,11 +11,11 @@ from typing import TypeVar
 from starlette.requests import ClientDisconnect
 
 from bfv_runtime.errors import MessageError
+from bfv_runtime.protocol.routes import Code
 from bfv_runtime.service.limits import Quota
-from bfv_runtime.service.protocol import Code
 from bfv_runtime.service.refusals import Refusal
 from bfv_runtime.service.tokens import Owner
-from fiw.errors import FewbitsError
+from fewbits_base.errors import FewbitsError
 
 Result = TypeVar("Result")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import analysis, cells, comparison, studies, targets
 from bench.results import Results
-from fiw.files import read_bytes, write_atomically
+from fewbits_base.files import read_bytes, write_atomically
 
 PAGES, PLOT = ("performance.md", "planner.md"), "performance.svg"
 _BLOCK = re.compile(r"(?s)(<!-- begin ([\w-]+) -->\n).*?(<!-- end -->)")

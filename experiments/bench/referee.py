@@ -17,7 +17,7 @@ from bench.environments import peer_python
 from bench.heats import Contender
 from bench.players.protocol import Figures
 from bench.process import Player, PlayerError
-from bfv_runtime.memory import installed_bytes
+from fewbits_base.resources import usable_bytes
 
 LONG_ROUND_S = 10
 """The first round only warms up, unless the server takes longer than this."""
@@ -25,7 +25,7 @@ LONG_ROUND_S = 10
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "GOMAXPROCS", "RAYON_NUM_THREADS")
 _VARIABLES = dict.fromkeys(_ONE_THREAD, "1") | {
     # Go lets garbage grow as large as the live heap, which on CIFAR-10 could get Orion killed.
-    "GOMEMLIMIT": str(installed_bytes() * 7 // 10)
+    "GOMEMLIMIT": str(usable_bytes() * 7 // 10)
 }
 
 

@@ -14,10 +14,10 @@ from typing import Any
 from bench.environments import PEERS
 from bench.players.protocol import Figures
 from bfv_runtime.backends import native_is_built
-from bfv_runtime.memory import installed_bytes
 from fewbits.sweep.machine import processor
-from fiw.errors import FileError
-from fiw.files import write_atomically
+from fewbits_base.errors import FileError
+from fewbits_base.files import write_atomically
+from fewbits_base.resources import usable_bytes
 
 _HEADER = {"format": "fewbits benchmark", "version": 1}
 
@@ -93,7 +93,7 @@ def _commit() -> str:
 
 def _machine() -> str:
     info = Path("/proc/cpuinfo").read_text()
-    memory_gb = installed_bytes() / 1e9
+    memory_gb = usable_bytes() / 1e9
     kind = "a virtual machine" if "hypervisor" in info else "a machine"
     return f"{kind} with {len(os.sched_getaffinity(0))} cores ({processor()}) and {memory_gb:.0f} GB, under Linux"
 

@@ -13,10 +13,12 @@ import seal
 import fewbits as fb
 from bfv_runtime.backends.base import ScalarRows
 from bfv_runtime.backends.seal import SealBackend
-from bfv_runtime.ciphers import SealCipher
-from bfv_runtime.params import MAX_Q_BITS, BfvParams
+from bfv_runtime.client.ciphers import SealCipher
 from bfv_runtime.plan import Width
-from bfv_runtime.program import RELINEARISATION, Diagonals
+from bfv_runtime.program import Diagonals
+from bfv_runtime.schemes.bfv import BfvParams
+from bfv_runtime.schemes.keyswitch import RELINEARISATION
+from bfv_runtime.schemes.security import MAX_Q_BITS
 from fiw.bounds import Range
 from fiw.layers import Conv, Dense
 from fiw.primes import primes_below, primes_from

@@ -10,7 +10,7 @@ from typing import Any
 
 import fewbits as fb
 from fewbits.shipped import CONFIGS
-from fiw.files import write_atomically
+from fewbits_base.files import write_atomically
 from qat.data.dataset import Dataset
 from qat.training.folder import NETWORK_FILE
 

@@ -18,8 +18,8 @@ from fewbits.loading import load_model
 from fewbits.report import wording
 from fewbits.report.api import WidthReport, form_of, width_report
 from fewbits.text import duration, printable
-from fiw.files import check_output
-from fiw.progress import progress_bar
+from fewbits_base.files import check_output
+from fewbits_base.progress import progress_bar
 from qat.training.folder import NETWORK_FILE
 
 _TEXT_COLUMNS = 100

@@ -9,16 +9,16 @@ example: fewbits compile hcnn-mnist-2bit -o mnist.plan      (which also writes m
 import argparse
 import os
 
-from bfv_runtime.params import NATIVE_PRIME_BITS
 from bfv_runtime.plan import PlannedLayer
 from bfv_runtime.program import Diagonals
+from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS
 from fewbits.cli import planning, sources
 from fewbits.cli.output import print_facts, print_table
 from fewbits.cli.paths import check_outputs, file_fact
 from fewbits.loading import load_model
 from fewbits.report.wording import parameter_facts, wire_sizes
 from fewbits.text import duration, size
-from fiw.progress import progress_bar
+from fewbits_base.progress import progress_bar
 from qat.training.folder import NETWORK_FILE
 
 _COLUMNS = {

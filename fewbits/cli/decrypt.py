@@ -14,7 +14,7 @@ from bfv_runtime.formats import load_response
 from bfv_runtime.formats.v1.names import load_names
 from fewbits.cli.paths import check_outputs
 from fewbits.cli.predictions import add_output_arguments, write_predictions
-from fiw.progress import progress_bar
+from fewbits_base.progress import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

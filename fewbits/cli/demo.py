@@ -16,10 +16,10 @@ from fewbits.cli.output import print_facts, print_widths, width_summary
 from fewbits.cli.sources import Inputs, positive
 from fewbits.shipped import CONFIGS, SAMPLE_ROOT, pretrained, sample_mnist
 from fewbits.text import duration
+from fewbits_base.extras import has_extra, how_to_install
+from fewbits_base.progress import progress_bar
 from fiw.analysis import analyze
-from fiw.extras import has_extra, how_to_install
 from fiw.network import Network
-from fiw.progress import progress_bar
 from qat.metrics import headline, measure_network
 
 _PRETRAINED = "hcnn-mnist-2bit"

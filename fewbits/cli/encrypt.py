@@ -12,13 +12,13 @@ from functools import partial
 
 from bfv_runtime.client import Client
 from bfv_runtime.formats.v1.names import InputNames
-from bfv_runtime.messages import Part, Request
+from bfv_runtime.plan.messages import Part, Request
 from fewbits.cli.inputs import add_table_arguments, read_raw_inputs, table_options
 from fewbits.cli.output import print_facts
 from fewbits.cli.paths import check_outputs, file_fact
 from fewbits.text import printable, size
-from fiw.files import check_room
-from fiw.progress import progress_bar
+from fewbits_base.files import check_room
+from fewbits_base.progress import progress_bar
 
 _LISTED_INPUTS = 10
 
@@ -59,5 +59,5 @@ def run(options: argparse.Namespace) -> int:
 def _reporting(request: Request, advance: Callable[[], None]) -> Iterator[Part]:
     for part in request:
         yield part
-        if part.tile == 0:
+        if part.index == 0:
             advance()

@@ -9,7 +9,7 @@ from fewbits.eval_record import Record
 from fewbits.evaluation import WrongResultError, evaluate
 from fewbits.report.wording import parameter_facts, wire_sizes
 from fewbits.text import duration, size
-from fiw.checks import Integers
+from fewbits_base.arrays import Integers
 from fiw.network import Network
 
 Facts = list[tuple[str, str]]

@@ -12,15 +12,14 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from bfv_runtime.errors import CapacityError
 from bfv_runtime.plan import Plan
 from fewbits.cli import planning, serving, sources
 from fewbits.cli.encrypted import run_encrypted
 from fewbits.cli.output import print_facts, print_table
 from fewbits.evaluation import random_inputs
 from fewbits.loading import load_model
-from fiw.checks import Integers
-from fiw.errors import InputError
+from fewbits_base.arrays import Integers
+from fewbits_base.errors import CapacityError, InputError
 from fiw.network import Network
 from qat.metrics import predicted_classes
 

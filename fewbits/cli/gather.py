@@ -15,8 +15,8 @@ from fewbits.sweep.pareto import Split
 from fewbits.sweep.records import RunRecord, read_sweep
 from fewbits.sweep.tables import FIGURES, csv_table, markdown_table, table_notes, table_rows
 from fewbits.text import printable
-from fiw.extras import how_to_install
-from fiw.files import write_atomically
+from fewbits_base.extras import how_to_install
+from fewbits_base.files import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.errors import InputError
-from fiw.files import PathLike
+from fewbits_base.errors import InputError
+from fewbits_base.files import PathLike
 from fiw.processing import InputSpec
 from qat.data.checks import existing_path
 from qat.data.examples import MISSING_POLICIES

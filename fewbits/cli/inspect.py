@@ -21,9 +21,9 @@ from bfv_runtime.formats.v1.secret_keys import key_id, load_secret_key
 from bfv_runtime.plan import ClientSpec
 from fewbits.cli.output import print_facts
 from fewbits.text import printable, size
-from fiw.container import SECRET_KEY, Format
-from fiw.errors import FileError
-from fiw.files import read_format, reading
+from fewbits_base.container import SECRET_KEY, Format
+from fewbits_base.errors import FileError
+from fewbits_base.files import read_format, reading
 from fiw.network import load
 from fiw.processing import InputSpec, OutputSpec
 
@@ -122,7 +122,7 @@ def _message(form: Format, path: str) -> Facts:
     with reading(path) as stream:
         reader = FrameReader(stream, form, path)
         header, parts = reader.header, reader.skip_parts()
-    facts = {"plan": header.origin.plan_id, "key": header.origin.key_id, "encrypted": header.origin.encrypted}
+    facts = {"plan": header.origin.plan_id, "key": header.origin.key_id, "encrypted": header.origin.scheme.encrypts}
     if form == messages.KEYS:
         return {**facts, "evaluation_keys": parts}
     return {**facts, "request": header.request_id, "inputs": header.count, "parts": parts}

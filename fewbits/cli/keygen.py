@@ -13,10 +13,10 @@ from bfv_runtime.client import Client
 from bfv_runtime.formats import load_spec
 from fewbits.cli.output import print_facts
 from fewbits.cli.paths import check_outputs, file_fact
-from fiw.container import SECRET_KEY
-from fiw.errors import FileError, InputError
-from fiw.files import read_format
-from fiw.progress import progress_bar
+from fewbits_base.container import SECRET_KEY
+from fewbits_base.errors import FileError, InputError
+from fewbits_base.files import read_format
+from fewbits_base.progress import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -25,7 +25,7 @@ from fewbits.cli import (
     sweep,
     train,
 )
-from fiw.errors import FewbitsError
+from fewbits_base.errors import FewbitsError
 
 COMMANDS = {
     "demo": demo,

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from fewbits.text import printable, size
-from fiw.errors import FileError
-from fiw.files import check_output
+from fewbits_base.errors import FileError
+from fewbits_base.files import check_output
 from qat.data.folders import IMAGE_SUFFIXES
 
 

@@ -10,12 +10,12 @@ import os
 import sys
 
 from bfv_runtime.errors import NoiseError, ParameterError, WrapError
+from bfv_runtime.protocol.tokens import parse_tokens, read_tokens
 from bfv_runtime.remote.client import RETRY_SECONDS, TIMEOUT_SECONDS, connect
-from bfv_runtime.service.tokens import parse_tokens, read_tokens
 from fewbits.cli.inputs import add_table_arguments, read_raw_inputs, table_options
 from fewbits.cli.paths import check_outputs
 from fewbits.cli.predictions import add_output_arguments, write_predictions
-from fiw.progress import progress_bar
+from fewbits_base.progress import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from bfv_runtime.plan import ClientSpec
 from fewbits.text import csv_text, printable, table_text
-from fiw.checks import Integers
-from fiw.files import write_atomically
+from fewbits_base.arrays import Integers
+from fewbits_base.files import write_atomically
 from fiw.processing import OutputSpec
 
 _FORMATS = ("table", "csv", "json")

@@ -13,14 +13,14 @@ from functools import partial
 from itertools import groupby
 
 from bfv_runtime.formats import load_keys, load_plan, load_request
-from bfv_runtime.messages import Part, Request
+from bfv_runtime.plan.messages import Part, Request
 from bfv_runtime.server import Server
 from fewbits.cli.output import print_facts
 from fewbits.cli.paths import check_outputs, file_fact
 from fewbits.cli.serving import add_server_arguments, engine_for
 from fewbits.text import duration
-from fiw.files import check_room
-from fiw.progress import progress_bar
+from fewbits_base.files import check_room
+from fewbits_base.progress import progress_bar
 
 _HELD_RESPONSE_BYTES = 2**26
 

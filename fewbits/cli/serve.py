@@ -15,17 +15,18 @@ from bfv_runtime import formats
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import Plan
+from bfv_runtime.protocol.tokens import parse_tokens, read_tokens
 from bfv_runtime.service.limits import DEFAULT_KEY_BYTES, Limits, Quota
-from bfv_runtime.service.tokens import Tokens, parse_tokens, read_tokens
+from bfv_runtime.service.tokens import Tokens
 from fewbits.cli import serving
 from fewbits.cli.output import print_facts
 from fewbits.cli.planning import byte_count
 from fewbits.cli.sources import positive
 from fewbits.loading import load_model
 from fewbits.text import size
-from fiw.extras import require_extra
-from fiw.files import read_format
-from fiw.progress import progress_bar
+from fewbits_base.extras import require_extra
+from fewbits_base.files import read_format
+from fewbits_base.progress import progress_bar
 
 if TYPE_CHECKING:
     from bfv_runtime.service.app import Service

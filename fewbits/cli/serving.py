@@ -3,8 +3,8 @@
 import argparse
 
 from bfv_runtime import backends
-from bfv_runtime.engine import Engine
 from bfv_runtime.plan import Plan
+from bfv_runtime.server.engine import Engine
 from fewbits.cli.sources import positive
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewbits.shipped import pretrained_names, sample_mnist
-from fiw.errors import InputError
+from fewbits_base.errors import InputError
 from fiw.network import Network
 from qat.data.builtin import BUILTIN
 from qat.data.inputs import read_inputs

@@ -15,7 +15,7 @@ from fewbits.cli.output import print_table
 from fewbits.cli.train import add_config_arguments
 from fewbits.sweep.tables import FIGURES
 from fewbits.text import printable
-from fiw.extras import require_extra
+from fewbits_base.extras import require_extra
 
 if TYPE_CHECKING:
     from fewbits.sweep.runner import Sweep

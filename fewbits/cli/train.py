@@ -13,7 +13,7 @@ from typing import Any
 
 from fewbits.cli.output import print_facts
 from fewbits.shipped import CONFIGS
-from fiw.extras import require_extra
+from fewbits_base.extras import require_extra
 from qat.metrics import headline
 from qat.training.errors import ConfigError
 from qat.training.folder import NETWORK_FILE

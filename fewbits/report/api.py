@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 
 from bfv_runtime.compiler.narrowing import plan_and_narrower
 from bfv_runtime.compiler.options import Options, as_tuple
-from bfv_runtime.errors import CapacityError, NoiseError, ParameterError
+from bfv_runtime.errors import NoiseError, ParameterError
 from fewbits.report.document import document
 from fewbits.report.findings import Findings
 from fewbits.text import printable
+from fewbits_base.errors import CapacityError, FileError
+from fewbits_base.files import PathLike, write_atomically
 from fiw.analysis import analyze
-from fiw.errors import FileError
-from fiw.files import PathLike, write_atomically
 from fiw.network import Network
 
 Form = Literal["json", "html"]

@@ -4,8 +4,8 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
-from bfv_runtime.params import BfvParams
 from bfv_runtime.plan import Plan, PlannedLayer
+from bfv_runtime.schemes.bfv import BfvParams
 from fewbits.report.findings import Findings
 from fewbits.report.wording import advice
 from fiw.analysis import LayerReport

@@ -20,7 +20,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from fewbits.shipped import CONFIGS
 from fewbits.sweep.settings import GROUPS, KEYS, Config, check_sweep_keys
-from fiw.extras import require_extra
+from fewbits_base.extras import require_extra
 from qat.training.errors import ConfigError
 from qat.training.hydra_app import folder_name, plain_config, running_hydra
 

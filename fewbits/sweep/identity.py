@@ -15,7 +15,7 @@ from bfv_runtime.backends import backend_named
 from fewbits.loading import load_model
 from fewbits.sweep.records import RunRecord
 from fewbits.sweep.settings import GROUPS, Config, FloatSettings
-from fiw.errors import FileError
+from fewbits_base.errors import FileError
 from fiw.network import Network
 from qat.data.builtin import BUILTIN
 from qat.data.dataset import Dataset

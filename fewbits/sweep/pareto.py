@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Literal, get_args
 
 from fewbits.sweep.records import RunRecord
-from fiw.checks import check_one_of
-from fiw.errors import InputError
+from fewbits_base.checks import check_one_of
+from fewbits_base.errors import InputError
 
 Cost = Literal["width", "predicted", "measured"]
 Split = Literal["validation", "test"]

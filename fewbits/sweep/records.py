@@ -8,8 +8,8 @@ from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from fewbits.sweep.settings import STAGES
-from fiw.errors import FileError
-from fiw.files import PathLike, read_bytes, write_atomically
+from fewbits_base.errors import FileError
+from fewbits_base.files import PathLike, read_bytes, write_atomically
 
 RECORDS_FOLDER = "records"
 _FORMAT, _VERSION = "fewbits sweep record", 1

@@ -18,8 +18,8 @@ from fewbits.sweep.settings import STAGES
 from fewbits.sweep.store import Store
 from fewbits.sweep.worker import Task, run_in_child, stop_child
 from fewbits.text import printable
-from fiw.errors import FewbitsError
-from fiw.files import PathLike
+from fewbits_base.errors import FewbitsError
+from fewbits_base.files import PathLike
 from qat.training.errors import ConfigError
 
 _POLL_SECONDS, _QUEUE_SECONDS = 1.0, 60.0

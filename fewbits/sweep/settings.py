@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from bfv_runtime.backends import check_name
 from bfv_runtime.compiler.options import Options, as_tuple
+from bfv_runtime.schemes import scheme_of
 from qat.training.settings import TrainSettings, check_group, check_keys, check_names, names_of, one_of, within
 
 STAGES = ("train", "analyze", "compile", "encrypted")
@@ -70,7 +70,7 @@ class EncryptedSettings:
     count: int = 10
 
     def __post_init__(self) -> None:
-        check_name(self.backend)
+        scheme_of(self.backend)
         within("encrypted.workers", self.workers, 1, 2**16)
         within("encrypted.count", self.count, 1, 10**6)
 

@@ -8,10 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime import speed
 from bfv_runtime.backends import backend_named
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.plan import Plan, operation_counts
+from bfv_runtime.plan import Plan, operation_counts, speed
 from fewbits.evaluation import evaluate, random_inputs
 from fewbits.loading import load_model
 from fewbits.sweep import machine, training
@@ -19,9 +18,9 @@ from fewbits.sweep.identity import blank_record, digest, read_data, sha256_of
 from fewbits.sweep.records import RunRecord
 from fewbits.sweep.settings import STAGES
 from fewbits.sweep.store import Facts, Store
+from fewbits_base.errors import FewbitsError
+from fewbits_base.files import write_atomically
 from fiw.analysis import analyze
-from fiw.errors import FewbitsError
-from fiw.files import write_atomically
 from fiw.network import Network, load
 from qat.data.dataset import Split
 from qat.metrics import measure_network
@@ -127,7 +126,7 @@ class _Run:
         done = evaluate(self.net, x, None, lambda: plan, settings["backend"], settings["workers"], progress)
         shared = watch.shared()
         progress.unlink()
-        if not backend_named(settings["backend"]).encrypted:  # the time of a simulation says nothing
+        if not backend_named(settings["backend"]).scheme.encrypts:  # the time of a simulation says nothing
             return {"exact_inputs": len(x)}
         seconds = {name: total / math.ceil(len(x) / plan.batch_size) for name, total in done.record.seconds.items()}
         return {

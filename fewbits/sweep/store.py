@@ -15,8 +15,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fewbits.sweep.records import RECORDS_FOLDER, RunRecord, read_record
-from fiw.errors import FileError
-from fiw.files import read_bytes, write_atomically
+from fewbits_base.errors import FileError
+from fewbits_base.files import read_bytes, write_atomically
 
 Facts = dict[str, Any]
 

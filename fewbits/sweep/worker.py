@@ -23,7 +23,7 @@ from typing import TextIO
 from fewbits.sweep.records import RunRecord
 from fewbits.sweep.stages import advance
 from fewbits.sweep.store import Store
-from fiw.errors import FewbitsError
+from fewbits_base.errors import FewbitsError
 
 _log = logging.getLogger("fewbits.sweep.worker")
 _children: list[subprocess.Popen[str]] = []  # one at most

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import Shape
+from fewbits_base.arrays import Shape
 from fiw.layers import Linear
 from fiw.proof.rounding import Floats
 

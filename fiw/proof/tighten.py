@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from fewbits_base.arrays import Shape
 from fiw.bounds import Intervals, propagate
-from fiw.checks import Shape
 from fiw.graph import INPUT, Node
 from fiw.layers import Linear, Reshape, Square
 from fiw.proof import cones, quadratic

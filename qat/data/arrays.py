@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import Shape, first_of
-from fiw.errors import InputError
+from fewbits_base.arrays import Shape, first_of
+from fewbits_base.errors import InputError
 from qat.data.checks import check_bytes, listing
 from qat.data.examples import PART_NAMES, TRAIN, Examples
 from qat.data.images import is_image_shape, to_pixels

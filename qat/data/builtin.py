@@ -4,8 +4,8 @@ import os
 from http.client import HTTPException
 from pathlib import Path
 
-from fiw.errors import FileError
-from fiw.extras import require_extra
+from fewbits_base.errors import FileError
+from fewbits_base.extras import require_extra
 from qat.data.cifar import read_cifar_set
 from qat.data.dataset import Dataset, hold_out
 from qat.data.idx import read_idx_set

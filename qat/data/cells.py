@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.errors import InputError
+from fewbits_base.errors import InputError
 from qat.data.table import Table
 
 DECIMAL_MARKS = (".", ",")

@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fiw.errors import FileError, InputError
-from fiw.files import PathLike
+from fewbits_base.errors import FileError, InputError
+from fewbits_base.files import PathLike
 
 MAX_DATA_BYTES = 2**31  # of all inputs, once in memory
 FETCH_AGAIN = "delete the data set's files and download or copy them again"

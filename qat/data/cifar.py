@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from fiw.errors import FileError
-from fiw.files import read_bytes
+from fewbits_base.errors import FileError
+from fewbits_base.files import read_bytes
 from qat.data.checks import FETCH_AGAIN
 from qat.data.dataset import Split
 from qat.data.pickles import read_batch

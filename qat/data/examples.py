@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import first_of
-from fiw.errors import InputError
+from fewbits_base.arrays import first_of
+from fewbits_base.errors import InputError
 from fiw.processing import Task
 from qat.data.checks import listing, warn
 from qat.data.dataset import Dataset, Split

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.errors import InputError
+from fewbits_base.errors import InputError
 from qat.data.cells import Numbers, is_missing, is_number
 from qat.data.checks import check_bytes, listing, warn
 from qat.data.examples import Examples

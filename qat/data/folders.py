@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fiw.checks import Shape
-from fiw.errors import FileError, InputError
+from fewbits_base.arrays import Shape
+from fewbits_base.errors import FileError, InputError
 from qat.data.checks import listing, warn
 from qat.data.examples import PART_NAMES, TRAIN, Examples
 from qat.data.images import is_image_shape, read_images

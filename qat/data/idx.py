@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.errors import FileError
-from fiw.files import read_bytes
+from fewbits_base.errors import FileError
+from fewbits_base.files import read_bytes
 from qat.data.checks import FETCH_AGAIN
 from qat.data.dataset import Split
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import Shape
-from fiw.errors import FewbitsError, FileError, InputError
+from fewbits_base.arrays import Shape
+from fewbits_base.errors import FewbitsError, FileError, InputError
 from qat.data.checks import check_bytes, existing_path, warn
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.errors import FileError, InputError
-from fiw.files import PathLike
+from fewbits_base.errors import FileError, InputError
+from fewbits_base.files import PathLike
 from fiw.processing import InputSpec
 from qat.data.arrays import as_inputs, names_in, sort_arrays
 from qat.data.cells import DECIMAL_MARKS, Numbers

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import finite_numbers
-from fiw.errors import InputError
+from fewbits_base.arrays import finite_numbers
+from fewbits_base.errors import InputError
 from fiw.processing import Task
 from qat.data.checks import listing, warn
 from qat.data.text import spelled_alike, tidy

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from fiw.errors import FewbitsError, FileError
+from fewbits_base.errors import FewbitsError, FileError
 from qat.data.checks import check_bytes
 
 ARRAY_SUFFIXES = (".npy", ".npz")

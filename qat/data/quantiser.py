@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import finite_numbers
-from fiw.errors import InputError
+from fewbits_base.arrays import finite_numbers
+from fewbits_base.errors import InputError
 from fiw.processing import InputSpec
 from qat.data.dataset import Dataset
 

@@ -6,9 +6,9 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from fiw.checks import int_tuple
-from fiw.errors import FileError, InputError
-from fiw.files import PathLike
+from fewbits_base.checks import int_tuple
+from fewbits_base.errors import FileError, InputError
+from fewbits_base.files import PathLike
 from fiw.processing import Task
 from qat.data.arrays import from_memory, from_named
 from qat.data.builtin import BUILTIN, default_root, load_builtin

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fiw.errors import FileError, InputError
-from fiw.files import read_bytes
+from fewbits_base.errors import FileError, InputError
+from fewbits_base.files import read_bytes
 from qat.data.checks import listing, warn
 from qat.data.text import decode, loose, tidy
 

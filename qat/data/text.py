@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from fiw.errors import FileError, InputError
+from fewbits_base.errors import FileError, InputError
 from qat.data.checks import warn
 
 _MARKS = (  # UTF-32 first: its little-endian mark starts with that of UTF-16

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import Shape
-from fiw.errors import WidthError
+from fewbits_base.arrays import Shape
+from fewbits_base.errors import WidthError
 from fiw.graph import INPUT, Node, unused
-from fiw.layers import MAX_FAN_IN, MAX_WEIGHT, Conv, Dense, Layer, Reshape, SumPool
+from fiw.layers import MAX_FAN_IN, MAX_WEIGHT, Conv, Dense, KnownLayer, Reshape, SumPool
 from qat.floatnet import by_channel
 
 Exact = NDArray[np.object_]
@@ -30,7 +30,7 @@ class Builder:
         self._nodes: dict[str, Node] = {}
         self._reserved = set(reserved)
 
-    def add(self, name: str, layer: Layer, *inputs: str) -> str:
+    def add(self, name: str, layer: KnownLayer, *inputs: str) -> str:
         """Append a node, and return its name."""
         self._nodes[name] = node = Node(name, layer, inputs)
         self.shapes[name] = node.output_shape(*(self.shapes[source] for source in inputs))
@@ -76,7 +76,7 @@ class Builder:
         image = self._append(name, "image", Reshape((shape[0], 1, math.prod(shape[1:]))))
         return self._append(self._append(image, "align", layer), "back", Reshape(shape))
 
-    def _append(self, source: str, role: str, layer: Layer) -> str:
+    def _append(self, source: str, role: str, layer: KnownLayer) -> str:
         return self.add(self.name_after(source, role), layer, source)
 
 

@@ -4,7 +4,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from fiw.errors import NetworkError
+from fewbits_base.errors import NetworkError
 from fiw.processing import InputSpec
 from qat.floatnet import Affine, FloatNet, Pool, Quadratic, Weighted
 

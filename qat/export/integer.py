@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from fiw.errors import InputError, WidthError
+from fewbits_base.errors import InputError, WidthError
 from fiw.layers import Add
 from fiw.network import Network
 from fiw.processing import InputSpec, OutputSpec

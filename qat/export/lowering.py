@@ -8,8 +8,8 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from fewbits_base.errors import NetworkError, WidthError
 from fiw.bounds import MAX_WIDTH_BITS
-from fiw.errors import NetworkError, WidthError
 from fiw.graph import INPUT, Node
 from fiw.layers import MAX_WEIGHT, Add, Reshape, Square
 from qat.export.builder import Builder, Exact, fits

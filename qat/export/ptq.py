@@ -6,8 +6,8 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import check_one_of
-from fiw.errors import InputError, NetworkError
+from fewbits_base.checks import check_one_of
+from fewbits_base.errors import InputError, NetworkError
 from qat.floatnet import FloatNet, Floats, Weighted
 
 PtqScale = Literal["max", "range", "fixed"]

@@ -10,8 +10,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from fewbits_base.errors import NetworkError, WidthError
 from fiw.bounds import MAX_WIDTH_BITS
-from fiw.errors import NetworkError, WidthError
 from fiw.graph import INPUT
 from fiw.layers import MAX_FAN_IN, Add, Square
 from fiw.network import Network

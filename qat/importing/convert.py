@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from fiw.extras import require_extra
-from fiw.files import PathLike
+from fewbits_base.extras import require_extra
+from fewbits_base.files import PathLike
 from qat.importing.convert_calls import closing_parts, sum_pool, with_calls_replaced
 from qat.importing.float_module import FloatModule
 from qat.importing.modules import copy_of, is_brevitas, is_layer, parts

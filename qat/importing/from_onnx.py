@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Unpack
 
-from fiw.extras import require_extra
-from fiw.files import PathLike
+from fewbits_base.extras import require_extra
+from fewbits_base.files import PathLike
 from fiw.network import Network
 from qat.importing.inputs import InputRange
 from qat.importing.network import ImportOptions, check_options, to_network

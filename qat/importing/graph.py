@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fiw.checks import Shape
-from fiw.errors import NetworkError
+from fewbits_base.arrays import Shape
+from fewbits_base.errors import NetworkError
 from fiw.graph import INPUT, unused
 from fiw.layers import Reshape
 from qat.export.checks import check_parameters

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fiw.checks import Shape, finite_numbers, name_tuple
-from fiw.errors import InputError
+from fewbits_base.arrays import Shape, finite_numbers
+from fewbits_base.checks import name_tuple
+from fewbits_base.errors import InputError
 from fiw.processing import InputSpec, OutOfRange
 from qat.floatnet import Affine, Floats
 from qat.importing.graph import InputQuantiser

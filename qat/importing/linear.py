@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fiw.checks import Shape
-from fiw.errors import NetworkError
+from fewbits_base.arrays import Shape
+from fewbits_base.errors import NetworkError
 from qat.floatnet import Floats, Pool, Weighted, by_channel
 from qat.importing.graph import Graph, Symbol
 from qat.importing.pointwise import Operand

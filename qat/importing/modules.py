@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import nn
 
-from fiw.errors import InputError
+from fewbits_base.errors import InputError
 
 
 def copy_of(module: nn.Module) -> nn.Module:

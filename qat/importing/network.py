@@ -8,8 +8,9 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fiw.checks import finite_numbers, name_tuple, whole_numbers
-from fiw.errors import InputError, NetworkError
+from fewbits_base.arrays import finite_numbers, whole_numbers
+from fewbits_base.checks import name_tuple
+from fewbits_base.errors import InputError, NetworkError
 from fiw.layers import Conv, Dense
 from fiw.network import Network
 from fiw.processing import OutOfRange, OutputSpec, Task

@@ -8,9 +8,10 @@ import onnx
 import onnx.inliner
 from numpy.typing import NDArray
 
-from fiw.checks import Shape, int_tuple
-from fiw.errors import FileError, InputError, NetworkError
-from fiw.files import PathLike, read_bytes
+from fewbits_base.arrays import Shape
+from fewbits_base.checks import int_tuple
+from fewbits_base.errors import FileError, InputError, NetworkError
+from fewbits_base.files import PathLike, read_bytes
 from fiw.layers import check_size
 
 _MAX_FILE_BYTES = 2**31  # protobuf's own limit

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fiw.checks import Shape
-from fiw.errors import NetworkError
+from fewbits_base.arrays import Shape
+from fewbits_base.errors import NetworkError
 from qat.floatnet import Floats
 from qat.importing import linear, pointwise
 from qat.importing.graph import Graph, Symbol

@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from fiw.errors import FewbitsError, FileError, NetworkError
-from fiw.files import PathLike
+from fewbits_base.errors import FewbitsError, FileError, NetworkError
+from fewbits_base.files import PathLike
 from qat.floatnet import Floats, by_channel
 from qat.importing import onnx_ops, onnx_quantisers
 from qat.importing.graph import Graph, Place, Symbol, Traced

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fiw.errors import NetworkError
+from fewbits_base.errors import NetworkError
 from fiw.layers import Add
 from qat.floatnet import SQUARE, Affine, Floats, Op, Quadratic, by_channel, regrouped
 from qat.importing.graph import Graph, Symbol

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fiw.checks import Shape
-from fiw.errors import NetworkError
+from fewbits_base.arrays import Shape
+from fewbits_base.errors import NetworkError
 from qat.floatnet import Floats, by_channel
 from qat.importing.graph import InputQuantiser, Traced
 

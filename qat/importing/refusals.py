@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from fiw.errors import NetworkError
+from fewbits_base.errors import NetworkError
 
 ACTIVATION = re.compile(
     r"(leaky|p|r|thresholded)?relu(6|kernel|withnoise)?|[cgs]?elu|silu|mish|(hard)?(swish|tanh|sigmoid)|logsigmoid\w*"

@@ -15,8 +15,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from fiw.checks import int_tuple
-from fiw.errors import FewbitsError, NetworkError
+from fewbits_base.checks import int_tuple
+from fewbits_base.errors import FewbitsError, NetworkError
 from fiw.graph import unused
 from fiw.layers import check_size
 from qat.floatnet import FloatNet, Floats

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fewbits_base.arrays import Shape
+from fewbits_base.checks import int_tuple, name_tuple
+from fewbits_base.errors import FewbitsError
 from fiw import layers
-from fiw.checks import Shape, int_tuple, name_tuple
-from fiw.errors import FewbitsError
 from fiw.graph import INPUT
 from qat.floatnet import SQUARE, Op, Pool, Weighted
 from qat.training.blocks import AespaBlock, BatchNormBlock, Block, ReluBlock, ShortcutBlock

@@ -9,8 +9,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from fiw.errors import FileError
-from fiw.files import write_atomically
+from fewbits_base.errors import FileError
+from fewbits_base.files import write_atomically
 from qat.training.folder import CHECKPOINT_FILE
 
 FILE_NAME = CHECKPOINT_FILE

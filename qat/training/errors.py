@@ -1,6 +1,6 @@
 """The errors of training."""
 
-from fiw.errors import FewbitsError
+from fewbits_base.errors import FewbitsError
 
 
 class ConfigError(FewbitsError, ValueError):

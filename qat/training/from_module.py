@@ -12,7 +12,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
-from fiw.files import PathLike
+from fewbits_base.files import PathLike
 from fiw.network import Network
 from qat.data.dataset import Dataset
 from qat.data.quantiser import fit_input_spec

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fiw.files import write_atomically
+from fewbits_base.files import write_atomically
 
 METRICS_FILE = "metrics.json"
 CURVES_FILE = "curves.png"

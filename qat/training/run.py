@@ -10,8 +10,8 @@ from typing import Any, cast
 import numpy as np
 import torch
 
+from fewbits_base.progress import progress_bar
 from fiw.network import Network
-from fiw.progress import progress_bar
 from qat.data.dataset import Dataset
 from qat.export.integer import Export, export
 from qat.export.ptq import PtqScale

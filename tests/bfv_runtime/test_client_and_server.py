@@ -15,7 +15,7 @@ from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.errors import MessageError, NoiseError, ParameterError, WrapError
 from bfv_runtime.server import Server
-from fiw.errors import InputError
+from fewbits_base.errors import InputError
 from fiw.layers import Dense, Square
 
 NET = sequential((6,), (0, 3), Dense(ternary(0, 4, 6), [1, 2, 3, 4]), Square(), Dense(ternary(1, 2, 4), [0, 5]))
@@ -56,7 +56,7 @@ def edited(message, edit):
     ],
 )
 def test_bad_input_is_refused_before_any_encryption(plan, x, message, monkeypatch):
-    monkeypatch.delattr("bfv_runtime.ciphers.SealCipher.encrypt")
+    monkeypatch.delattr("bfv_runtime.client.ciphers.SealCipher.encrypt")
     with pytest.raises(InputError, match=message):
         Client(plan.client_spec).encrypt(x)
 
@@ -105,8 +105,8 @@ def test_missing_keys_are_refused(plan, client):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (list.pop, "lacks tile"),
-        (list.reverse, "lacks tile"),
+        (list.pop, "lacks part"),
+        (list.reverse, "lacks part"),
         (lambda parts: parts.append(parts[0]), "more parts"),
         (lambda parts: parts[0].residues.fill(2**63), "not below its modulus"),
         (lambda parts: parts.insert(0, replace(parts[0], residues=parts[0].residues[..., 1:])), "shape"),

@@ -24,7 +24,7 @@ need_extra("pyfhel")
 from Pyfhel import Pyfhel  # noqa: E402
 
 from bfv_runtime.backends.pyfhel import PyfhelBackend  # noqa: E402
-from bfv_runtime.pyfhel_client import pyfhel_client, pyfhel_context  # noqa: E402
+from bfv_runtime.client.pyfhel import pyfhel_client, pyfhel_context  # noqa: E402
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,9 +7,9 @@ import time
 import pytest
 from services import EXPECTED, X, ask, engine_for, running, sample, wait_until
 
-from bfv_runtime.engine import Engine
-from bfv_runtime.errors import CapacityError
 from bfv_runtime.server import Server
+from bfv_runtime.server.engine import Engine
+from fewbits_base.errors import CapacityError
 
 
 @pytest.fixture

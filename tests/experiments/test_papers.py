@@ -15,7 +15,8 @@ from papers.timing import server_seconds
 from papers.workshop import Workshop
 
 import fewbits as fb
-from bfv_runtime.params import MAX_Q_BITS, BfvParams
+from bfv_runtime.schemes.bfv import BfvParams
+from bfv_runtime.schemes.security import MAX_Q_BITS
 from fewbits.shipped import sample_mnist
 from fiw.layers import Conv, Dense, Reshape, Square, SumPool
 from qat.data.dataset import Split

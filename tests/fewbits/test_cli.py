@@ -10,7 +10,7 @@ from oracle import naive_logits
 import fewbits as fb
 from bfv_runtime.client import Client
 from fewbits.shipped import SAMPLE_ROOT
-from fiw import extras
+from fewbits_base import extras
 from fiw.layers import Dense, Square
 from fiw.processing import OutputSpec
 

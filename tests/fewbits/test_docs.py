@@ -10,8 +10,8 @@ from networks import sequential, ternary
 from PIL import Image
 from required import need_extra
 
-from bfv_runtime import engine
-from bfv_runtime.executors import Threads
+from bfv_runtime.server import engine
+from bfv_runtime.server.executors import Threads
 from fewbits import sample_mnist
 from fewbits.cli.main import parse
 from fewbits.shipped import SAMPLE_ROOT

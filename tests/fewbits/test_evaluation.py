@@ -3,7 +3,7 @@ from dataclasses import replace
 from oracle import naive_logits
 
 import fewbits as fb
-from bfv_runtime.ciphers import SealCipher
+from bfv_runtime.client.ciphers import SealCipher
 from fewbits.evaluation import evaluate, random_inputs
 from fiw.graph import chain
 from fiw.layers import Dense, Square

@@ -20,8 +20,8 @@ from services import EXPECTED, NET, TOKEN, X, ask, engine_for, finish, port_of, 
 
 import fewbits as fb
 from bfv_runtime.errors import NoiseError
+from bfv_runtime.protocol.errors import ServiceError
 from bfv_runtime.remote.client import connect
-from bfv_runtime.service.errors import ServiceError
 from fiw.layers import Dense, Reshape
 
 

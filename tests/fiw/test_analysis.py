@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from networks import networks, sample_inputs, sequential
 from oracle import naive_logits, naive_values
 
+from fewbits_base.errors import InputError
 from fiw.analysis import analyze
 from fiw.bounds import Range
-from fiw.errors import InputError
 from fiw.layers import Dense, Square
 
 

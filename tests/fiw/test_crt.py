@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fewbits_base.errors import InputError
 from fiw.crt import choose_moduli, reconstruct
-from fiw.errors import InputError
 from fiw.primes import is_prime, primes_below, primes_from
 
 degrees = st.sampled_from([4096, 8192, 16384, 32768])

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from networks import networks, sample_inputs, sequential
 from oracle import naive_logits
 
+from fewbits_base.errors import WidthError
 from fiw import wide
-from fiw.errors import WidthError
 from fiw.layers import Dense, Square
 
 integers = st.one_of(

@@ -10,7 +10,7 @@ from hypothesis import given
 from networks import networks, sample_inputs
 from oracle import naive_logits
 
-from fiw.errors import FileError
+from fewbits_base.errors import FileError
 from fiw.graph import Node
 from fiw.layers import Add, Conv, Dense, Reshape, Square, SumPool
 from fiw.network import MAX_FILE_BYTES, Network, load

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from networks import sequential, ternary
 
-from fiw.errors import FewbitsError, NetworkError
+from fewbits_base.errors import FewbitsError, NetworkError
 from fiw.graph import Node
 from fiw.layers import Add, Conv, Dense, Reshape, Square, SumPool
 from fiw.network import Network

@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from fiw.errors import FewbitsError, InputError
+from fewbits_base.errors import FewbitsError, InputError
 from fiw.processing import ClippedInputWarning, InputSpec, OutputSpec
 
 PIXELS = InputSpec((1, 2, 2), (0, 3), scale=(85,), raw_type="uint8")

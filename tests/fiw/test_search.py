@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from networks import networks, sample_inputs, sequential, ternary
 from oracle import naive_logits
 
-from fiw.errors import InputError
+from fewbits_base.errors import InputError
 from fiw.gradients import FloatNetwork
 from fiw.layers import Conv, Dense, Reshape, Square
 from fiw.search import widest_input

@@ -12,7 +12,7 @@ import tracemalloc
 import numpy as np
 import tampering
 
-from fiw import container
+from fewbits_base import container
 
 CPU_SECONDS = 20
 NUMBERS = (0, 1, -1, 2, 3, 255, 2048, 4096, 8192, 2**24, 2**31, 2**32, 2**48, 2**62, 2**63 - 1, 2**63, -(2**63), 2**200)

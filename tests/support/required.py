@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from fiw.extras import has_extra
+from fewbits_base.extras import has_extra
 
 
 def skip_or_fail(extra, reason):

@@ -6,9 +6,9 @@ import numpy as np
 
 from bfv_runtime.backends.clear import ClearEvaluator
 from bfv_runtime.client import Client
-from bfv_runtime.interpreter import Interpreter
-from bfv_runtime.messages import Instance
+from bfv_runtime.plan.messages import Instance
 from bfv_runtime.server import Server
+from bfv_runtime.server.interpreter import Interpreter
 
 GOALS = ("latency", "throughput")
 BACKENDS = ("clear", "seal", "native")
@@ -32,7 +32,9 @@ def draft_logits(draft, one_input, t):
     """The logits modulo `t` that a draft gives on clear slots. A draft has no parameters, so its ring may be tiny."""
     n, packing = draft.n, draft.packing
     spec = SimpleNamespace(packing=packing)
-    plan = SimpleNamespace(steps=draft.steps, agenda=draft.agenda, params=SimpleNamespace(n=n), client_spec=spec)
+    plan = SimpleNamespace(steps=draft.steps, schedule=draft.schedule, params=SimpleNamespace(n=n), client_spec=spec)
     slots = [packing.pack(one_input.reshape(1, -1), each, t) % t for each in range(packing.request_ciphertexts)]
     response = Interpreter(plan, ClearEvaluator(n, t), t).run(Instance(0, 0, 1, [np.array(slots, dtype=np.uint64)]))
-    return (packing.unpack(list(np.concatenate(response.tiles).reshape(-1, n).astype(np.int64)), 1, t)[0] % t).tolist()
+    return (
+        packing.unpack(list(np.concatenate(response.residues).reshape(-1, n).astype(np.int64)), 1, t)[0] % t
+    ).tolist()

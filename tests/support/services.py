@@ -15,7 +15,7 @@ from oracle import naive_logits
 from bfv_runtime import formats
 from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.engine import Engine
+from bfv_runtime.server.engine import Engine
 from bfv_runtime.service.app import Service
 from bfv_runtime.service.limits import Limits
 from bfv_runtime.service.listener import Listener

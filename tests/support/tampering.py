@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xxhash import xxh3_128
 
-from fiw import container
+from fewbits_base import container
 
 HEADER = struct.Struct("<8s16sI8s8s8sBQQ")
 FIELDS = ("magic", "kind", "version", "plan", "key", "request", "encrypted", "count", "size")

@@ -19,7 +19,7 @@ from bfv_runtime.compiler.lowering import Lowering, Setting
 from bfv_runtime.compiler.methods.base import Method
 from bfv_runtime.compiler.scalars import with_scalars
 from bfv_runtime.compiler.stages import Affine
-from fiw.checks import Shape
+from fewbits_base.arrays import Shape
 
 _PHASES = ((1, 1), (2, 2))
 _HOPELESS = 3  # times the cost of the cheapest lowering

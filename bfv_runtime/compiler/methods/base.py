@@ -12,7 +12,7 @@ from bfv_runtime.compiler.layouts import Layout, all_kept, compact, natural_layo
 from bfv_runtime.compiler.lowering import Lowering, Setting, Source
 from bfv_runtime.compiler.stages import Affine, identity
 from bfv_runtime.program import Hoisting
-from fiw.checks import Shape
+from fewbits_base.arrays import Shape
 
 
 class Method(ABC):

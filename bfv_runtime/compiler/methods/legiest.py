@@ -10,7 +10,7 @@ from bfv_runtime.compiler.methods.base import Method
 from bfv_runtime.compiler.methods.lola import halevi_shoup
 from bfv_runtime.compiler.scalars import with_scalars
 from bfv_runtime.compiler.stages import Affine
-from fiw.checks import Shape
+from fewbits_base.arrays import Shape
 
 
 class Legiest(Method):

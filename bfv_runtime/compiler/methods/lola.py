@@ -14,7 +14,7 @@ from bfv_runtime.compiler.layouts import Layout, all_kept, compact, spaced
 from bfv_runtime.compiler.lowering import Lowering, Setting
 from bfv_runtime.compiler.methods.base import Method
 from bfv_runtime.compiler.stages import Affine
-from fiw.checks import Shape
+from fewbits_base.arrays import Shape
 
 
 class _Lola(Method):

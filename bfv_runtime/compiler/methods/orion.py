@@ -17,7 +17,7 @@ from bfv_runtime.compiler.layouts import (
 from bfv_runtime.compiler.lowering import Lowering, Setting
 from bfv_runtime.compiler.methods.base import Method, Repaired
 from bfv_runtime.compiler.stages import Affine
-from fiw.checks import Shape
+from fewbits_base.arrays import Shape
 
 
 class Toeplitz(Method):

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
-from bfv_runtime import sizes
 from bfv_runtime.errors import MessageError, ParameterError
 from bfv_runtime.formats.frames import FrameReader, Header, Stream, write_frames
-from bfv_runtime.messages import EvaluationKeys, Message, Part, Request, Response, ciphertext_shape, tiles
-from bfv_runtime.params import EAGER_REQUEST_BYTES, BfvParams
-from bfv_runtime.plan import ClientSpec
-from fiw.container import Chunk, Format
-from fiw.files import PathLike, reading
+from bfv_runtime.plan import ClientSpec, sizes
+from bfv_runtime.plan.messages import EvaluationKeys, Message, Part, Request, Response, part_members
+from bfv_runtime.plan.sizes import EAGER_REQUEST_BYTES
+from bfv_runtime.schemes.base import residue_widths
+from fewbits_base.container import Chunk, Format
+from fewbits_base.files import PathLike, reading
 
 KEYS = Format("evaluation keys", version=1)
 REQUEST = Format("request", version=1)
@@ -22,13 +22,14 @@ M = TypeVar("M", bound=Message)
 
 
 def keys_chunks(keys: EvaluationKeys) -> Iterator[Chunk]:
-    parts = ((key, sizes.residue_widths(keys.params.key_primes(len(key)))) for _, key in sorted(keys.keys.items()))
+    primes, levels = keys.params.basis.key_primes, keys.levels
+    parts = ((keys.keys[rotation], residue_widths(primes(levels[rotation]))) for rotation in sorted(levels))
     return write_frames(KEYS, Header(keys.origin, len(keys.keys), keys.nbytes), parts)
 
 
 def message_chunks(message: Message) -> Iterator[Chunk]:
     header = Header(message.origin, message.count, message.nbytes, message.request_id)
-    widths = partial(_widths, message.params, encrypted=message.origin.encrypted)
+    widths = partial(message.origin.scheme.limb_widths, message.params)
     parts = ((part.residues, widths(part.residues.shape[-2])) for part in message)
     return write_frames(_format(type(message)), header, parts)
 
@@ -37,11 +38,11 @@ def read_keys(stream: Stream, spec: ClientSpec, source: str) -> EvaluationKeys:
     """Evaluation keys for the plan of `spec`. `source` names the stream in errors."""
     reader, params = _open(stream, KEYS, spec, source), spec.params
     header = reader.header
-    levels = spec.key_levels if header.origin.encrypted else {}
+    levels = header.origin.scheme.keys_needed(spec.key_levels)
     if (header.count, header.nbytes) != (len(levels), sizes.keys_size(params, levels.values())):
         raise reader.damaged(f"the plan has {len(levels)} key(s), and its header states another number or size")
     found = {
-        rotation: reader.part((level, 2, level + 1, params.n), sizes.residue_widths(params.key_primes(level)))
+        rotation: reader.part(params.basis.key_shape(level, params.n), residue_widths(params.basis.key_primes(level)))
         for rotation, level in sorted(levels.items())
     }
     reader.finish()
@@ -83,10 +84,6 @@ def _format(kind: type[Message]) -> Format:
     return RESPONSE if issubclass(kind, Response) else REQUEST
 
 
-def _widths(params: BfvParams, level: int, encrypted: bool) -> tuple[int, ...]:
-    return sizes.residue_widths(params.q[:level]) if encrypted else sizes.CLEAR_WIDTHS
-
-
 def _open(stream: Stream, form: Format, spec: ClientSpec, source: str) -> FrameReader:
     if not isinstance(spec, ClientSpec):
         raise ParameterError(f"a {type(spec).__name__} is no client spec; pass plan.client_spec or client.spec")
@@ -105,8 +102,7 @@ def _read(
     """`again` gives the parts of a large message anew, each time that they are asked for."""
     reader = _open(stream, _format(kind), spec, source)
     header = reader.header
-    size = spec.response_size if kind is Response else spec.request_size
-    if header.nbytes != size(header.count, header.origin.encrypted):
+    if header.nbytes != kind.size(spec, header.count, header.origin.scheme):
         raise reader.damaged(f"{header.count:,} input(s) do not take {header.nbytes:,} bytes")
     unread = [_parts(kind, reader, spec)]
 
@@ -117,7 +113,7 @@ def _read(
             raise MessageError(f"{source} is a stream, and has been read already; send it again")
         return unread.pop()
 
-    found = list(unread.pop()).copy if header.nbytes <= EAGER_REQUEST_BYTES else parts
+    found = partial(iter, list(unread.pop())) if header.nbytes <= EAGER_REQUEST_BYTES else parts
     return kind(header.origin, header.count, header.nbytes, found, spec.params, header.request_id)
 
 
@@ -139,10 +135,10 @@ def _load(kind: type[M], path: PathLike, spec: ClientSpec) -> M:
 
 
 def _parts(kind: type[Message], reader: FrameReader, spec: ClientSpec) -> Iterator[Part]:
-    (ciphertexts, level), encrypted = kind.extent(spec), reader.header.origin.encrypted
-    shape, widths = ciphertext_shape(spec, level, encrypted), _widths(spec.params, level, encrypted)
+    (ciphertexts, level), scheme = kind.extent(spec), reader.header.origin.scheme
+    shape, widths = scheme.ciphertext_shape(spec.params, level), scheme.limb_widths(spec.params, level)
     for batch in range(spec.packing.batches(reader.header.count)):
         for modulus in range(len(spec.params.moduli)):
-            for tile, members in enumerate(tiles(ciphertexts)):
-                yield Part(batch, modulus, tile, reader.part((len(members), *shape), widths))
+            for index, members in enumerate(part_members(ciphertexts)):
+                yield Part(batch, modulus, index, reader.part((len(members), *shape), widths))
     reader.finish()

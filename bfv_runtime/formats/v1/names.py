@@ -6,9 +6,9 @@ import msgspec
 
 from bfv_runtime.formats.v1 import records
 from bfv_runtime.formats.v1.specs import MAX_SPEC_BYTES
-from fiw import container
-from fiw.files import PathLike, read_tree, write_atomically
-from fiw.records import refusing, require_printable
+from fewbits_base import container
+from fewbits_base.files import PathLike, read_tree, write_atomically
+from fewbits_base.records import refusing, require_printable
 
 NAMES = container.Format("input names", version=1)
 

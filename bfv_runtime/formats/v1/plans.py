@@ -1,8 +1,7 @@
 """The plan as a file. Loading runs no compiler, and checks all that the interpreter and the back ends rely on."""
 
 from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
+from typing import Any, assert_never
 
 import msgspec
 import numpy as np
@@ -11,12 +10,12 @@ from bfv_runtime import program
 from bfv_runtime.formats.v1 import records
 from bfv_runtime.formats.v1.specs import FINGERPRINTED, MAX_CIPHERTEXTS, spec_from, spec_tree
 from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer
-from bfv_runtime.tasks import Agenda
-from fiw import container
-from fiw.checks import Integers, within
-from fiw.errors import FileError
-from fiw.files import PathLike, read_tree
-from fiw.records import refusing, require, require_printable
+from bfv_runtime.program.schedule import Schedule
+from fewbits_base import container
+from fewbits_base.arrays import within
+from fewbits_base.errors import FileError
+from fewbits_base.files import PathLike, read_tree
+from fewbits_base.records import refusing, require, require_printable
 
 PLAN = container.Format("plan", version=1)
 MAX_PLAN_BYTES = 2**33
@@ -62,7 +61,7 @@ def load_plan(path: PathLike) -> Plan:
         require(layers and all(each.n == spec.params.n and each.cost >= 0 for each in layers), "its layers are amiss")
         for layer in layers:
             require_printable("a layer", layer.name, layer.layout, *layer.operations)
-        plan = Plan(spec, steps, Agenda.of(steps, spec.packing.request_ciphertexts), layers, record.miss_chance)
+        plan = Plan(spec, steps, Schedule.of(steps, spec.packing.request_ciphertexts), layers, record.miss_chance)
         require(plan.client_spec.plan_id == spec.plan_id, "it was edited: its fingerprint does not match")
         return plan
 
@@ -92,7 +91,10 @@ def _check_program(steps: tuple[program.Step, ...], spec: ClientSpec) -> None:
     ends = [index for index, step in enumerate(steps) if isinstance(step, program.Conceal)]
     require(steps and ends == [len(steps) - 1], "the last step, and no other, must conceal")
     last = steps[-1]
-    require(last.outputs == packing.response_ciphertexts and not last.cuts, "the last step does not make the response")
+    require(
+        last.outputs == packing.response_ciphertexts and not last.tile_starts,
+        "the last step does not make the response",
+    )
     require(last.level == spec.response_level, "the last step is not at the response's level")
     counts, levels, work = [packing.request_ciphertexts], [spec.params.top_level], 0
     for step in steps:
@@ -100,48 +102,27 @@ def _check_program(steps: tuple[program.Step, ...], spec: ClientSpec) -> None:
         highest = min((levels[source] for source in step.sources), default=levels[0])
         require(last.level <= step.level <= highest, f"{step.layer} is at a level that its sources cannot reach")
         available = sum(counts[source] for source in step.sources)
-        _check_step(step, available, spec)
-        tiles = pairwise((0, *step.cuts, step.outputs))
-        require(step.outputs == len(step.cuts) == 0 or all(a < b for a, b in tiles), f"{step.layer} has an empty tile")
-        work += available + step.outputs + len(step.cuts) * len(getattr(step, "babies", ()))
+        _check_plaintexts(step, spec)
+        require(step.is_sound(available), f"{step.layer} reads a ciphertext or a weight that is not there")
+        is_empty = step.outputs == len(step.tile_starts) == 0
+        require(is_empty or all(tile.start < tile.stop for tile in step.tiles), f"{step.layer} has an empty tile")
+        work += available + step.outputs + len(step.tile_starts) * len(getattr(step, "babies", ()))
         require(work <= MAX_CIPHERTEXTS, f"it makes and reads over {MAX_CIPHERTEXTS:,} ciphertexts")
         counts.append(step.outputs)
         levels.append(step.level)
     require(program.key_levels(steps) == spec.key_levels, "its steps need other keys than its spec names")
 
 
-def _check_step(step: program.Step, available: int, spec: ClientSpec) -> None:
-    """`available` is the number of ciphertexts in the step's sources."""
-    n = spec.params.n
+def _check_plaintexts(step: program.Step, spec: ClientSpec) -> None:
     match step:
         case program.Diagonals():
-            _check_plaintexts(step, step.diagonals, n, step.polynomials)
-            terms = [term for row in step.rows for term in row]
-            is_sound = (
-                within((source for source, _ in step.babies), 0, available)
-                and within((baby for baby, _ in terms), 0, len(step.babies))
-                and within((diagonal for _, diagonal in terms), 0, len(step.diagonals))
-                and (step.round_size is None or step.round_size > 0)
-            )
-        case program.RotateSum():
-            is_sound = within((source for row in step.rows for source, _ in row), 0, available)
-        case program.Combine():
-            is_sound = (
-                step.biases.ndim == 1
-                and step.starts.shape == (len(step.biases) + 1,)
-                and step.starts[0] == 0
-                and bool((np.diff(step.starts) >= 0).all())
-                and step.columns.shape == step.weights.shape == (step.starts[-1],)
-                and within(step.columns, 0, available)
-            )
+            plaintexts, are_polynomials = step.diagonals, step.polynomials
         case program.AddPlain():
-            _check_plaintexts(step, step.plaintexts, n, spec.packing.coefficients)
-            is_sound = step.outputs <= available
+            plaintexts, are_polynomials = step.plaintexts, spec.packing.coefficients
+        case program.RotateSum() | program.Combine() | program.SquareSums() | program.Square() | program.Conceal():
+            return
         case _:
-            is_sound = step.outputs <= available
-    require(is_sound, f"{step.layer} reads a ciphertext or a weight that is not there")
-
-
-def _check_plaintexts(step: program.Step, plaintexts: Integers, n: int, are_polynomials: bool) -> None:
+            assert_never(step)
+    n = spec.params.n
     fits = plaintexts.ndim == 2 and (plaintexts.shape[1] == n if are_polynomials else n % plaintexts.shape[1] == 0)
     require(fits, f"the plaintexts of {step.layer} do not fill the ring")

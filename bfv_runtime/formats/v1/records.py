@@ -2,12 +2,13 @@
 
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.checks import Integers
+from fewbits_base.arrays import Integers
+from fewbits_base.records import Finite, Record, require
 from fiw.format_v1 import InputRecord, OutputRecord
-from fiw.records import Finite, Record, require
 
 Array = NDArray[Any]
 Pairs = tuple[tuple[int, int], ...]
@@ -57,7 +58,7 @@ class Step(Record, frozen=True, kw_only=True, tag_field="kind"):
     layer: str
     sources: tuple[int, ...]
     level: int = 0
-    cuts: tuple[int, ...] = ()
+    tile_starts: tuple[int, ...] = msgspec.field(default=(), name="cuts")
 
 
 class Diagonals(Step, frozen=True, tag="Diagonals"):

@@ -8,11 +8,11 @@ import numpy as np
 
 from bfv_runtime.formats.v1 import records
 from bfv_runtime.formats.v1.specs import MAX_SPEC_BYTES, spec_from, spec_tree
-from bfv_runtime.messages import Residues
 from bfv_runtime.plan import ClientSpec
-from fiw import container
-from fiw.files import PathLike, read_tree, write_privately
-from fiw.records import refusing, require
+from bfv_runtime.schemes.base import Residues
+from fewbits_base import container
+from fewbits_base.files import PathLike, read_tree, write_privately
+from fewbits_base.records import refusing, require
 
 SECRET_KEY = container.Format(container.SECRET_KEY, version=1)
 

@@ -10,17 +10,17 @@ import numpy as np
 
 from bfv_runtime.formats.frames import Stream
 from bfv_runtime.formats.v1 import records
-from bfv_runtime.packing import EMPTY, Packing
-from bfv_runtime.params import BfvParams
 from bfv_runtime.plan import ClientSpec, Width
-from fiw import container
+from bfv_runtime.program.packing import EMPTY, Packing
+from bfv_runtime.schemes.bfv import BfvParams
+from fewbits_base import container
+from fewbits_base.arrays import within
+from fewbits_base.errors import FileError
+from fewbits_base.files import PathLike, reading
+from fewbits_base.records import refusing, require
 from fiw.bounds import MAX_WIDTH_BITS, Range
-from fiw.checks import within
-from fiw.errors import FileError
-from fiw.files import PathLike, reading
 from fiw.format_v1 import InputRecord, OutputRecord
 from fiw.processing import InputSpec, OutputSpec
-from fiw.records import refusing, require
 
 SPEC = container.Format("client spec", version=1)
 FINGERPRINTED = container.Format("fingerprint", version=1)  # apart from the files' versions: keys outlive an upgrade

@@ -11,7 +11,7 @@ from typing import Any
 from bench.players.protocol import Figures, memory_bytes, play, timing, timing_server
 from bfv_runtime import formats
 from bfv_runtime.backends.base import Evaluator
-from bfv_runtime.messages import Request
+from bfv_runtime.plan.messages import Request
 from bfv_runtime.server import Server
 
 OPERATIONS = [name for name in vars(Evaluator) if not name.startswith("_")]

@@ -13,10 +13,10 @@ import numpy as np
 import seal
 
 from bench.players.protocol import Figures, play
-from bfv_runtime import speed
+from bfv_runtime.adapters.seal import SealContext
+from bfv_runtime.backends import calibration
 from bfv_runtime.backends.native import instruction_set
-from bfv_runtime.params import NATIVE_PRIME_BITS, BfvParams
-from bfv_runtime.seal_format import SealContext
+from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS, BfvParams
 from fiw.primes import primes_below
 
 N = 8192
@@ -32,7 +32,7 @@ LIMBS = 30  # in one of SEAL's rounds: few enough to stay in the cache
 class Ntt:
     def __init__(self, kind: str) -> None:
         kinds: dict[str, Callable[[], float]] = {
-            "native": partial(speed.ntt_seconds, N),
+            "native": partial(calibration.ntt_seconds, N),
             "seal": self._seal,
             "peak": self._peak,
         }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from fiw.files import write_atomically
+from fewbits_base.files import write_atomically
 
 from ..workshop import Record
 from . import hyphen, legiest, orion, xuanyuan

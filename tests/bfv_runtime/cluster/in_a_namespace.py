@@ -24,11 +24,11 @@ from watched import FOLDER_VARIABLE, WatchedBackend, events, order
 from bfv_runtime.client import Client
 from bfv_runtime.cluster import ClusterError
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.engine import Engine
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.formats import load_response
 from bfv_runtime.remote.client import connect
 from bfv_runtime.server import Server
+from bfv_runtime.server.engine import Engine
 from fewbits.cli.main import main
 from fiw.layers import Dense, Square
 
@@ -65,7 +65,7 @@ def plan():
 def watched_engine(plan):
     order("events").unlink(missing_ok=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bfv_runtime.engine.backend_named", lambda name: WatchedBackend)
+        patch.setattr("bfv_runtime.server.engine.backend_named", lambda name: WatchedBackend)
         return Engine(plan, ray=HEAD)
 
 

@@ -8,9 +8,9 @@ from bfv_runtime.backends.seal import SealBackend
 from bfv_runtime.cluster import ClusterError
 from bfv_runtime.cluster.placement import PROCESS_BYTES, Room, place
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.engine import Engine
-from bfv_runtime.errors import CapacityError, ParameterError
-from fiw.errors import MissingExtraError
+from bfv_runtime.errors import ParameterError
+from bfv_runtime.server.engine import Engine
+from fewbits_base.errors import CapacityError, MissingExtraError
 from fiw.layers import Dense, Square
 
 PLENTY = 2**40
@@ -53,7 +53,7 @@ def test_a_cluster_with_no_room_is_refused(plan):
 @pytest.fixture
 def without_ray(monkeypatch):
     """So that no address, however it is read, reaches Ray from here."""
-    monkeypatch.setattr("fiw.extras.has_extra", lambda extra: False)
+    monkeypatch.setattr("fewbits_base.extras.has_extra", lambda extra: False)
 
 
 @pytest.mark.usefixtures("without_ray")

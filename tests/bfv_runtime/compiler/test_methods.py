@@ -15,9 +15,10 @@ from runs import respond
 
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.options import MethodName
-from bfv_runtime.errors import CapacityError, ParameterError
+from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import operation_counts
 from bfv_runtime.program import Diagonals, RotateSum
+from fewbits_base.errors import CapacityError
 from fiw.graph import INPUT, Node
 from fiw.layers import Add, Conv, Dense, Reshape, Square, SumPool
 from fiw.network import Network

@@ -10,7 +10,7 @@ from runs import respond
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.noise import MARGIN_BITS, NoiseModel
 from bfv_runtime.program import Conceal
-from bfv_runtime.tasks import Agenda
+from bfv_runtime.program.schedule import Schedule
 from fewbits.shipped import pretrained
 from fiw.layers import Conv, Dense, Reshape, Square, SumPool
 
@@ -43,7 +43,7 @@ def cut(plan, count):
     end = Conceal(layer=last.layer, sources=(count,), level=last.level, count=last.outputs)
     packing = replace(spec.packing, outputs=np.arange(last.outputs) * plan.params.n)
     steps, spec = (*plan.steps[:count], end), replace(spec, packing=packing, response_level=last.level)
-    return replace(plan, client_spec=spec, steps=steps, agenda=Agenda.of(steps, packing.request_ciphertexts))
+    return replace(plan, client_spec=spec, steps=steps, schedule=Schedule.of(steps, packing.request_ciphertexts))
 
 
 def test_the_model_holds_after_every_step_of_a_shipped_network():

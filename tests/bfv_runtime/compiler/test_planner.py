@@ -6,21 +6,22 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from counting import CountingEvaluator
 from hypothesis import given, settings
 from networks import networks, sample_inputs, sequential, ternary
 from oracle import naive_logits
 from runs import BACKENDS, GOALS, logits_of, respond
 
-from bfv_runtime.backends.clear import ClearEvaluator
 from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.options import MethodName
-from bfv_runtime.errors import CapacityError, NoiseError, ParameterError
-from bfv_runtime.interpreter import Interpreter
-from bfv_runtime.messages import instances
+from bfv_runtime.errors import NoiseError, ParameterError
 from bfv_runtime.plan import operation_counts
+from bfv_runtime.plan.messages import instances
 from bfv_runtime.program import Diagonals
+from bfv_runtime.server.interpreter import Interpreter
 from fewbits.shipped import pretrained
+from fewbits_base.errors import CapacityError
 from fiw.layers import Conv, Dense, Reshape, Square, SumPool
 from fiw.primes import primes_below
 
@@ -83,7 +84,7 @@ def test_a_batch_streams_in_tiles():
 def test_the_counts_are_those_of_a_run(goal, net):
     plan = compile(net, goal)
     request = Client(plan.client_spec, "clear").encrypt(sample_inputs(net, 1))
-    evaluator = ClearEvaluator(plan.params.n, plan.params.moduli[0])
+    evaluator = CountingEvaluator(plan.params.n, plan.params.moduli[0])
     Interpreter(plan, evaluator, evaluator.t).run(next(instances(request, plan.client_spec)))
     assert operation_counts(plan) == +evaluator.counts
     assert sum(layer.operations.get("rotations", 0) for layer in plan.layers) == evaluator.counts["rotations"]

@@ -9,11 +9,12 @@ from runs import GOALS, logits_of
 from bfv_runtime.backends.clear import ClearEvaluator
 from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.errors import CapacityError, NoiseError, ParameterError
-from bfv_runtime.params import BfvParams
+from bfv_runtime.errors import NoiseError, ParameterError
 from bfv_runtime.plan import operation_counts
-from bfv_runtime.program import RELINEARISATION
+from bfv_runtime.schemes.bfv import BfvParams
+from bfv_runtime.schemes.keyswitch import RELINEARISATION
 from fewbits.shipped import pretrained
+from fewbits_base.errors import CapacityError
 from fiw.layers import Conv, Dense, Square
 from fiw.primes import primes_below
 

@@ -8,10 +8,10 @@ from bfv_runtime import _core
 from bfv_runtime.backends.base import ScalarRows
 from bfv_runtime.backends.native import NativeBackend
 from bfv_runtime.backends.seal import SealBackend
-from bfv_runtime.ciphers import SealCipher
-from bfv_runtime.params import BfvParams
-from bfv_runtime.program import RELINEARISATION
-from bfv_runtime.residues import to_coefficients, to_slots
+from bfv_runtime.client.ciphers import SealCipher
+from bfv_runtime.schemes.bfv import BfvParams
+from bfv_runtime.schemes.keyswitch import RELINEARISATION
+from bfv_runtime.schemes.residues import to_coefficients, to_slots
 
 CHAINS = {  # n, the number of primes of q, and the bits of t
     "n=8192": (8192, 4, 20),

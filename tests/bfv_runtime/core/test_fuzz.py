@@ -10,9 +10,10 @@ from samples import PROGRAMS, sample
 
 from bfv_runtime import _core
 from bfv_runtime.formats import load_plan
-from bfv_runtime.messages import EvaluationKeys, Origin, Part, Request, instances, tiles
+from bfv_runtime.plan.messages import EvaluationKeys, Origin, Part, Request, instances, part_members
+from bfv_runtime.schemes import BFV
 from bfv_runtime.server import Server
-from fiw.errors import FewbitsError
+from fewbits_base.errors import FewbitsError
 from fiw.primes import is_prime
 
 N = 128
@@ -98,12 +99,14 @@ def test_parameters_are_taken_only_if_they_make_a_ring(simd):
 def respond_to_noise(rng, plan):
     """Random residues are as good as real keys and ciphertexts here, and need no SEAL."""
     spec, params = plan.client_spec, plan.params
-    origin = Origin(spec.plan_id, "0" * 16, encrypted=True)
-    keys = {r: residues(rng, params.key_primes(level), params.n, level, 2) for r, level in spec.key_levels.items()}
+    origin = Origin(spec.plan_id, "0" * 16, BFV)
+    keys = {
+        r: residues(rng, params.basis.key_primes(level), params.n, level, 2) for r, level in spec.key_levels.items()
+    }
     parts = [
         Part(0, modulus, tile, residues(rng, params.q[:-1], params.n, len(members), 2))
         for modulus in range(len(params.moduli))
-        for tile, members in enumerate(tiles(spec.packing.request_ciphertexts))
+        for tile, members in enumerate(part_members(spec.packing.request_ciphertexts))
     ]
     with Server(plan, EvaluationKeys(origin, keys, params), "native") as server:
         return server.run(Request(origin, 1, spec.request_bytes, parts.copy, params))

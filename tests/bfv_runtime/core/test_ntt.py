@@ -6,8 +6,8 @@ import rings
 import seal
 
 from bfv_runtime import _core
-from bfv_runtime.params import BfvParams
-from bfv_runtime.seal_format import SealContext
+from bfv_runtime.adapters.seal import SealContext
+from bfv_runtime.schemes.bfv import BfvParams
 
 DEGREES = [2**bits for bits in range(7, 16)]
 

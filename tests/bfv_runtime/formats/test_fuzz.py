@@ -14,14 +14,15 @@ import tampering
 from fuzzing import NUMBERS, bounded, cases, mutated_bytes, mutated_file, number
 from samples import DATA, sample
 
-from bfv_runtime import formats, seal_format
+from bfv_runtime import formats
+from bfv_runtime.adapters import seal as seal_format
 from bfv_runtime.client import Client
 from bfv_runtime.errors import MessageError
 from bfv_runtime.formats.frames import FrameReader
 from bfv_runtime.formats.v1.names import load_names
 from bfv_runtime.server import Server
-from fiw import container
-from fiw.errors import FewbitsError
+from fewbits_base import container
+from fewbits_base.errors import FewbitsError
 from fiw.network import load
 
 LIMIT_BYTES = 2**24

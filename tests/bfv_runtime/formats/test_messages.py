@@ -18,7 +18,8 @@ from bfv_runtime.client import Client
 from bfv_runtime.errors import MessageError
 from bfv_runtime.formats.frames import FrameReader, Header, write_frames
 from bfv_runtime.formats.v1 import messages
-from bfv_runtime.messages import Origin
+from bfv_runtime.plan.messages import Origin
+from bfv_runtime.schemes import BFV
 from bfv_runtime.server import Server
 
 X = sample_inputs(PETS, 3)
@@ -38,7 +39,7 @@ def server(client):
 def streamed(monkeypatch):
     """Every message counts as large."""
     monkeypatch.setattr(messages, "EAGER_REQUEST_BYTES", 0)
-    monkeypatch.setattr("bfv_runtime.client.EAGER_REQUEST_BYTES", 0)
+    monkeypatch.setattr("bfv_runtime.client.client.EAGER_REQUEST_BYTES", 0)
 
 
 def wire(item):
@@ -78,7 +79,7 @@ def test_residues_of_every_width_take_just_their_bytes():
     residues[0] = 2**64 - 1
     residues >>= np.array([64 - 8 * width for width in widths], dtype=np.uint64)[:, None]
     payload = b"".join(int(v).to_bytes(w, "little") for w in widths for v in residues[:, :, w - 1].flat)
-    header = Header(Origin("0" * 16, "0" * 16, True), 1, 85 + 24 + len(payload))
+    header = Header(Origin("0" * 16, "0" * 16, BFV), 1, 85 + 24 + len(payload))
     raw = b"".join(write_frames(messages.REQUEST, header, [(residues, widths)]))
     assert raw[93:-16] == payload
     assert (FrameReader(io.BytesIO(raw), messages.REQUEST, "it").part(residues.shape, widths) == residues).all()

@@ -21,7 +21,7 @@ from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.options import MethodName
 from bfv_runtime.formats.v1 import specs
 from bfv_runtime.plan import operation_counts
-from fiw.errors import FileError
+from fewbits_base.errors import FileError
 from fiw.layers import Conv, Dense, Reshape
 from fiw.primes import primes_below
 from fiw.processing import OutputSpec

@@ -15,10 +15,10 @@ from samples import PETS, PETS_INPUT, sample
 from bfv_runtime import formats
 from bfv_runtime.client import Client
 from bfv_runtime.formats.v1.names import load_names
-from bfv_runtime.params import BfvParams
+from bfv_runtime.schemes.bfv import BfvParams
 from bfv_runtime.server import Server
-from fiw import container
-from fiw.errors import FileError
+from fewbits_base import container
+from fewbits_base.errors import FileError
 from fiw.network import load as load_network
 
 

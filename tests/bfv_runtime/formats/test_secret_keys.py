@@ -10,9 +10,9 @@ from tampering import edited
 
 from bfv_runtime import formats
 from bfv_runtime.client import Client
-from bfv_runtime.errors import CapacityError, ParameterError
+from bfv_runtime.errors import ParameterError
 from bfv_runtime.formats.v1.secret_keys import load_secret_key
-from fiw.errors import FileError
+from fewbits_base.errors import CapacityError, FileError
 
 
 @pytest.fixture(scope="module")
@@ -79,5 +79,5 @@ def test_a_simulation_has_no_key_to_save(client, tmp_path):
 def test_a_spec_that_asks_for_more_keys_than_memory_holds_is_refused(client, monkeypatch):
     greedy = Client(replace(client.spec, key_levels=dict.fromkeys(range(2048), 1)))
     monkeypatch.setattr(os, "sysconf", lambda name: 2**13)
-    with pytest.raises(CapacityError, match=r"0\.3 GB for its evaluation keys"):
+    with pytest.raises(CapacityError, match=r"for its evaluation keys, needs 0\.3 GB"):
         greedy.evaluation_keys()

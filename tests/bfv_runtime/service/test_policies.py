@@ -7,10 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from bfv_runtime.errors import ParameterError
+from bfv_runtime.protocol.tokens import read_tokens
 from bfv_runtime.service.keystore import KeyStore, Name
 from bfv_runtime.service.limits import Limits, Quota
 from bfv_runtime.service.refusals import Refusal
-from bfv_runtime.service.tokens import Tokens, read_tokens
+from bfv_runtime.service.tokens import Tokens
 
 FIRST, SECOND = "0123456789abcdef", "QUJD+/RUZHSElKS0w=="
 SPEC = SimpleNamespace(key_bytes=100, request_size=lambda count: 1000)
@@ -116,7 +117,7 @@ def test_keys_in_use_are_never_evicted(store):
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("bfv_runtime.service.listener", {"bfv_runtime.client", "bfv_runtime.ciphers", "bfv_runtime.compiler"}),
+        ("bfv_runtime.service.listener", {"bfv_runtime.client", "bfv_runtime.compiler"}),
         ("bfv_runtime.remote.client, fewbits.cli.main", {"fastapi", "starlette", "uvicorn", "prometheus_client"}),
     ],
 )

@@ -163,7 +163,7 @@ def test_a_mistake_stops_the_sweep_before_any_work(sweep, words, message):
 
 
 def test_a_missing_launcher_names_its_extra(sweep, monkeypatch):
-    monkeypatch.setattr("fiw.extras.find_spec", lambda name: None if name == "submitit" else name)
+    monkeypatch.setattr("fewbits_base.extras.find_spec", lambda name: None if name == "submitit" else name)
     code, _, err = sweep("given", "hydra/launcher=submitit_absent")
     assert (code, "needs the 'launchers' extra" in err) == (2, True)
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
-from fiw.errors import FileError, InputError
+from fewbits_base.errors import FileError, InputError
 from fiw.processing import InputSpec
 from qat.data.checks import DataWarning
 from qat.data.inputs import read_inputs

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import yaml
 
-from fiw.errors import FileError, InputError, MissingExtraError
+from fewbits_base.errors import FileError, InputError, MissingExtraError
 from qat.data import idx
 from qat.data.dataset import Split, hold_out
 from qat.data.sources import load_data
@@ -44,7 +44,7 @@ def downloads(monkeypatch):
                 download_and_extract_archive = Fetcher
 
     monkeypatch.setitem(sys.modules, "torchvision", torchvision)
-    monkeypatch.setattr("fiw.extras.has_extra", lambda extra: True)
+    monkeypatch.setattr("fewbits_base.extras.has_extra", lambda extra: True)
     return actions
 
 
@@ -258,7 +258,7 @@ def test_a_failed_download_says_why(tmp_path, downloads):
 
 
 def test_downloading_needs_the_extra(tmp_path, monkeypatch):
-    monkeypatch.setattr("fiw.extras.has_extra", lambda extra: False)
+    monkeypatch.setattr("fewbits_base.extras.has_extra", lambda extra: False)
     with pytest.raises(MissingExtraError, match="downloading them needs the 'train' extra"):
         load_data("mnist", root=tmp_path)
 

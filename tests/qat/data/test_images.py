@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fiw.errors import FewbitsError, FileError, InputError
+from fewbits_base.errors import FewbitsError, FileError, InputError
 from fiw.processing import InputSpec
 from qat.data import checks, images
 from qat.data.checks import DataWarning

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fiw.errors import InputError
+from fewbits_base.errors import InputError
 from fiw.graph import chain
 from fiw.layers import Square
 from fiw.network import Network, load

@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pytest
 
-from fiw.errors import FewbitsError, InputError
+from fewbits_base.errors import FewbitsError, InputError
 from fiw.processing import InputSpec
 from qat.data import table
 from qat.data.checks import DataWarning

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from networks import networks, sample_inputs, ternary
 from oracle import naive_logits
 
-from fiw.errors import FewbitsError, WidthError
+from fewbits_base.errors import FewbitsError, WidthError
 from fiw.graph import INPUT
 from fiw.layers import Add, Conv, Dense, Reshape, Square, SumPool
 from fiw.processing import InputSpec, OutputSpec

@@ -1,0 +1,1 @@
+"""The bytes of SEAL's and Pyfhel's objects, to our arrays of residues and back."""

@@ -1,0 +1,67 @@
+"""The memory that a program takes on the native core."""
+
+from typing import assert_never
+
+from bfv_runtime import program
+from bfv_runtime.plan.sizes import EAGER_REQUEST_BYTES
+from bfv_runtime.program.schedule import Schedule, Task, held_levels
+from bfv_runtime.schemes.bfv import BfvParams
+from bfv_runtime.schemes.keyswitch import KeySwitchBasis
+
+_PACKED = 6  # bytes of a residue of a key or a diagonal; any other takes 8
+_TENSORS = 16  # that a sum of squares holds at a time
+_TABLES = 60  # limbs that SEAL and the core keep for each pair of a plaintext modulus and a prime of q
+
+
+def encoded_bytes(step: program.Diagonals, params: BfvParams) -> int:
+    """The memory of all diagonals of a step, encoded under every plaintext modulus."""
+    return len(step.diagonals) * params.basis.raised_limbs(step.level) * params.n * _PACKED * len(params.moduli)
+
+
+def weight_bytes(steps: tuple[program.Step, ...], params: BfvParams) -> int:
+    """The memory of the diagonals that are encoded ahead of all requests."""
+    return sum(encoded_bytes(step, params) for step in steps if isinstance(step, program.Diagonals) and step.stored)
+
+
+def peak_bytes(steps: tuple[program.Step, ...], schedule: Schedule, params: BfvParams, workers: int) -> int:
+    """The memory of a server and its request. It holds the keys as they came, and as the core wants them."""
+    request = params.message_bytes(int(schedule.offsets[1]), params.top_level)
+    if request > EAGER_REQUEST_BYTES:  # it comes instance by instance, and several workers have one more waiting
+        request = request // len(params.moduli) * (workers + (workers > 1))
+    tables = _TABLES * len(params.moduli) * len(params.q) * params.n * 8
+    keys = params.key_bytes(program.key_levels(steps)) // 8 * (8 + _PACKED)
+    return tables + weight_bytes(steps, params) + keys + request + workers * working_bytes(steps, schedule, params)
+
+
+def working_bytes(steps: tuple[program.Step, ...], schedule: Schedule, params: BfvParams) -> int:
+    """The most memory that one running instance takes at a time, besides its part of the request."""
+    running = [_limbs(steps[task.step], task, params.basis) * params.n * 8 for task in schedule.tasks]
+    return schedule.peak([params.ciphertext_bytes(level) for level in held_levels(steps)], running)
+
+
+def _limbs(step: program.Step, task: Task, basis: KeySwitchBasis) -> int:
+    """The limbs that a task takes besides its sources."""
+    level, outputs = step.level, len(task.tile)
+    tensor = 3 * (2 * level + 1)
+    scratch = 2 * tensor
+    match step:
+        case program.SquareSums():
+            scratch = tensor * (_TENSORS + (outputs if len(task.uses) > len(task.reads) else 1))
+        case program.Diagonals():
+            raised = basis.raised_limbs(level)
+            for babies, rows in step.rounds[task.tile.start]:
+                encoded = 0 if step.stored else sum(map(len, rows.values())) * raised * _PACKED // 8
+                scratch = max(scratch, _baby_limbs(step, babies, basis) + 2 * len(rows) + encoded)
+        case program.RotateSum() | program.Combine() | program.AddPlain() | program.Square() | program.Conceal():
+            pass
+        case _:
+            assert_never(step)
+    return outputs * 2 * level + scratch
+
+
+def _baby_limbs(step: program.Diagonals, babies: list[int], basis: KeySwitchBasis) -> int:
+    """With double hoisting no rotation is ever whole: only the digits of its source are, for one prime at a time."""
+    if step.hoisting != "double":
+        return len(babies) * (2 * step.level + 4)
+    rotated = [step.babies[baby][0] for baby in babies if step.babies[baby][1]]
+    return len(set(rotated)) * (basis.digits(step.level) + 1) + 2 * (len(babies) - len(rotated))

@@ -1,0 +1,20 @@
+"""Turn the compiler's costs, which count NTTs, into seconds."""
+
+import math
+
+REFERENCE_DEGREE = 8192
+REFERENCE_NTT_SECONDS = 30e-6
+"""One NTT of that degree on the reference machine: the native core on an AMD EPYC with AVX2."""
+
+_ntt_seconds = REFERENCE_NTT_SECONDS
+
+
+def seconds(cost: float, n: int) -> float:
+    """The time on one thread for `cost` NTTs of degree `n`."""
+    return cost * _ntt_seconds * n * math.log2(n) / (REFERENCE_DEGREE * math.log2(REFERENCE_DEGREE))
+
+
+def predict_by(ntt_seconds: float) -> None:
+    """From now on, predict for a machine that takes this long for one NTT of the reference degree."""
+    global _ntt_seconds
+    _ntt_seconds = ntt_seconds

@@ -1,0 +1,27 @@
+"""The program that a server runs: its steps, their order, and the packing of its inputs and logits."""
+
+from bfv_runtime.program.steps import (
+    AddPlain,
+    Combine,
+    Conceal,
+    Diagonals,
+    Hoisting,
+    RotateSum,
+    Square,
+    SquareSums,
+    Step,
+    key_levels,
+)
+
+__all__ = [
+    "AddPlain",
+    "Combine",
+    "Conceal",
+    "Diagonals",
+    "Hoisting",
+    "RotateSum",
+    "Square",
+    "SquareSums",
+    "Step",
+    "key_levels",
+]

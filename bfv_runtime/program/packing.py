@@ -1,0 +1,70 @@
+"""Where inputs go in the slots of a request, and where logits lie in those of a response.
+
+Each ciphertext's n slots are cut into lanes of `batch_size` slots, one slot for each input of a batch:
+
+    latency      batch_size = 1    | x0 | x1 | x2 | ...      n lanes, each a value of the one input
+    throughput   batch_size = n    | x0 of input 0, of input 1, ... |      one lane
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bfv_runtime.schemes.residues import multiply, to_coefficients, to_slots
+
+EMPTY = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Packing:
+    """`inputs[ciphertext, lane]` is the flat index of an input value, or EMPTY for zeros; a value may recur.
+    `outputs[logit]` is ciphertext * lanes + lane in the response.
+
+    >>> packing = Packing(batch_size=2, inputs=np.array([[1, EMPTY]]), outputs=np.array([0]))
+    >>> packing.pack(np.array([[5, 6], [7, 8]]), ciphertext=0, t=17).tolist()
+    [6, 8, 0, 0]
+    """
+
+    batch_size: int
+    inputs: NDArray[np.int64] = field(repr=False)
+    outputs: NDArray[np.int64] = field(repr=False)
+    coefficients: bool = False  # whether all this is of a plaintext's coefficients, and not of its slots
+    divisor: int = 1  # the program multiplies by this, so the client divides its inputs by it, modulo t
+
+    @property
+    def request_ciphertexts(self) -> int:
+        """Per batch and modulus."""
+        return len(self.inputs)
+
+    @property
+    def response_ciphertexts(self) -> int:
+        """Per batch and modulus."""
+        return int(self.outputs.max()) // int(self.inputs.shape[1]) + 1
+
+    def batches(self, count: int) -> int:
+        """How many batches `count` inputs take."""
+        return -(-count // self.batch_size)
+
+    def batch_sizes(self, count: int) -> Iterator[int]:
+        """How many of `count` inputs each batch holds."""
+        return (min(self.batch_size, count - start) for start in range(0, count, self.batch_size))
+
+    def pack(self, batch: NDArray[np.int64], ciphertext: int, t: int) -> NDArray[np.int64]:
+        """The slots of one ciphertext under the plaintext modulus t, for a batch of flat inputs."""
+        sources = self.inputs[ciphertext]
+        slots = np.zeros((len(sources), self.batch_size), dtype=np.int64)
+        np.multiply(batch.take(sources, axis=1), sources != EMPTY, out=slots[:, : len(batch)].T)
+        if not self.coefficients:
+            return slots.ravel()
+        return to_slots(multiply(slots.ravel() % t, pow(self.divisor, -1, t), t), t)
+
+    def unpack(self, slots: list[NDArray[np.int64]], count: int, t: int) -> NDArray[np.int64]:
+        """[input, logit] modulo t, from the slots of each ciphertext of a response."""
+        values = [to_coefficients(each, t) for each in slots] if self.coefficients else slots
+        return np.concatenate(values)[self.logit_slots(count)]
+
+    def logit_slots(self, count: int) -> NDArray[np.int64]:
+        """[input, logit] -> an index into the response's slots, ciphertext after ciphertext."""
+        return self.outputs * self.batch_size + np.arange(count)[:, None]

@@ -1,0 +1,78 @@
+"""A server: an engine, with the evaluation keys of one client."""
+
+from collections.abc import Callable
+from typing import Self
+
+from bfv_runtime.errors import MessageError, ParameterError
+from bfv_runtime.plan import Plan
+from bfv_runtime.plan.messages import EvaluationKeys, Origin, Part, Request, Response, instances
+from bfv_runtime.schemes import Scheme, scheme_of
+from bfv_runtime.server.engine import Engine, check_plan
+from bfv_runtime.server.executors import Runner
+
+
+class Server:
+    """Runs a plan for the owner of `keys`, on an engine of its own. `Engine` explains the other arguments."""
+
+    _runner: Runner | None
+
+    def __init__(
+        self, plan: Plan, keys: EvaluationKeys, backend: str = "native", workers: int = 1, ray: str | None = None
+    ) -> None:
+        check_plan(plan)
+        origin = _checked_origin(plan, keys, scheme_of(backend))  # before the slow encoding of weights
+        self._start(Engine(plan, backend, workers, ray), keys, origin, owns_engine=True)
+
+    @classmethod
+    def on(cls, engine: Engine, keys: EvaluationKeys) -> Self:
+        """A server that shares the weights and workers of `engine`, and adds only its keys."""
+        if not isinstance(engine, Engine):
+            raise ParameterError(f"Server.on() takes an engine, not a {type(engine).__name__}; pass Engine(plan)")
+        server = cls.__new__(cls)
+        server._start(engine, keys, _checked_origin(engine.plan, keys, engine.scheme), owns_engine=False)
+        return server
+
+    def run(self, request: Request, on_instance: Callable[[], None] | None = None) -> Response:
+        """The encrypted logits. `on_instance` is called as each instance ends, for a progress bar. Thread-safe."""
+        if not isinstance(request, Request):
+            raise MessageError(f"a {type(request).__name__} is no request; pass what client.encrypt() returned")
+        if (runner := self._runner) is None or self._engine.closed:
+            raise ParameterError("this server is closed; make a new one")
+        self._origin.check(request.origin, "the request")
+        parts: list[Part] = []
+        for response in runner(instances(request, self.plan.client_spec)):
+            parts += response.parts()
+            if on_instance is not None:
+                on_instance()
+        return request.answered_by(parts, self.plan.client_spec)
+
+    def close(self) -> None:
+        """Let go of the keys, and stop the workers unless they are shared. On shared ones, a run goes on."""
+        self._runner = None
+        if self._owns_engine:
+            self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Server(plan={self._origin.plan_id}, key={self._origin.key_id}, backend={self.backend!r})"
+
+    def _start(self, engine: Engine, keys: EvaluationKeys, origin: Origin, owns_engine: bool) -> None:
+        self.plan, self.backend, self.cores = engine.plan, engine.backend, engine.cores
+        self._engine, self._owns_engine, self._origin = engine, owns_engine, origin
+        self._runner = engine.runner(keys)
+
+
+def _checked_origin(plan: Plan, keys: EvaluationKeys, scheme: Scheme) -> Origin:
+    if not isinstance(keys, EvaluationKeys):
+        raise MessageError(
+            f"a server takes evaluation keys, not a {type(keys).__name__}; pass client.evaluation_keys()"
+        )
+    origin = Origin(plan.client_spec.plan_id, keys.origin.key_id, scheme)
+    origin.check(keys.origin, "the set of evaluation keys")
+    keys.check(plan.client_spec)
+    return origin
