@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fewbits_base.arrays import Shape, finite_numbers, first_of, whole_numbers
+from fewbits_base.arrays import Integers, Shape, finite_numbers, first_of, whole_numbers
 from fewbits_base.checks import check_one_of, int_tuple, name_tuple, store_checked
 from fewbits_base.errors import InputError, NetworkError
 from fiw.layers import check_size
@@ -148,10 +148,30 @@ class OutputSpec:
 
     def dequantize(self, logits: ArrayLike) -> NDArray[np.float64]:
         """Floats on the scale of the trained model. A score beyond float64 becomes an infinity."""
-        values = whole_numbers(logits, "the logits", "pass what the network, or decrypt(), returned")
+        values = _logits(logits)
         if values.dtype != object:
             return values.astype(np.float64) * self.scale + self.offset
         return np.array([_times(int(v), self.scale) + self.offset for v in values.flat]).reshape(values.shape)
+
+    def classify(self, logits: ArrayLike) -> NDArray[np.int64]:
+        """The class of each row of logits: the first of the largest, or for a binary task 1 if its score is above 0.
+
+        The integers decide, since two logits that differ can have the same score as floats.
+
+        >>> OutputSpec().classify([[2**60, 2**60 + 1]]).tolist()
+        [1]
+        """
+        values = _logits(logits)
+        if self.task == "regression" or values.ndim != 2:
+            raise InputError(f"{self.task!r} logits of shape {values.shape} have no class; give a classifier's batch")
+        if self.task == "binary":
+            threshold = math.floor(-Fraction(self.offset) / Fraction(self.scale))
+            return np.array([int(logit) > threshold for logit in values[:, 0]], dtype=np.int64)
+        return np.asarray(values.argmax(axis=1), dtype=np.int64)
+
+
+def _logits(logits: ArrayLike) -> Integers:
+    return whole_numbers(logits, "the logits", "pass what the network, or decrypt(), returned")
 
 
 def _times(logit: int, scale: float) -> float:

@@ -72,3 +72,21 @@ def test_logits_too_wide_for_a_float_still_give_scores():
 def test_a_malformed_spec_is_refused(options):
     with pytest.raises(FewbitsError):
         InputSpec(**{"shape": (2,), "range": (0, 3), **options})
+
+
+@pytest.mark.parametrize("large", [0, 2**60, 2**200, -(2**2000)], ids=["0", "2^60", "2^200", "-2^2000"])
+def test_the_class_is_picked_from_the_exact_logits(large):
+    logits = np.array([[large, large + 1, large], [large + 1, large, large + 1]], dtype=object)
+    assert OutputSpec(scale=1e-30, offset=1e30).classify(logits).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("zero", [0, -3, 2**60, -(2**200)])
+def test_a_binary_class_is_the_sign_of_the_exact_score(zero):
+    output = OutputSpec(scale=0.25, offset=-zero / 4, task="binary")
+    assert output.classify(np.array([[zero - 1], [zero], [zero + 1]], dtype=object)).tolist() == [0, 0, 1]
+
+
+def test_scores_and_regressions_have_no_class():
+    for output, logits in (OutputSpec(), [[0.5, 1.5]]), (OutputSpec(), [1, 2]), (OutputSpec(task="regression"), [[1]]):
+        with pytest.raises(InputError):
+            output.classify(logits)
