@@ -1,11 +1,13 @@
 #include "limbs.hpp"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <mutex>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -21,10 +23,14 @@ namespace {
 constexpr Size kSkew = 9 * Buffer::kLine;
 constexpr Size kHugePage = Size{2} << 20, kSlabBlocks = 1024;
 
+// One lock guards all pools. A fork waits for it, so the child never finds it taken, or a pool half changed.
+constinit std::mutex mutex;
+const int fork_handlers = pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+
 }  // namespace
 
 void Pool::take(std::span<void*> blocks) {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(mutex);
     while (free_.size() < blocks.size()) grow();
     for (void*& block : blocks) {
         block = free_.back();
@@ -35,7 +41,7 @@ void Pool::take(std::span<void*> blocks) {
 
 void Pool::give_back(std::span<void* const> blocks) noexcept {
     for (void* block : blocks) ASAN_POISON_MEMORY_REGION(block, block_bytes_);
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(mutex);
     free_.insert(free_.end(), blocks.rbegin(), blocks.rend());  // `grow` has made room for every block
 }
 

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <new>
 #include <span>
 #include <stdexcept>
@@ -53,7 +52,6 @@ class Pool {
     void grow();
 
     Size block_bytes_, blocks_ = 0;
-    std::mutex mutex_;
     std::vector<Buffer> slabs_;
     std::vector<void*> free_;
 };

@@ -6,7 +6,7 @@
 namespace fewbits {
 
 Ring::Ring(Size n, const std::vector<Word>& q, const Kernels& kernels, Size cores)
-    : pool_(n * sizeof(double)), packed_pool_(n * sizeof(Packed)), team_(cores) {
+    : pool_(n * sizeof(double)), packed_pool_(n * sizeof(Packed)), team_(new Team(cores)) {
     require(q.size() >= 2 && q.size() <= kMaxPrimes, "q must have 1 to 63 data primes and the special one");
     double bits = 0;
     for (const Word value : q) {

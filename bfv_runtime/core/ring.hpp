@@ -47,8 +47,8 @@ class Ring {
     // The residues of a limb that are worked on at a time, where many limbs must stay in the cache.
     Size tile() const { return std::min(n(), kMaxTile); }
 
-    Team& team() const { return team_; }
-    void for_each(Size count, const auto& body) const { team_.for_each(count, body); }
+    Team& team() const { return *team_; }
+    void for_each(Size count, const auto& body) const { team_->for_each(count, body); }
 
     // body(begin, end) for ranges of whole tiles that make up a limb.
     void for_each_part(const auto& body) const {
@@ -62,7 +62,7 @@ class Ring {
     std::vector<Prime> primes_, auxiliary_;
     std::vector<std::vector<double>> reciprocals_;
     mutable Pool pool_, packed_pool_;
-    mutable Team team_;
+    std::unique_ptr<Team, Team::Deleter> team_;
 };
 
 using RingPointer = std::shared_ptr<const Ring>;

@@ -1,5 +1,8 @@
 #include "team.hpp"
 
+#include <pthread.h>
+#include <signal.h>
+
 #include <algorithm>
 #include <chrono>
 
@@ -12,6 +15,16 @@ namespace {
 constexpr auto kPatience = std::chrono::milliseconds(1);
 constexpr Size kMaxCores = 4096;
 
+// The number of forks between this process and the one that loaded the core.
+constinit Size generation = 0;
+const int fork_handler = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+
+struct ThreadRefused : std::bad_alloc {
+    const char* what() const noexcept override {
+        return "the system has no room for another thread; use fewer workers, or raise its limits (ulimit -v, -u)";
+    }
+};
+
 }  // namespace
 
 struct Team::Job {
@@ -22,17 +35,27 @@ struct Team::Job {
     std::exception_ptr error = nullptr;
 };
 
-Team::Team(Size cores) : cores_(static_cast<int>(cores)) {
+Team::Team(Size cores) : cores_(static_cast<int>(cores)), generation_(generation) {
     require(cores >= 1 && cores <= kMaxCores, "the number of threads must be 1 to 4096");
+    // The threads inherit this mask. A signal that one of them took would not wake the main thread, which handles it.
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
     try {
         for (int helper = 0; helper + 1 < cores_; ++helper) helpers_.emplace_back(&Team::help, this, helper);
-    } catch (...) {
+    } catch (const std::exception&) {
         stop();
-        throw;
     }
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (stopping_) throw ThreadRefused();
 }
 
-Team::~Team() { stop(); }
+bool Team::is_inherited() const { return generation_ != generation; }
+
+void Team::Deleter::operator()(Team* pool) const {
+    if (!pool->is_inherited()) delete pool;
+}
 
 void Team::stop() {
     {

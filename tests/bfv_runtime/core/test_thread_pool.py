@@ -1,7 +1,10 @@
 """A ring with several cores gives the residues that one core gives, which test_exact.py holds against the formulas."""
 
 import os
+import re
+import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,6 +76,17 @@ def test_the_helpers_end_with_their_ring():
     del ring
     # A thread that has been joined may stay listed for a moment.
     assert any(not helpers & set(os.listdir("/proc/self/task")) for _ in range(100_000))
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="it reads signal masks as Linux lists them")
+def test_the_threads_leave_signals_to_the_callers():
+    before, mask = set(os.listdir("/proc/self/task")), signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    ring = ring_with(2)
+    (thread,) = set(os.listdir("/proc/self/task")) - before
+    every_operation(ring)
+    blocked = int(re.search(r"SigBlk:\s*(\w+)", Path(f"/proc/self/task/{thread}/status").read_text())[1], 16)
+    assert all(blocked >> (number - 1) & 1 for number in (signal.SIGINT, signal.SIGTERM))
+    assert signal.pthread_sigmask(signal.SIG_BLOCK, []) == mask
 
 
 @pytest.mark.parametrize("cores", [0, 4097])
