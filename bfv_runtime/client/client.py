@@ -30,6 +30,7 @@ from bfv_runtime.schemes import BFV, CLEAR, Scheme, scheme_of
 from bfv_runtime.schemes.bfv import BfvParams
 from fewbits_base.arrays import Integers
 from fewbits_base.files import PathLike
+from fewbits_base.resources import memory_guard
 from fiw.crt import reconstruct
 
 # Not "send it again": a retry would tell the server that decryption failed, and that leaks the key.
@@ -39,14 +40,16 @@ _NOT_THE_PLAN = (
 )
 
 _CIPHERS: dict[Scheme, Callable[[BfvParams], Cipher]] = {BFV: SealCipher, CLEAR: NoCipher}
+_within_memory = memory_guard("the client", "use fewer inputs at a time, or ask for a smaller plan")
 
 
 class Client:
     """Makes a fresh secret key, which leaves this object only by `save`.
 
-    `backend` names the server's back end. Only "clear" makes a difference: that client encrypts nothing.
+    With `backend="clear"` it encrypts nothing, and suits only a server on that back end.
     """
 
+    @_within_memory
     def __init__(self, spec: ClientSpec, backend: str = "native") -> None:
         if not isinstance(spec, ClientSpec):
             raise ParameterError(f"Client() takes a client spec, not a {type(spec).__name__}; pass plan.client_spec")
@@ -61,6 +64,7 @@ class Client:
         return client
 
     @classmethod
+    @_within_memory
     def load(cls, path: PathLike) -> Self:
         """The client that `save` wrote. Evaluation keys that it made before still serve."""
         spec, secret = load_secret_key(path)
@@ -77,6 +81,7 @@ class Client:
         """The public fingerprint of the secret key, which every message of this client carries."""
         return self._origin.key_id
 
+    @_within_memory
     def evaluation_keys(self) -> EvaluationKeys:
         """The public keys that the server needs: only those that the plan uses."""
         return self._keys
@@ -85,6 +90,7 @@ class Client:
         """Raw inputs -> the integers to encrypt, as the network's own `quantize` gives them."""
         return self.spec.input.quantize(raw)
 
+    @_within_memory
     def encrypt(self, x: ArrayLike) -> Request:
         """A request for any number of integer inputs [batch, *shape]. Bad input is refused here, before any work."""
         spec = self.spec
@@ -95,6 +101,7 @@ class Client:
         )
         return Request(self._origin, len(inputs), nbytes, parts, spec.params, request_id=secrets.token_hex(8))
 
+    @_within_memory
     def decrypt(self, response: Response, request: Request | None = None) -> Integers:
         """The exact logits [batch, outputs], as the integer network gives them.
 

@@ -14,7 +14,7 @@ from fewbits_base.errors import CapacityError
 
 @pytest.fixture
 def engine(monkeypatch):
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr("bfv_runtime.server.engine.usable_cores", lambda: 2)
     monkeypatch.setenv("LOKY_MAX_MEMORY_LEAK_SIZE", "-1e12")  # to loky, any use of memory is now a leak
     with Engine(engine_for().plan, "seal", workers=2) as found:
         yield found

@@ -3,6 +3,7 @@
 import os
 import stat
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from samples import PETS, sample
@@ -78,6 +79,6 @@ def test_a_simulation_has_no_key_to_save(client, tmp_path):
 
 def test_a_spec_that_asks_for_more_keys_than_memory_holds_is_refused(client, monkeypatch):
     greedy = Client(replace(client.spec, key_levels=dict.fromkeys(range(2048), 1)))
-    monkeypatch.setattr(os, "sysconf", lambda name: 2**13)
-    with pytest.raises(CapacityError, match=r"for its evaluation keys, needs 0\.3 GB"):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**26))
+    with pytest.raises(CapacityError, match=r"for its evaluation keys, needs 268\.4 MB"):
         greedy.evaluation_keys()
