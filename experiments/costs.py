@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 import fewbits as fb
 from bfv_runtime.backends import calibration
-from bfv_runtime.compiler import costs
+from bfv_runtime.compiler.lowering import costs
 from bfv_runtime.program import Step
 from bfv_runtime.program.schedule import Task
 from bfv_runtime.server.interpreter import Interpreter

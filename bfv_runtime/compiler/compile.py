@@ -7,11 +7,11 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from bfv_runtime.compiler.draft import Note
+from bfv_runtime.compiler.bfv.parameters import Fit
+from bfv_runtime.compiler.frontend.width import choose_width, miss_chance
+from bfv_runtime.compiler.lowering.draft import Note
 from bfv_runtime.compiler.options import Goal, MethodName, Options, as_tuple
-from bfv_runtime.compiler.parameters import Fit
-from bfv_runtime.compiler.planner import Planner
-from bfv_runtime.compiler.width import choose_width, miss_chance
+from bfv_runtime.compiler.search.planner import Planner
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer, Width
 from bfv_runtime.program import Hoisting, key_levels

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime.compiler.stages import Affine, Indices, Matrix
+from bfv_runtime.compiler.frontend.stages import Affine, Indices, Matrix
 from fewbits_base.arrays import Shape
 
 ABSENT = -1

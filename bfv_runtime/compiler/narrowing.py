@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
+from bfv_runtime.compiler.bfv.parameters import Candidates, Fit, fits
 from bfv_runtime.compiler.compile import assemble
-from bfv_runtime.compiler.draft import Draft
-from bfv_runtime.compiler.drafter import Drafter
+from bfv_runtime.compiler.lowering.draft import Draft
 from bfv_runtime.compiler.options import Options
-from bfv_runtime.compiler.parameters import Candidates, Fit, fits
-from bfv_runtime.compiler.planner import Planner
+from bfv_runtime.compiler.search.drafter import Drafter
+from bfv_runtime.compiler.search.planner import Planner
 from bfv_runtime.errors import NoiseError
 from bfv_runtime.plan import Plan, Width, speed
 from bfv_runtime.schemes.bfv import BfvParams

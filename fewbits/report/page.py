@@ -8,7 +8,7 @@ from itertools import accumulate, count
 
 import jinja2
 
-from bfv_runtime.compiler.noise import MARGIN_BITS
+from bfv_runtime.compiler.bfv.noise import MARGIN_BITS
 from fewbits.report import wording
 from fewbits.report.findings import Findings
 from fewbits.text import duration, size

@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from bfv_runtime.compiler.client_packing import Packed, Patches, Taps, Windows
-from bfv_runtime.compiler.diagonals import schedule
+from bfv_runtime.compiler.frontend.stages import Affine
 from bfv_runtime.compiler.layouts import (
     Layout,
     all_kept,
@@ -15,10 +14,11 @@ from bfv_runtime.compiler.layouts import (
     multiplexed,
     over_copies,
 )
-from bfv_runtime.compiler.lowering import Lowering, Setting
+from bfv_runtime.compiler.lowering.base import Lowering, Setting
+from bfv_runtime.compiler.lowering.client_packing import Packed, Patches, Taps, Windows
+from bfv_runtime.compiler.lowering.diagonals import schedule
+from bfv_runtime.compiler.lowering.scalars import with_scalars
 from bfv_runtime.compiler.methods.base import Method
-from bfv_runtime.compiler.scalars import with_scalars
-from bfv_runtime.compiler.stages import Affine
 from fewbits_base.arrays import Shape
 
 _PHASES = ((1, 1), (2, 2))

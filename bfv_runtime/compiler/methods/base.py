@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bfv_runtime.compiler.client_packing import Packed
-from bfv_runtime.compiler.diagonals import Schedule, schedule
-from bfv_runtime.compiler.draft import Writer
-from bfv_runtime.compiler.folds import BitFolds
+from bfv_runtime.compiler.frontend.stages import Affine, identity
 from bfv_runtime.compiler.layouts import Layout, all_kept, compact, natural_layout
-from bfv_runtime.compiler.lowering import Lowering, Setting, Source
-from bfv_runtime.compiler.stages import Affine, identity
+from bfv_runtime.compiler.lowering.base import Lowering, Setting, Source
+from bfv_runtime.compiler.lowering.client_packing import Packed
+from bfv_runtime.compiler.lowering.diagonals import Schedule, schedule
+from bfv_runtime.compiler.lowering.draft import Writer
+from bfv_runtime.compiler.lowering.folds import BitFolds
 from bfv_runtime.program import Hoisting
 from fewbits_base.arrays import Shape
 

@@ -13,14 +13,14 @@ After a fold over cells, a mask and rotations copy each result to those cells ag
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from bfv_runtime.compiler.diagonals import Split, schedule
-from bfv_runtime.compiler.folds import BitFolds
+from bfv_runtime.compiler.frontend.stages import Affine
 from bfv_runtime.compiler.layouts import Grid, Layout, following_grid, on_grid
-from bfv_runtime.compiler.lowering import Lowering, Setting, bits_of
+from bfv_runtime.compiler.lowering.base import Lowering, Setting, bits_of
+from bfv_runtime.compiler.lowering.diagonals import Split, schedule
+from bfv_runtime.compiler.lowering.folds import BitFolds
+from bfv_runtime.compiler.lowering.scalars import with_scalars
 from bfv_runtime.compiler.methods.base import Method, Repaired
 from bfv_runtime.compiler.methods.orion import Partitioned
-from bfv_runtime.compiler.scalars import with_scalars
-from bfv_runtime.compiler.stages import Affine
 from fiw.layers import Add, Conv
 
 

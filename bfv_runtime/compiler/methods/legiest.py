@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from bfv_runtime.compiler.diagonals import schedule
-from bfv_runtime.compiler.folds import BitFolds
+from bfv_runtime.compiler.frontend.stages import Affine
 from bfv_runtime.compiler.layouts import Grid, Layout, all_kept, compact, following_grid, on_grid
-from bfv_runtime.compiler.lowering import Lowering, Setting
+from bfv_runtime.compiler.lowering.base import Lowering, Setting
+from bfv_runtime.compiler.lowering.diagonals import schedule
+from bfv_runtime.compiler.lowering.folds import BitFolds
+from bfv_runtime.compiler.lowering.scalars import with_scalars
 from bfv_runtime.compiler.methods.base import Method
 from bfv_runtime.compiler.methods.lola import halevi_shoup
-from bfv_runtime.compiler.scalars import with_scalars
-from bfv_runtime.compiler.stages import Affine
 from fewbits_base.arrays import Shape
 
 

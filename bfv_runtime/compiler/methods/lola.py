@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from bfv_runtime.compiler.client_packing import Packed, Taps
-from bfv_runtime.compiler.diagonals import Schedule, schedule
-from bfv_runtime.compiler.folds import BitFolds, BlockFolds, bits_above
+from bfv_runtime.compiler.frontend.stages import Affine
 from bfv_runtime.compiler.layouts import Layout, all_kept, compact, spaced
-from bfv_runtime.compiler.lowering import Lowering, Setting
+from bfv_runtime.compiler.lowering.base import Lowering, Setting
+from bfv_runtime.compiler.lowering.client_packing import Packed, Taps
+from bfv_runtime.compiler.lowering.diagonals import Schedule, schedule
+from bfv_runtime.compiler.lowering.folds import BitFolds, BlockFolds, bits_above
 from bfv_runtime.compiler.methods.base import Method
-from bfv_runtime.compiler.stages import Affine
 from fewbits_base.arrays import Shape
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from bfv_runtime.compiler.diagonals import Schedule, schedule
-from bfv_runtime.compiler.folds import BitFolds, bits_above
+from bfv_runtime.compiler.frontend.stages import Affine
 from bfv_runtime.compiler.layouts import (
     Layout,
     all_kept,
@@ -14,9 +13,10 @@ from bfv_runtime.compiler.layouts import (
     natural_layout,
     over_copies,
 )
-from bfv_runtime.compiler.lowering import Lowering, Setting
+from bfv_runtime.compiler.lowering.base import Lowering, Setting
+from bfv_runtime.compiler.lowering.diagonals import Schedule, schedule
+from bfv_runtime.compiler.lowering.folds import BitFolds, bits_above
 from bfv_runtime.compiler.methods.base import Method, Repaired
-from bfv_runtime.compiler.stages import Affine
 from fewbits_base.arrays import Shape
 
 

@@ -7,12 +7,12 @@ from networks import networks, sample_inputs
 from oracle import naive_logits
 from runs import draft_logits
 
-from bfv_runtime.compiler.coefficient import as_convolution, coefficient_draft
-from bfv_runtime.compiler.fusion import Fusions
-from bfv_runtime.compiler.latency import latency_drafts
-from bfv_runtime.compiler.lowering import Setting
+from bfv_runtime.compiler.frontend.fusion import Fusions
+from bfv_runtime.compiler.frontend.stages import to_stages
+from bfv_runtime.compiler.lowering.base import Setting
 from bfv_runtime.compiler.methods import METHODS
-from bfv_runtime.compiler.stages import to_stages
+from bfv_runtime.compiler.methods.beam import latency_drafts
+from bfv_runtime.compiler.methods.coefficient import as_convolution, coefficient_draft
 
 T = 2013265921  # 15 * 2^27 + 1, a prime
 SETTINGS = st.builds(
@@ -33,8 +33,10 @@ def assert_computes(draft, net):
 @settings(max_examples=120)
 @given(net=networks(max_side=8), setting=SETTINGS, zero_skipping=st.sampled_from([True, True, False]))
 def test_every_draft_of_every_method_computes_the_network(method, sample, monkeypatch, net, setting, zero_skipping):
-    monkeypatch.setattr("bfv_runtime.compiler.stages._SAMPLE", sample)  # a choice must hold for weights it did not see
-    monkeypatch.setattr("bfv_runtime.compiler.lowering._TILE", 3)
+    monkeypatch.setattr(
+        "bfv_runtime.compiler.frontend.stages._SAMPLE", sample
+    )  # a choice must hold for weights it did not see
+    monkeypatch.setattr("bfv_runtime.compiler.lowering.base._TILE", 3)
     for sketch in latency_drafts(Fusions(to_stages(net, zero_skipping)), METHODS[method], setting):
         assert_computes(sketch.in_full(), net)
 

@@ -3,10 +3,10 @@
 import pytest
 from networks import sequential, ternary
 
-from bfv_runtime.compiler import drafter
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.narrowing import plan_and_narrower
 from bfv_runtime.compiler.options import Options
+from bfv_runtime.compiler.search import drafter
 from fiw.layers import Dense, Square
 
 

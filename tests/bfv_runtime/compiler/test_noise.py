@@ -7,8 +7,8 @@ import pytest
 from networks import sample_inputs, sequential, ternary
 from runs import respond
 
+from bfv_runtime.compiler.bfv.noise import MARGIN_BITS, NoiseModel
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.compiler.noise import MARGIN_BITS, NoiseModel
 from bfv_runtime.program import Conceal
 from bfv_runtime.program.schedule import Schedule
 from fewbits.shipped import pretrained

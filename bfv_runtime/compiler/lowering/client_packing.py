@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime.compiler import costs
-from bfv_runtime.compiler.draft import Writer
+from bfv_runtime.compiler.frontend.stages import Affine, Indices, Matrix, Stages, windows
 from bfv_runtime.compiler.layouts import ABSENT, Layout, power_of_two
-from bfv_runtime.compiler.lowering import Setting, Source, gather
-from bfv_runtime.compiler.stages import Affine, Indices, Matrix, Stages, windows
+from bfv_runtime.compiler.lowering import costs
+from bfv_runtime.compiler.lowering.base import Setting, Source, gather
+from bfv_runtime.compiler.lowering.draft import Writer
 from bfv_runtime.program import Combine
 from bfv_runtime.program.packing import EMPTY
 from fewbits_base.arrays import Shape

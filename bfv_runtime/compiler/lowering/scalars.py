@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bfv_runtime.compiler import costs
-from bfv_runtime.compiler.draft import Writer
-from bfv_runtime.compiler.folds import BitFolds
+from bfv_runtime.compiler.frontend.stages import Affine, Indices
 from bfv_runtime.compiler.layouts import Layout, in_place
-from bfv_runtime.compiler.lowering import Setting, Source, Wires, bits_of, distinct, fold, gather
-from bfv_runtime.compiler.stages import Affine, Indices
+from bfv_runtime.compiler.lowering import costs
+from bfv_runtime.compiler.lowering.base import Setting, Source, Wires, bits_of, distinct, fold, gather
+from bfv_runtime.compiler.lowering.draft import Writer
+from bfv_runtime.compiler.lowering.folds import BitFolds
 from bfv_runtime.program import Combine
 from fiw.layers import Add, SumPool
 

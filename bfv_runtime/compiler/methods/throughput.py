@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bfv_runtime.compiler import costs
-from bfv_runtime.compiler.draft import Draft, Note, Writer
-from bfv_runtime.compiler.fusion import Fusions
-from bfv_runtime.compiler.stages import Affine, Indices, Squared, Stages
+from bfv_runtime.compiler.frontend.fusion import Fusions
+from bfv_runtime.compiler.frontend.stages import Affine, Indices, Squared, Stages
+from bfv_runtime.compiler.lowering import costs
+from bfv_runtime.compiler.lowering.draft import Draft, Note, Writer
 from bfv_runtime.program import Combine, SquareSums
 from bfv_runtime.program.packing import Packing
 from fiw.graph import INPUT

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
-from bfv_runtime.compiler.draft import Draft
-from bfv_runtime.compiler.drafter import Drafter
-from bfv_runtime.compiler.limits import Limits
+from bfv_runtime.compiler.bfv.parameters import Candidates, Fit, fits
+from bfv_runtime.compiler.lowering.draft import Draft
 from bfv_runtime.compiler.options import Options
-from bfv_runtime.compiler.parameters import Candidates, Fit, fits
+from bfv_runtime.compiler.search.drafter import Drafter
+from bfv_runtime.compiler.search.limits import Limits
 from bfv_runtime.errors import InsecureError, NoiseError, ParameterError
 from bfv_runtime.schemes.security import MAX_Q_BITS
 from fewbits_base.errors import CapacityError, FewbitsError

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from bfv_runtime.compiler.draft import Writer
+from bfv_runtime.compiler.frontend.stages import Affine, Indices, Matrix
 from bfv_runtime.compiler.layouts import Layout
-from bfv_runtime.compiler.stages import Affine, Indices, Matrix
+from bfv_runtime.compiler.lowering.draft import Writer
 from bfv_runtime.program import Hoisting, RotateSum
 from bfv_runtime.schemes.geometry import Rotation
 

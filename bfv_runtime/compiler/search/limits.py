@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import count
 
+from bfv_runtime.compiler.bfv.parameters import Fit
 from bfv_runtime.compiler.options import Options
-from bfv_runtime.compiler.parameters import Fit
 from bfv_runtime.plan import memory, sizes
 from bfv_runtime.program import Diagonals, key_levels
 from fewbits_base.errors import CapacityError

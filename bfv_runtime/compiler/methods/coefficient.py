@@ -17,8 +17,8 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime.compiler.draft import Draft, Note, Writer, blank_plaintexts
 from bfv_runtime.compiler.layouts import power_of_two
+from bfv_runtime.compiler.lowering.draft import Draft, Note, Writer, blank_plaintexts
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.program import Combine, Diagonals, RotateSum
 from bfv_runtime.program.packing import EMPTY, Packing

@@ -16,12 +16,22 @@ from typing import Literal
 
 import numpy as np
 
-from bfv_runtime.compiler import costs
-from bfv_runtime.compiler.draft import Writer, blank_plaintexts
-from bfv_runtime.compiler.folds import BlockFolds, Folds, likely_folds
+from bfv_runtime.compiler.frontend.stages import Affine, Indices
 from bfv_runtime.compiler.layouts import Layout
-from bfv_runtime.compiler.lowering import Setting, Source, Wires, backwards, bits_of, distinct, even_tiles, fold, gather
-from bfv_runtime.compiler.stages import Affine, Indices
+from bfv_runtime.compiler.lowering import costs
+from bfv_runtime.compiler.lowering.base import (
+    Setting,
+    Source,
+    Wires,
+    backwards,
+    bits_of,
+    distinct,
+    even_tiles,
+    fold,
+    gather,
+)
+from bfv_runtime.compiler.lowering.draft import Writer, blank_plaintexts
+from bfv_runtime.compiler.lowering.folds import BlockFolds, Folds, likely_folds
 from bfv_runtime.program import Diagonals
 from fewbits_base.errors import CapacityError
 

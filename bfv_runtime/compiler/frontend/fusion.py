@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime.compiler.stages import Affine, Indices, Matrix, Stages
+from bfv_runtime.compiler.frontend.stages import Affine, Indices, Matrix, Stages
 
 _MAX_LAYERS = 4
 _MAX_TERMS = 2**23  # in a product of sparse matrices

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from bfv_runtime.compiler.coefficient import Convolution, as_convolution, coefficient_draft
-from bfv_runtime.compiler.draft import Draft
-from bfv_runtime.compiler.fusion import Fusions
-from bfv_runtime.compiler.latency import latency_drafts
-from bfv_runtime.compiler.lowering import Setting
+from bfv_runtime.compiler.frontend.fusion import Fusions
+from bfv_runtime.compiler.frontend.stages import to_stages
+from bfv_runtime.compiler.lowering.base import Setting
+from bfv_runtime.compiler.lowering.draft import Draft
 from bfv_runtime.compiler.methods import METHODS
+from bfv_runtime.compiler.methods.beam import latency_drafts
+from bfv_runtime.compiler.methods.coefficient import Convolution, as_convolution, coefficient_draft
+from bfv_runtime.compiler.methods.throughput import throughput_draft
 from bfv_runtime.compiler.options import Options
-from bfv_runtime.compiler.stages import to_stages
-from bfv_runtime.compiler.throughput import throughput_draft
 from fewbits_base.errors import CapacityError
 from fiw.layers import Conv, Square
 from fiw.network import Network

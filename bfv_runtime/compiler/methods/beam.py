@@ -11,14 +11,14 @@ from functools import cache, partial
 
 import numpy as np
 
-from bfv_runtime.compiler import costs
-from bfv_runtime.compiler.client_packing import Packed, Taps, as_laid_out, sole_reader
-from bfv_runtime.compiler.draft import Draft, Note, Writer
-from bfv_runtime.compiler.fusion import Fusions
+from bfv_runtime.compiler.frontend.fusion import Fusions
+from bfv_runtime.compiler.frontend.stages import Affine, Squared, Stages, with_zeros
 from bfv_runtime.compiler.layouts import Layout
-from bfv_runtime.compiler.lowering import Lowering, Setting, Source
+from bfv_runtime.compiler.lowering import costs
+from bfv_runtime.compiler.lowering.base import Lowering, Setting, Source
+from bfv_runtime.compiler.lowering.client_packing import Packed, Taps, as_laid_out, sole_reader
+from bfv_runtime.compiler.lowering.draft import Draft, Note, Writer
 from bfv_runtime.compiler.methods.base import Method, cheapest_form
-from bfv_runtime.compiler.stages import Affine, Squared, Stages, with_zeros
 from bfv_runtime.program.packing import Packing
 from fewbits_base.errors import CapacityError
 from fiw.graph import INPUT

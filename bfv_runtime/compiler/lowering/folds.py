@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
+from bfv_runtime.compiler.frontend.stages import Indices
 from bfv_runtime.compiler.layouts import Layout
-from bfv_runtime.compiler.lowering import Wires, bits_of
-from bfv_runtime.compiler.stages import Indices
+from bfv_runtime.compiler.lowering.base import Wires, bits_of
 from bfv_runtime.schemes.geometry import Rotation
 
 

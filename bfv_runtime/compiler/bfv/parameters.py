@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import islice
 
-from bfv_runtime.compiler import costs
-from bfv_runtime.compiler.draft import Draft
-from bfv_runtime.compiler.noise import MARGIN_BITS, NoiseModel
+from bfv_runtime.compiler.bfv.noise import MARGIN_BITS, NoiseModel
+from bfv_runtime.compiler.lowering import costs
+from bfv_runtime.compiler.lowering.draft import Draft
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.errors import NoiseError, ParameterError
 from bfv_runtime.program import Step
