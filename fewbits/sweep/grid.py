@@ -7,9 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra._internal.hydra import Hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -22,6 +19,7 @@ from fewbits.shipped import CONFIGS
 from fewbits.sweep.settings import GROUPS, KEYS, Config, check_sweep_keys
 from fewbits_base.extras import require_extra
 from qat.training.errors import ConfigError
+from qat.training.hydra_adapter import BasicSweeper, Callbacks, Hydra
 from qat.training.hydra_app import folder_name, plain_config, running_hydra
 
 _ROOT_CONFIG = "sweep"

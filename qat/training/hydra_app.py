@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from hydra import compose, version
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
@@ -19,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from qat.training.errors import ConfigError
+from qat.training.hydra_adapter import Hydra, create_config_search_path
 from qat.training.settings import QuantSettings, TrainSettings, check_group, check_names
 
 _ROOT_CONFIG = "config"
