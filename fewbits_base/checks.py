@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -33,8 +33,16 @@ def name_tuple(names: Iterable[str] | None, what: str) -> tuple[str, ...] | None
 
 def check_one_of(name: str, value: object, choices: Sequence[object], error: type[FewbitsError]) -> None:
     """Raise `error` unless the option `name` is one of its choices, which are words or whole numbers."""
-    if not isinstance(value, str | Integral) or value not in choices:
+    is_stray_bool = isinstance(value, bool) and not any(choice is value for choice in choices)
+    if not isinstance(value, str | Integral) or value not in choices or is_stray_bool:
         raise error(f"{name}={value!r} is unknown; pick one of {', '.join(map(str, choices))}")
+
+
+def check_within(name: str, value: object, low: float, high: float, error: type[FewbitsError]) -> None:
+    """Raise `error` unless the option `name` lies from `low` to `high`. A whole `low` asks for a whole value."""
+    kind, noun = (Integral, "whole number") if isinstance(low, int) else (Real, "number")
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:  # type: ignore[operator]
+        raise error(f"{name} is {value!r}; give a {noun} from {low} to {high}")
 
 
 def store_checked(instance: object, **fields: object) -> None:

@@ -3,14 +3,18 @@
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 
+from fewbits_base.checks import check_one_of, check_within
 from qat.data.sources import load_data
 from qat.export.ptq import WEIGHT_BITS, PtqScale
 from qat.training.errors import ConfigError
+
+one_of = partial(check_one_of, error=ConfigError)
+within = partial(check_within, error=ConfigError)
 
 
 @dataclass
@@ -136,16 +140,3 @@ def _make_plain(settings: QuantSettings | TrainSettings) -> None:
         return value.item() if isinstance(value, np.generic) else value
 
     vars(settings).update({name: plain(value) for name, value in vars(settings).items()})
-
-
-def one_of(name: str, value: object, choices: tuple[object, ...]) -> None:
-    """Refuse a setting that is none of `choices`."""
-    if isinstance(value, bool | float) or value not in choices:
-        raise ConfigError(f"{name} is {value!r}; pick one of {', '.join(map(str, choices))}")
-
-
-def within(name: str, value: Any, low: float, high: float) -> None:
-    """Refuse a setting out of range. Whole bounds ask for a whole value."""
-    kind, noun = (Integral, "whole number") if isinstance(low, int) else (Real, "number")
-    if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high:
-        raise ConfigError(f"{name} is {value!r}; give a {noun} from {low} to {high}")
