@@ -96,7 +96,7 @@ def _float_model(folder: Path, outputs: int) -> tuple[FloatNet, InputSpec]:
     from qat.training.settings import QuantSettings
 
     checkpoint = Checkpoint.load(folder)
-    spec, layers = InputSpec(**checkpoint.facts["input"]), checkpoint.facts["identity"]["layers"]
+    spec, layers = checkpoint.facts.input.build(InputSpec), checkpoint.facts.identity["layers"]
     model = Model(spec, build_parts(layers, spec.shape, outputs, 0), QuantSettings(method="float"))
     model.load_state_dict(checkpoint.groups["best"])
     return model.freeze(), spec

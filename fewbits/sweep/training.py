@@ -23,7 +23,7 @@ def product_of(store: Store, config: Config, data: Data) -> Path:
 def check_model(config: Config, data: Data) -> None:
     """Refuse layers that cannot be built for this data."""
     from qat.training.from_config import fresh_model
-    from qat.training.run import Job
+    from qat.training.job import Job
 
     fresh_model(Job(data.splits, *read_settings(config), {"layers": config["model"]["layers"]}))
 
@@ -46,7 +46,7 @@ def _train(store: Store, config: Config, data: Data, folder: Path) -> Facts:
         else:
             train = train | {key: source for key in ("init", "teacher") if config["floats"][key]}
     changes = {"train": train, "data": {"source": data.splits}, "output_dir": folder}
-    result, _ = train_from_config(config | changes, paths_count=False)
+    result, _ = train_from_config(config | changes, in_sweep=True)
     figures = result.metrics["float" if result.network is None else "integer"]
     scores = {split: {k: v for k, v in each.items() if k != "confusion"} for split, each in figures.items()}
     return scores | {"versions": machine.versions(machine.TRAINING_PACKAGES)}

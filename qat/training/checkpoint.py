@@ -1,52 +1,113 @@
-"""A run's state on disk: tensors and JSON in one safetensors file, so that reading it runs no code."""
+"""A run's state on disk: tensors and JSON in one safetensors file, so that reading it runs no code.
 
+Version 2 holds the SHA-256 of the whole file, taken with zeros in place of that checksum. Version 1 has none.
+"""
+
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+import msgspec
+import safetensors.torch
 from torch import Tensor
 
 from fewbits_base.errors import FileError
-from fewbits_base.files import write_atomically
+from fewbits_base.files import reading, write_atomically
+from fewbits_base.records import Count, Record, check_version, refusing, require
+from fiw.format_v1 import InputRecord
 from qat.training.folder import CHECKPOINT_FILE
 
-FILE_NAME = CHECKPOINT_FILE
-_VERSION = 1
+VERSION = 2
+REMEDY = "it is damaged, so restore it from a copy, or delete it to train afresh"
+_BLANK = "0" * 64
+
+
+class BudgetRecord(Record, frozen=True):
+    max_fiw: int
+    first_bits: float
+    gain_bits: float
+    weight: float
+
+
+class Facts(Record, frozen=True):
+    """All of a run's state that is not a tensor."""
+
+    identity: dict[str, Any]  # all that decides the run's result
+    input: InputRecord
+    history: list[dict[str, Any]]  # the figures of each finished epoch
+    best_epoch: Count | None
+    budget: BudgetRecord | None
+
+
+class _Version1(Record, frozen=True):
+    version: int
+    facts: Facts
+
+
+class _Version2(Record, frozen=True):
+    version: int
+    sha256: str
+    facts: Facts
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Named groups of tensors, and facts that JSON can hold."""
+    """Named groups of tensors, the facts that go with them, and the version of the file that they came from."""
 
     groups: dict[str, dict[str, Tensor]]
-    facts: dict[str, Any]
+    facts: Facts
+    version: int = VERSION
 
     def save(self, folder: Path) -> None:
+        header = json.dumps(msgspec.to_builtins(_Version2(VERSION, _BLANK, self.facts)))
         tensors = {
             f"{group}/{name}": tensor.detach().cpu().contiguous()
             for group, members in self.groups.items()
             for name, tensor in members.items()
         }
-        metadata = {"fewbits": json.dumps({"version": _VERSION, "facts": self.facts})}
-        write_atomically(folder / FILE_NAME, save(tensors, metadata))
+        raw = safetensors.torch.save(tensors, {"fewbits": header})
+        write_atomically(folder / CHECKPOINT_FILE, raw.replace(_BLANK.encode(), _sha256(raw).encode(), 1))
 
     @classmethod
     def load(cls, folder: Path) -> "Checkpoint":
-        path = folder / FILE_NAME
+        path = folder / CHECKPOINT_FILE
         if not path.is_file():
-            raise FileError(f"{folder} holds no {FILE_NAME}; give the output folder of a training run")
-        groups: dict[str, dict[str, Tensor]] = {}
-        try:
-            with safe_open(path, framework="pt") as file:
-                header = json.loads(file.metadata()["fewbits"])
-                if header["version"] > _VERSION:
-                    raise FileError(f"{path} comes from a newer release; upgrade fewbits")
-                for key in file.keys():  # noqa: SIM118 (the file is no mapping)
-                    group, name = key.split("/", 1)
-                    groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-            return cls(groups, header["facts"])
-        except (SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
-            raise FileError(f"{path} is damaged ({error}); delete it to train afresh") from error
+            raise FileError(f"{folder} holds no {CHECKPOINT_FILE}; give the output folder of a training run")
+        with reading(path) as stream:
+            raw = stream.read()
+        with refusing("checkpoint", str(path), REMEDY):
+            # safetensors gives the metadata only of a path, and a run in progress may replace the file between reads.
+            tree = json.loads(json.loads(raw[8 : 8 + int.from_bytes(raw[:8], "little")])["__metadata__"]["fewbits"])
+            version = msgspec.convert(tree["version"], int)
+        check_version("checkpoint", str(path), version, VERSION)
+        with refusing("checkpoint", str(path), REMEDY):
+            header: _Version1 | _Version2 = msgspec.convert(tree, _Version1 if version == 1 else _Version2)
+            if isinstance(header, _Version2):
+                blanked = raw.replace(header.sha256.encode(), _BLANK.encode(), 1)
+                require(_sha256(blanked) == header.sha256, "its checksum does not match")
+            return cls(_groups(raw), header.facts, version)
+
+    def result_digest(self) -> str:
+        """A name for the best epoch's network, which is all that another run takes from this one."""
+        layers, quant = self.facts.identity["layers"], self.facts.identity["quant"]
+        outline = json.dumps([layers, quant, self.facts.input.tree(defaults=True)], sort_keys=True).encode()
+        weights = (tensor.numpy().tobytes() for _, tensor in sorted(self.groups["best"].items()))
+        return _sha256(b"".join([outline, *weights]))
+
+
+def _sha256(raw: bytes) -> str:
+    return hashlib.sha256(raw).hexdigest()
+
+
+def _groups(raw: bytes) -> dict[str, dict[str, Tensor]]:
+    try:
+        tensors = safetensors.torch.load(raw)
+    except safetensors.SafetensorError as error:
+        raise ValueError(error) from error
+    groups: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in tensors.items():
+        group, name = key.split("/", 1)
+        groups.setdefault(group, {})[name] = tensor.clone()
+    return groups

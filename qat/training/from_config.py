@@ -6,40 +6,39 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from fewbits_base.files import PathLike
 from fiw.processing import InputSpec
-from qat.data.dataset import Dataset
 from qat.data.quantiser import fit_input_spec
 from qat.data.sources import load_data
 from qat.floatnet import Op
 from qat.training.architecture import build_parts
 from qat.training.checkpoint import Checkpoint
 from qat.training.errors import ConfigError
+from qat.training.folder import CHECKPOINT_FILE
+from qat.training.job import Identity, Job
 from qat.training.model import Model
 from qat.training.objective import output_spec
-from qat.training.run import Job, Result, run
+from qat.training.run import Result, run
 from qat.training.settings import QuantSettings, read_settings
 from qat.training.trainer import Teacher, calibration_sample, predict, quantised
 
 
-def train_from_config(config: Mapping[str, Any], *, paths_count: bool = True) -> tuple[Result, Path]:
+def train_from_config(config: Mapping[str, Any], *, in_sweep: bool = False) -> tuple[Result, Path]:
     """Run a composed config. Returns the result and the folder that holds its files.
 
-    A caller whose `output_dir` stands for the contents of train.init and train.teacher turns off `paths_count`, and
-    the run then resumes after those have moved.
+    A caller whose `output_dir` is named after the contents of train.init and train.teacher sets `in_sweep`.
     """
     quant, settings = read_settings(config)
     data = load_data(**config["data"])
-    job = Job(data, quant, settings, {"layers": config["model"]["layers"]}, paths_count)
+    sources = {"init": settings.init, "teacher": settings.teacher}
+    earlier = {role: earlier_run(source) for role, source in sources.items() if source is not None}
+    job = Job(data, quant, settings, {"layers": config["model"]["layers"]}, earlier, in_sweep)
     model = fresh_model(job)
     model.to(job.device())
-    imitate = {} if settings.init is None else _warm_start(model, _earlier_model(settings.init, data))
+    imitate = _warm_start(model, _earlier_model(job, "init")) if "init" in earlier else {}
     model.calibrate(quantised(model, calibration_sample(data, settings).x), imitate)
-    teacher = None if settings.teacher is None else teacher_from_run(settings.teacher, job)
-
-    # The same settings give the same folder, so that a command run again resumes.
-    digest = hashlib.sha256(json.dumps(job.identity(), sort_keys=True).encode()).hexdigest()[:8]
-    width = "float" if quant.method == "float" else f"{quant.weight_bits}bit"
-    folder = Path(config["output_dir"] or Path(config["output_root"], f"{config['model']['name']}-{width}-{digest}"))
+    teacher = teacher_from_run(job) if "teacher" in earlier else None
+    folder = Path(config["output_dir"] or _folder_of(job, Path(config["output_root"]), config["model"]["name"]))
     return run(job, model, teacher, folder.expanduser()), folder
 
 
@@ -49,18 +48,39 @@ def fresh_model(job: Job) -> Model:
     return Model(spec, build_parts(job.origin["layers"], spec.shape, job.data.outputs, job.settings.seed), job.quant)
 
 
-def teacher_from_run(folder: str | Path, job: Job) -> Teacher:
-    """The best epoch of an earlier run, as a function from raw inputs to scores."""
-    model, output = _earlier_model(folder, job.data).to(job.device()), output_spec(job.data)
+def earlier_run(folder: PathLike) -> Checkpoint:
+    """The checkpoint of a run that another starts from, or learns from."""
+    checkpoint = Checkpoint.load(Path(folder).expanduser())
+    if "layers" not in checkpoint.facts.identity or "best" not in checkpoint.groups:
+        raise ConfigError(f"{folder} holds no finished run of a model config; give the folder of one")
+    return checkpoint
+
+
+def teacher_from_run(job: Job) -> Teacher:
+    """The best epoch of the job's teacher, as a function from raw inputs to scores."""
+    model, output = _earlier_model(job, "teacher").to(job.device()), output_spec(job.data)
     return lambda raw: predict(model, raw).double().numpy() * output.scale + output.offset
 
 
-def _earlier_model(folder: str | Path, data: Dataset) -> Model:
-    checkpoint = Checkpoint.load(Path(folder).expanduser())
-    identity, spec = checkpoint.facts["identity"], InputSpec(**checkpoint.facts["input"])
-    if "layers" not in identity or "best" not in checkpoint.groups:
-        raise ConfigError(f"{folder} holds no finished run of a model config; give the folder of one")
-    mismatch = ConfigError(f"the run in {folder} has other inputs or outputs than {data.name}; train it on this data")
+def _folder_of(job: Job, root: Path, model_name: str) -> Path:
+    """The same job gives the same folder, so that a command run again resumes."""
+
+    def named_after(identity: Identity) -> Path:
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
+        width = "float" if job.quant.method == "float" else f"{job.quant.weight_bits}bit"
+        return root / f"{model_name}-{width}-{digest}"
+
+    folder, by_path = named_after(job.identity), named_after(job.identity_by_path)
+    began_by_path = by_path != folder and (by_path.expanduser() / CHECKPOINT_FILE).exists()
+    return by_path if began_by_path and not job.differences(Checkpoint.load(by_path.expanduser())) else folder
+
+
+def _earlier_model(job: Job, role: str) -> Model:
+    checkpoint, data = job.earlier[role], job.data
+    identity, spec = checkpoint.facts.identity, checkpoint.facts.input.build(InputSpec)
+    mismatch = ConfigError(
+        f"the run in train.{role} has other inputs or outputs than {data.name}; train it on this data"
+    )
     if spec.shape != data.train.x.shape[1:]:
         raise mismatch
     model = Model(

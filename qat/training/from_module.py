@@ -23,10 +23,11 @@ from qat.importing.inputs import RawInput
 from qat.importing.modules import copy_of
 from qat.importing.trace import trace
 from qat.training.errors import ConfigError
-from qat.training.from_config import teacher_from_run
+from qat.training.from_config import earlier_run, teacher_from_run
+from qat.training.job import Job
 from qat.training.model import Model, Part
 from qat.training.objective import Objective, output_spec
-from qat.training.run import Job, run
+from qat.training.run import run
 from qat.training.settings import QuantSettings, TrainSettings, check_names, names_of
 from qat.training.trainer import Teacher, calibration_sample, predict, quantised
 
@@ -66,7 +67,8 @@ def train(
 
     origin: dict[str, Any] = {"module": _digest(module), "normalise": [normalise.scale, normalise.shift]}
     origin["teacher"] = _digest(teacher) if isinstance(teacher, nn.Module) else str(teacher)
-    job = Job(dataset, quant, options, origin)
+    earlier = {"teacher": earlier_run(teacher)} if isinstance(teacher, str | os.PathLike) else {}
+    job = Job(dataset, quant, options, origin, earlier)
     model = Model(spec, [Part(node.name, node.op, node.inputs) for node in net.nodes], quant).to(job.device())
     _start_from(model, net, job)
     folder = None if output_dir is None else Path(output_dir).expanduser()
@@ -121,8 +123,8 @@ def _start_from(model: Model, net: FloatNet, job: Job) -> None:
 def _teacher(teacher: object, normalise: Affine, job: Job) -> Teacher | None:
     if teacher is None:
         return None
-    if isinstance(teacher, str | os.PathLike):
-        return teacher_from_run(Path(teacher), job)
+    if "teacher" in job.earlier:
+        return teacher_from_run(job)
     if not isinstance(teacher, nn.Module):
         raise ConfigError(f"the teacher is a {type(teacher).__name__}; give a module, or the folder of a run")
     device = job.device()

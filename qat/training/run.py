@@ -1,69 +1,27 @@
 """One training run, from a model that is ready to learn to an integer network and its figures."""
 
-import hashlib
-import json
 import logging
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
-import torch
-
 from fewbits_base.progress import progress_bar
+from fewbits_base.records import refusing
 from fiw.network import Network
-from qat.data.dataset import Dataset
 from qat.export.integer import Export, export
 from qat.export.ptq import PtqScale
 from qat.metrics import headline, measure_network
-from qat.training.checkpoint import Checkpoint
+from qat.training.checkpoint import REMEDY, Checkpoint
 from qat.training.errors import ConfigError, TrainingError
 from qat.training.fixed_scale import rounded_at_fixed_scale
 from qat.training.folder import CHECKPOINT_FILE, NETWORK_FILE
+from qat.training.job import Job
 from qat.training.model import Model
 from qat.training.objective import output_spec
 from qat.training.records import write_records
-from qat.training.settings import QuantSettings, TrainSettings
 from qat.training.trainer import Teacher, Trainer
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Job:
-    """What a run is given. `origin` says in JSON where the model comes from: a resume must find the same."""
-
-    data: Dataset
-    quant: QuantSettings
-    settings: TrainSettings
-    origin: dict[str, Any]
-    paths_count: bool = True  # whether a resume must also find the same paths in train.init and train.teacher
-
-    def __post_init__(self) -> None:
-        if len(self.data.train) < 2 or not len(self.data.validation):
-            raise ConfigError(f"{self.data.name} needs two examples to train on and one to validate; give it more data")
-
-    def identity(self) -> dict[str, Any]:
-        """All that decides the result."""
-        digest = hashlib.sha256()
-        for split in (self.data.train, self.data.validation):
-            digest.update(np.ascontiguousarray(split.x).data)
-            digest.update(np.ascontiguousarray(split.y).data)
-        train = asdict(replace(self.settings, device="auto"))
-        train |= {} if self.paths_count else {"init": None, "teacher": None}
-        identity = {**self.origin, "data": digest.hexdigest(), "quant": asdict(self.quant), "train": train}
-        as_stored: dict[str, Any] = json.loads(json.dumps(identity, default=lambda array: array.tolist()))
-        return as_stored
-
-    def device(self) -> torch.device:
-        """The device that was asked for, checked to work."""
-        name = self.settings.device
-        if name == "auto":
-            name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-        try:
-            return torch.ones(1, device=name).device
-        except (RuntimeError, AssertionError, ImportError, TypeError) as error:
-            raise ConfigError(f"train.device={name} is not available here; set it to auto or cpu") from error
 
 
 @dataclass(frozen=True)
@@ -110,12 +68,9 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None) ->
 
 
 def _train(job: Job, trainer: Trainer, folder: Path | None) -> None:
-    identity, epochs = job.identity(), job.settings.epochs
+    epochs = job.settings.epochs
     if folder is not None and (folder / CHECKPOINT_FILE).exists():
-        found = Checkpoint.load(folder)
-        if changed := [key for key in identity if found.facts["identity"].get(key) != identity[key]]:
-            raise ConfigError(f"{folder} holds a run that differs in {', '.join(changed)}; pick another output folder")
-        trainer.restore(found)
+        _resume(job, trainer, folder)
         _log.info("resuming %s after epoch %d of %d", folder, len(trainer.history), epochs)
     steps = trainer.steps_per_epoch
     with progress_bar("Training", epochs * steps, len(trainer.history) * steps) as advance:
@@ -125,7 +80,22 @@ def _train(job: Job, trainer: Trainer, folder: Path | None) -> None:
             width = f", proven at {record['proven_bits']} bits" if "proven_bits" in record else ""
             _log.info("epoch %d of %d: validation %s%s", record["epoch"], epochs, headline(record), width)
             if folder is not None:
-                trainer.checkpoint({"identity": identity, "input": asdict(trainer.model.spec)}).save(folder)
+                trainer.checkpoint(job.identity).save(folder)
+
+
+def _resume(job: Job, trainer: Trainer, folder: Path) -> None:
+    found = Checkpoint.load(folder)
+    if changed := job.differences(found):
+        raise ConfigError(f"{folder} holds a run that differs in {', '.join(changed)}; pick another output folder")
+    if found.version == 1 and job.earlier and not job.in_sweep:
+        _log.warning(
+            "the checkpoint in %s is from an earlier release, and knows its %s only by path; "
+            "if you have put another run there since, delete the checkpoint",
+            folder,
+            " and ".join(job.earlier),
+        )
+    with refusing("checkpoint", str(folder / CHECKPOINT_FILE), REMEDY):
+        trainer.restore(found)
 
 
 def _export(job: Job, model: Model) -> Export:

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fiw.format_v1 import InputRecord
 from fiw.network import Network
 from fiw.processing import ClippedInputWarning
 from qat.data.dataset import Dataset, Split
 from qat.metrics import measure
 from qat.training.augment import augment
 from qat.training.budget import Budget
-from qat.training.checkpoint import Checkpoint
+from qat.training.checkpoint import BudgetRecord, Checkpoint, Facts
 from qat.training.errors import TrainingError
 from qat.training.model import Model
 from qat.training.objective import Objective
@@ -117,22 +117,27 @@ class Trainer:
         loss = self._finite(self.objective(outputs, split.y))
         return {"loss": loss, **measure(spec.task, outputs.double().numpy() * spec.scale + spec.offset, split.y)}
 
-    def checkpoint(self, facts: dict[str, Any]) -> Checkpoint:
-        """All that `restore` needs, with `facts` of the caller's."""
+    def checkpoint(self, identity: dict[str, Any]) -> Checkpoint:
+        """All that `restore` needs, under the run's `identity`."""
         moments = self.optimizer.state_dict()["state"]
         groups = {f"optimizer.{index}": dict(state) for index, state in moments.items()}
         groups |= {"model": self.model.state_dict(), "best": self.best_state}
-        budget = None if self.budget is None else asdict(self.budget)
-        return Checkpoint(groups, {**facts, "history": self.history, "best_epoch": self.best_epoch, "budget": budget})
+        budget = None if self.budget is None else BudgetRecord.of(self.budget)
+        return Checkpoint(
+            groups, Facts(identity, InputRecord.of(self.model.spec), self.history, self.best_epoch, budget)
+        )
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        """Go on from where a run with the same settings stopped."""
+        """Go on from where a run with the same settings stopped. Raises ValueError if the tensors do not fit."""
         groups, facts = checkpoint.groups, checkpoint.facts
-        self.model.load_state_dict(groups["model"])
+        try:
+            self.model.load_state_dict(groups["model"])
+        except RuntimeError as error:
+            raise ValueError("its tensors do not fit the model") from error
         moments = {int(name.split(".")[1]): state for name, state in groups.items() if name.startswith("optimizer.")}
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
-        self.history, self.best_epoch, self.best_state = facts["history"], facts["best_epoch"], groups.get("best", {})
-        self.budget = None if facts["budget"] is None else Budget(**facts["budget"])
+        self.history, self.best_epoch, self.best_state = facts.history, facts.best_epoch, groups.get("best", {})
+        self.budget = None if facts.budget is None else facts.budget.build(Budget)
 
     def _step(self, batch: Split, progress: float, rng: np.random.Generator) -> float:
         lr = self.settings.lr * min(progress / _WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2

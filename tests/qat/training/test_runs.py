@@ -9,7 +9,7 @@ from PIL import Image
 
 import fewbits as fb
 from fewbits.shipped import CONFIGS
-from qat.training.checkpoint import FILE_NAME
+from qat.training.folder import CHECKPOINT_FILE
 from qat.training.from_config import train_from_config
 from qat.training.hydra_app import compose_config
 from qat.training.trainer import Trainer
@@ -53,7 +53,7 @@ def test_a_seed_gives_the_same_network_even_across_a_kill(fit, tmp_path, monkeyp
 
 def test_another_run_or_a_damaged_checkpoint_is_never_overwritten(fit, tmp_path):
     place = "train.epochs=1", f"output_dir={tmp_path}/run"
-    checkpoint = fit(*place)[1] / FILE_NAME
+    checkpoint = fit(*place)[1] / CHECKPOINT_FILE
     before = checkpoint.read_bytes()
     with pytest.raises(fb.ConfigError, match="differs in quant; pick another output folder"):
         fit(*place, "quant.weight_bits=3")
