@@ -51,7 +51,7 @@ class Evaluator(ABC, Generic[Ciphertext, Diagonal]):
 
     @abstractmethod
     def switch(self, x: Ciphertext, level: int) -> Ciphertext:
-        """Down to `level`; `x` itself if it is there already."""
+        """`x` with its primes dropped down to `level`, or `x` itself if it is there already."""
 
     @abstractmethod
     def rotations(self, babies: Sequence[tuple[Ciphertext, Rotation]], level: int) -> list[Ciphertext]:
@@ -89,14 +89,14 @@ class Backend(ABC):
     name: ClassVar[str]
     scheme: ClassVar[Scheme] = BFV
     holds_gil: ClassVar[bool] = False
-    """If so, workers are processes and not threads."""
+    """Whether the back end holds Python's global lock. Its workers are then processes, and not threads."""
 
     def __init__(self, params: BfvParams, keys: Mapping[Rotation, Residues], threads: int = 1) -> None:
         """A back end that can split one operation keeps up to `threads` cores busy."""
         self.params, self.keys = params, keys
 
     def with_keys(self, keys: Mapping[Rotation, Residues]) -> Self:
-        """The same under another key set. Its evaluators take the diagonals that this one's have encoded."""
+        """This back end under another key set. Its evaluators take the diagonals that this one's have encoded."""
         return type(self)(self.params, keys)
 
     def occupied(self) -> AbstractContextManager[None]:

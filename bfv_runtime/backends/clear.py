@@ -22,7 +22,7 @@ class ClearBackend(Backend):
 
 
 class ClearEvaluator(Evaluator[Slots, Slots]):
-    """Its "ciphertexts" are slots in [0, t)."""
+    """An evaluator whose "ciphertexts" are slots in [0, t)."""
 
     def __init__(self, n: int, t: int) -> None:
         self.geometry, self.t = bfv_geometry(n), t

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bfv_runtime.adapters.pyfhel import PyCtxt, PyfhelContext, PyPtxt
+from bfv_runtime.adapters.pyfhel import PyCtxt, PyfhelContext, PyPtxt, drop_prime
 from bfv_runtime.backends.base import Backend, Slots
 from bfv_runtime.backends.stock import StockEvaluator
 from bfv_runtime.plan.messages import check_ranges
@@ -33,7 +33,7 @@ class PyfhelEvaluator(StockEvaluator[PyCtxt, SignedPlaintext]):
         self.context, self.n = context, context.params.n
         self._add, self._subtract, self._negate = he.add, he.sub, he.negate
         self._add_plaintext, self._multiply_plaintext = he.add_plain, he.multiply_plain
-        self._square, self._relinearise, self._drop_prime = he.square, he.relinearize, _drop_prime
+        self._square, self._relinearise, self._drop_prime = he.square, he.relinearize, drop_prime
         self._rotate = lambda x, rotation: he.flip(x) if rotation == swap else he.rotate(x, rotation)
 
     def load(self, residues: Residues) -> PyCtxt:
@@ -74,12 +74,3 @@ class PyfhelEvaluator(StockEvaluator[PyCtxt, SignedPlaintext]):
 
     def _constant(self, value: int) -> PyPtxt:
         return self.context.encode(np.full(self.n, value))
-
-
-def _drop_prime(x: PyCtxt) -> None:
-    """Pyfhel skips this for a ciphertext that it has tagged as BFV. SEAL goes by its context, and not by that tag."""
-    x.scheme = "bgv"
-    try:
-        x._pyfhel.mod_switch_to_next(x)
-    finally:
-        x.scheme = "bfv"

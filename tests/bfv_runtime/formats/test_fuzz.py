@@ -15,7 +15,8 @@ from fuzzing import NUMBERS, bounded, cases, mutated_bytes, mutated_file, number
 from samples import DATA, sample
 
 from bfv_runtime import formats
-from bfv_runtime.adapters import seal as seal_format
+from bfv_runtime.adapters import seal_bytes
+from bfv_runtime.adapters.seal import SealContext
 from bfv_runtime.client import Client
 from bfv_runtime.errors import MessageError
 from bfv_runtime.formats.frames import FrameReader
@@ -129,14 +130,14 @@ def test_messages(kind, backend):
 def test_the_bytes_of_seal(kind):
     """Bytes that are accepted must give the right shape, and the very words that they hold at the usual place."""
     params = SPEC.params
-    context = seal_format.SealContext(params, params.moduli[0])
+    context = SealContext(params, params.moduli[0])
     generator, keys = seal.KeyGenerator(context.context), seal.GaloisKeys()
     generator.create_galois_keys([1], keys)
     ciphertext = seal.Encryptor(context.context, generator.secret_key()).encrypt_symmetric(seal.Plaintext("1"))
     original, read = {
-        "ciphertext": (ciphertext, lambda raw: seal_format.read_ciphertext(raw, params.n)),
-        "secret key": (generator.secret_key(), lambda raw: seal_format.read_secret_key(raw, params)),
-        "evaluation key": (keys, lambda raw: seal_format.read_lone_key(raw, params, index=1, level=1)),
+        "ciphertext": (ciphertext, lambda raw: seal_bytes.read_ciphertext(raw, params.n)),
+        "secret key": (generator.secret_key(), lambda raw: seal_bytes.read_secret_key(raw, params)),
+        "evaluation key": (keys, lambda raw: seal_bytes.read_lone_key(raw, params, index=1, level=1)),
     }[kind]
     raw, seen = original.to_string(), Counter()
     expected = read(raw)
