@@ -28,7 +28,7 @@ class WidthCost:
 
 
 def width_costs(nodes: Sequence[Node], ranges: Mapping[str, Range]) -> dict[str, WidthCost]:
-    """By name, for the input and the layers on the widest path to the logits.
+    """The cost of the input and of each layer on the widest path to the logits, by name.
 
     >>> from fiw.graph import chain
     >>> from fiw.layers import Dense

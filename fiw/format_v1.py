@@ -72,15 +72,24 @@ class _Network(Record, frozen=True):
     nodes: tuple[_Node, ...]
 
 
-LAYERS: dict[str, tuple[type[layers.KnownLayer], type[Record]]] = {
-    "conv": (layers.Conv, _Conv),
-    "dense": (layers.Dense, _Dense),
-    "sum_pool": (layers.SumPool, _SumPool),
-    "square": (layers.Square, Record),
-    "add": (layers.Add, Record),
-    "reshape": (layers.Reshape, _Reshape),
+LAYER_TYPES: dict[str, type[layers.KnownLayer]] = {
+    "conv": layers.Conv,
+    "dense": layers.Dense,
+    "sum_pool": layers.SumPool,
+    "square": layers.Square,
+    "add": layers.Add,
+    "reshape": layers.Reshape,
 }
-"""Each stored kind of layer, with its class and its record."""
+"""The class of each stored kind of layer."""
+
+_RECORDS: dict[str, type[Record]] = {
+    "conv": _Conv,
+    "dense": _Dense,
+    "sum_pool": _SumPool,
+    "square": Record,
+    "add": Record,
+    "reshape": _Reshape,
+}
 
 
 def encode(input: InputSpec, nodes: Sequence[Node], output: OutputSpec, notes: Mapping[str, str]) -> dict[str, Any]:
@@ -101,13 +110,13 @@ def decode(tree: object) -> tuple[InputSpec, tuple[Node, ...], OutputSpec, dict[
 
 
 def _encode_node(node: Node) -> _Node:
-    for kind, (layer_type, record) in LAYERS.items():
+    for kind, layer_type in LAYER_TYPES.items():
         if type(node.layer) is layer_type:
-            return _Node(node.name, kind, node.inputs, record.of(node.layer).tree(defaults=True))
+            return _Node(node.name, kind, node.inputs, _RECORDS[kind].of(node.layer).tree(defaults=True))
     raise FileError(f"{node.name}: a file has no place for a {type(node.layer).__name__}; use a layer of fiw.layers")
 
 
 def _decode_node(node: _Node) -> Node:
-    require(node.kind in LAYERS, f"the layer {node.kind!r} is unknown")
-    layer_type, record = LAYERS[node.kind]
+    require(node.kind in LAYER_TYPES, f"the layer {node.kind!r} is unknown")
+    layer_type, record = LAYER_TYPES[node.kind], _RECORDS[node.kind]
     return Node(node.name, msgspec.convert(node.layer, record).build(layer_type), node.inputs)

@@ -31,7 +31,7 @@ def multiply(a: Array, b: ArrayLike, t: int) -> Array:
 
 
 def to_slots(coefficients: Array, t: int) -> Array:
-    """As SEAL's batching has them: slot i of the first row is the value at psi^(3^i), of the second at its inverse."""
+    """A polynomial's slots, in SEAL's order: row 0 has its values at psi^(3^i), and row 1 at their inverses."""
     powers, index = _tables(len(coefficients), t)
     return centred(_transform(multiply(coefficients % t, powers[: len(index)], t), powers[::2], t)[index], t)
 

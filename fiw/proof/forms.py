@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fiw.proof.cones import Indices, Stencil, Step
+from fiw.proof.cones import Indices, Reach, Stencil
 from fiw.proof.rounding import Floats
 
 
@@ -31,24 +31,24 @@ class Terms:
         return max(int((highest - lowest).max()), 0) + 1
 
 
-def terms_over_box(stencil: Stencil, step: Step, low: Floats, high: Floats) -> Terms:
-    """The outputs of the step's windows when the inputs that its taps name lie between `low` and `high`."""
+def terms_over_box(stencil: Stencil, reach: Reach, low: Floats, high: Floats) -> Terms:
+    """The outputs of the reach's windows when the inputs that its taps name lie between `low` and `high`."""
     middle, radius = (high + low) / 2, (high - low) / 2
-    matrix, bias = stencil.matrix[step.groups], stencil.bias[step.groups][..., None]
-    centre = matrix @ middle[step.taps][..., None] + bias
-    magnitudes = np.abs(matrix) @ (np.abs(low) + np.abs(high))[step.taps][..., None] + np.abs(bias)
+    matrix, bias = stencil.matrix[reach.groups], stencil.bias[reach.groups][..., None]
+    centre = matrix @ middle[reach.taps][..., None] + bias
+    magnitudes = np.abs(matrix) @ (np.abs(low) + np.abs(high))[reach.taps][..., None] + np.abs(bias)
 
     # Numbering the variables by the windows that read them keeps Q banded, and a window's variables in few runs.
-    windows = len(step.groups)
+    windows = len(reach.groups)
     first_reader, last_reader = np.full(len(low), windows), np.full(len(low), 0)
-    np.minimum.at(first_reader, step.taps, np.arange(windows)[:, None])
-    np.maximum.at(last_reader, step.taps, np.arange(windows)[:, None])
+    np.minimum.at(first_reader, reach.taps, np.arange(windows)[:, None])
+    np.maximum.at(last_reader, reach.taps, np.arange(windows)[:, None])
     free = np.flatnonzero(radius)
     numbers = np.full(len(low), len(free) + 1)
     numbers[free[np.lexsort((first_reader[free], last_reader[free]))]] = np.arange(len(free))
     return Terms(
-        matrix=np.concatenate([matrix * radius[step.taps][:, None], centre], axis=2),
-        variables=np.concatenate([numbers[step.taps], np.full((windows, 1), len(free))], axis=1),
+        matrix=np.concatenate([matrix * radius[reach.taps][:, None], centre], axis=2),
+        variables=np.concatenate([numbers[reach.taps], np.full((windows, 1), len(free))], axis=1),
         size=len(free) + 1,
         magnitudes=magnitudes[..., 0],
     )

@@ -59,13 +59,13 @@ def problems(members: Sequence[Cone], sums: Sums, inner: Stencil, box: Floats, c
     a problem get the least box and ceilings that hold for them all.
     """
     positions = np.array([cone.position for cone in members])
-    for chosen, step, inputs in cones.share([cone.inner for cone in members if cone.inner]):
+    for chosen, reach, inputs in cones.share([cone.inner for cone in members if cone.inner]):
         highest = ceilings[chosen].max(axis=0)
         yield Problem(
             positions=positions[chosen],
-            terms=terms_over_box(inner, step, box[0, inputs].min(axis=0), box[1, inputs].max(axis=0)),
-            weights=inner.by_window(step, sums.weights),
-            ceilings=inner.by_window(step, highest[:, None])[..., 0],
+            terms=terms_over_box(inner, reach, box[0, inputs].min(axis=0), box[1, inputs].max(axis=0)),
+            weights=inner.by_window(reach, sums.weights),
+            ceilings=inner.by_window(reach, highest[:, None])[..., 0],
             constant=sums.constant,
             magnitude=sums.magnitude(highest),
         )

@@ -27,7 +27,7 @@ FINGERPRINTED = container.Format("fingerprint", version=1)  # apart from the fil
 
 MAX_SPEC_BYTES = 2**28
 MAX_CIPHERTEXTS = 2**24
-"""That one instance of a program makes and reads, in all."""
+"""The most ciphertexts that one instance of a program may make and read, in all."""
 
 _MAX_PRIMES = MAX_WIDTH_BITS // 8
 _LOGIT_TYPES = {"int64": np.int64, "unbounded": object}
