@@ -4,6 +4,7 @@ Each folder imports only from those below it. Two released methods reach upwards
 the fingerprints need the formats, and `Engine(ray=...)` needs the cluster.
 """
 
+import fewbits_base  # noqa: F401 (it makes the old import paths work)
 from bfv_runtime import formats
 from bfv_runtime.cluster import RayWorkers
 from bfv_runtime.plan.storage import Saved

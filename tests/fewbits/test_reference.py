@@ -11,7 +11,9 @@ import pytest
 from manual import read, rows, sections, spans
 
 import fewbits as fb
+from fewbits import public
 from fewbits.cli.main import COMMANDS, build_parser, parse
+from fewbits_base.extras import has_extra
 
 CLI, API = sections("docs/cli.md"), sections("docs/api.md")
 (PARSERS,) = (action.choices for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction))
@@ -70,7 +72,7 @@ def members(kind):
 
 
 def test_every_name_is_listed_with_its_parameters():
-    text = "".join(text for anchor, text in API.items() if anchor != "other-results")
+    text = "".join(text for anchor, text in API.items() if anchor not in ("other-modules", "other-results"))
     listed = {name: shown for name, shown in entries(text).items() if not name.startswith(".")}
     assert sorted(listed) == NAMES
     called = [name for name, shown in listed.items() if shown or not inspect.isclass(getattr(fb, name))]
@@ -78,13 +80,20 @@ def test_every_name_is_listed_with_its_parameters():
 
 
 @pytest.mark.parametrize("name", CLASSES)
-def test_a_class_has_its_members_with_their_parameters(name):
+def test_a_class_has_its_declared_members_with_their_parameters(name):
     kind = getattr(fb, name)
-    found = {f".{member}": getattr(kind, member, None) for member in members(kind)}
-    if kind is fb.RunRecord:  # sweep/test_manual.py holds its fields against docs/sweeps.md
-        found = {member: value for member, value in found.items() if member[1:] not in kind.__dataclass_fields__}
+    assert {*public.MEMBERS[name].split(), *public.RETIRED.get(name, "").split()} <= members(kind)
+    found = {f".{member}": getattr(kind, member, None) for member in public.MEMBERS[name].split()}
     listed = {member: shown for member, shown in entries(API[name.lower()]).items() if member != name}
     assert listed == {member: parameters(value) if callable(value) else "" for member, value in found.items()}
+
+
+def test_the_declared_names_of_other_modules_exist_and_are_listed():
+    listed = {spans(module)[0]: sorted(spans(names)) for module, names, _ in rows(API["other-modules"])}
+    assert listed == {module: sorted(names.split()) for module, names in public.ELSEWHERE.items()}
+    for module, names in listed.items():
+        if module != "bfv_runtime.client.pyfhel" or has_extra("pyfhel"):
+            assert set(names) <= set(vars(pkgutil.resolve_name(module)))
 
 
 def test_other_results_have_what_the_page_says():

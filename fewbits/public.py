@@ -1,0 +1,40 @@
+"""The public API, declared: `fewbits.__all__`, the names of `fewbits` that need an extra, and what is listed here.
+
+These keep working in every later release, and docs/api.md describes them. Any other name may change, with or without
+an underscore.
+"""
+
+MEMBERS = {
+    "Client": "decrypt dequantize encrypt evaluation_keys key_id load noise_budget_bits quantize save spec with_cipher",
+    "ClientSpec": "input key_bytes logit_dtype output params plan_id program_id request_bytes request_size "
+    "response_bytes response_size save width",
+    "Engine": "backend close closed cores encrypted healthy plan",
+    "Network": "dequantize input intervals logit_dtype nodes notes output outputs proven_range quantize save shapes "
+    "tight_intervals to_bytes",
+    "Plan": "batch_size client_spec layers miss_chance params peak_bytes predicted_budget_bits predicted_seconds save "
+    "weight_bytes working_bytes",
+    "Remote": "client close drop_keys logits predict run spec url",
+    "RunRecord": "reached row save settings",
+    "Server": "backend close cores on plan run",
+    "WidthReport": "bits_to_drop_an_instance instances name narrower notes observed_count options origin plan refusal "
+    "save to_html to_json widths",
+}
+"""The public members of each class of `fewbits`. A RunRecord also has the fields of its file."""
+
+RETIRED = {
+    "ClientSpec": "fingerprint key_levels packing response_level tree",
+    "Engine": "checks_ranges runner",
+    "Plan": "agenda steps",
+}
+"""Members that were released, and keep working for BFV plans. New programs should not use them."""
+
+ELSEWHERE = {
+    "bfv_runtime.client.pyfhel": "pyfhel_client pyfhel_context",
+    "bfv_runtime.formats": "chunks read_keys read_request read_response read_spec",
+    "fiw.crt": "choose_moduli reconstruct",
+    "fiw.graph": "INPUT Node chain",
+    "fiw.layers": "Add Conv Dense Reshape Square SumPool",
+    "fiw.processing": "InputSpec OutputSpec",
+    "fiw.search": "widest_input",
+}
+"""The public names of other modules."""
