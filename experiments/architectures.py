@@ -8,7 +8,7 @@ import yaml
 
 from fewbits.shipped import CONFIGS
 from fiw.graph import chain
-from fiw.layers import Conv, Dense, KnownLayer, Reshape, Square, SumPool
+from fiw.layers import Conv, Dense, Reshape, Square, SumPool
 from fiw.network import Network
 from fiw.processing import InputSpec
 
@@ -20,8 +20,8 @@ def architecture(name: str, bits: int = 2, input_bits: int = 2, widen: int = 1) 
     """Each weight is drawn evenly from the narrow range of `bits` bits. Hidden layers are `widen` times as wide."""
     rng, largest = np.random.default_rng(0), 2 ** (bits - 1) - 1
     spec = InputSpec((1, 28, 28) if name in MNIST else (3, 32, 32), (0, 2**input_bits - 1))
-    shape, layers = spec.shape, list[KnownLayer]()
-    layer: KnownLayer
+    shape, layers = spec.shape, list[Any]()
+    layer: Any
 
     def weights(*size: int) -> tuple[Any, Any]:
         return rng.integers(-largest, largest + 1, size), rng.integers(-9, 10, size[0])
@@ -38,7 +38,7 @@ def architecture(name: str, bits: int = 2, input_bits: int = 2, widen: int = 1) 
         elif kind == "dense":
             layer = Dense(*weights(entry.get("features", 0) * widen or 10, *shape))
         else:
-            layer = Square() if kind == "square" else Reshape((math.prod(shape),))
+            layer = {"square": Square(), "flatten": Reshape((math.prod(shape),))}[kind]
         layers.append(layer)
         shape = layer.output_shape(shape)
     return Network(spec, chain(layers))

@@ -2,7 +2,8 @@
 
     make bench                                           # about 30 minutes, on a machine with 24 GB
     python experiments/benchmark.py '^lola-mnist-2bit/'  # only the contenders that match; the other results stay
-    python experiments/benchmark.py --studies '^kernels' # the long studies of docs/planner.md
+    python experiments/benchmark.py --studies '^kernels' # the long studies of experiments/README.md
+    python experiments/benchmark.py --regression         # this checkout against the last release
     python experiments/benchmark.py --render             # measures nothing
 
 The first run installs the peers. After measuring, it exits with 1 unless every target holds.
@@ -14,7 +15,7 @@ import signal
 import sys
 from pathlib import Path
 
-from bench import heats, pages, referee, targets
+from bench import heats, pages, referee, regression, targets
 from bench.results import Results
 
 from fewbits import FewbitsError
@@ -26,16 +27,20 @@ ROOT = Path(__file__).parents[1]
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the contenders' names")
-    parser.add_argument("--studies", action="store_true", help="choose among the long studies")
+    among = parser.add_mutually_exclusive_group()
+    among.add_argument("--studies", action="store_true", help="choose among the long studies")
+    among.add_argument("--regression", action="store_true", help="choose among the heats against the last release")
     parser.add_argument("--list", action="store_true", help="only print the contenders' names")
     parser.add_argument("--render", action="store_true", help="only write the pages from the results")
     parser.add_argument("--set-ups", type=int, default=3, help="how often the MNIST contenders' set-up is timed")
     parser.add_argument("--peers", type=Path, default=ROOT / ".venv-peers", help="the folder of their environments")
     parser.add_argument("--results", type=Path, default=ROOT / "experiments" / "results" / "benchmark.json")
-    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="the folder of the pages")
+    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="the manual's folder, beside experiments/")
     options = parser.parse_args(arguments)
 
     everyone = heats.studies() if options.studies else heats.benchmark(max(options.set_ups, 1))
+    if options.regression:
+        everyone = regression.contenders()
     try:
         chosen = [contender for contender in everyone if re.search(options.pattern, contender.name)]
     except re.error as error:
@@ -56,7 +61,10 @@ def main(arguments: list[str] | None = None) -> int:
         except KeyboardInterrupt:
             print("stopped; the contenders that had not finished keep their earlier results", file=sys.stderr)
     results = Results.load(options.results)  # as rounded in the file
-    pages.write(results, options.docs)
+    pages.write(results, options.docs, options.docs.with_name("experiments"))
+    if options.regression:
+        print(regression.table(results))
+        return 0
     print_table(targets.table(results), left_columns=2)
     return 0 if options.render or options.studies or all(target.holds for target in targets.targets(results)) else 1
 

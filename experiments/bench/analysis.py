@@ -58,10 +58,7 @@ def ablation(results: Results) -> str:
         ("Hoisting", '`hoisting="single"`', "one image", "ablation/single hoisting", "ablation/all"),
         ("Hoisting", '`hoisting="none"`', "one image", "ablation/no hoisting", "ablation/all"),
         ("The planner", f"`{best}`, the best paper's method", "one image", f"ablation/{best}", "ablation/all"),
-        ("The planner", "`legiest`; both on `seal`", "one image", f"{HCNN} by legiest/seal", f"{HCNN}/seal"),
-        ("The native core", '`backend="seal"`', "one image", f"{HCNN}/seal", f"{HCNN}/native"),
-        ("The native core", '`backend="seal"`', "a batch", "batch/seal", "batch/native"),
-        ("Its vector kernels", "`FEWBITS_SIMD=portable`", "one image", "ablation/portable", "ablation/all"),
+        ("Vector kernels", "`FEWBITS_SIMD=portable`", "one image", "ablation/portable", "ablation/all"),
     ]
     table = [["Technique", "Taken away by", "Work", "Server time grows", "N, moduli"]]
     for *words, without, full in rows:

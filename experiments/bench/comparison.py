@@ -61,6 +61,8 @@ def times(results: Results) -> str:
 def sizes(results: Results) -> str:
     table = [["Work", "Contender", "N", "log q", "Moduli", "Keys", "Request", "Response", "Peak memory"]]
     for work, label, name, _ in _rows(results):
+        if label in (LABELS["two workers"], LABELS["seal"]):  # the same plan as in the row before
+            continue
         row = [work, label, *(cells.whole(results.get(name, figure)) for figure in ("n", "q_bits", "moduli"))]
         row += [cells.size(results.get(name, figure)) for figure in ("key_bytes", "request_bytes", "response_bytes")]
         table.append([*row, cells.size(_peak_bytes(results, name))])
@@ -89,14 +91,13 @@ def peers_wins(results: Results) -> str:
 
 
 def predictions(results: Results) -> str:
-    table = [["Work", "Predicted time", "Error", "Predicted memory", "Error"]]
+    table = [["Work", "Error of the predicted time", "Error of the predicted memory"]]
     for work, contenders in WORKS.items():
         name = contenders[LABELS["native"]]
         time, memory, peak = (results.get(name, key) for key in ("predicted_s", "predicted_bytes", "server_bytes"))
         grown = peak and peak - results.get(name, "idle_bytes")
         errors = (quotient(time, results.median(name)), quotient(memory, grown))
-        time_error, memory_error = (cells.MISSING if error is None else f"{error - 1:+.0%}" for error in errors)
-        table.append([work, cells.seconds(time), time_error, cells.size(memory), memory_error])
+        table.append([work, *(cells.MISSING if error is None else f"{error - 1:+.0%}" for error in errors)])
     return cells.markdown(table)
 
 
@@ -105,7 +106,7 @@ def _rows(results: Results) -> Iterator[tuple[str, str, str, str]]:
     measured = {work: names for work, names in _LONG_WORKS.items() if results.entries.keys() & names.values()}
     for work, contenders in (WORKS | measured).items():
         first = next(iter(contenders.values()))
-        yield from ((work * (name == first), label, name, first) for label, name in contenders.items())
+        yield from ((work if name == first else "", label, name, first) for label, name in contenders.items())
 
 
 def _peak_bytes(results: Results, name: str) -> int | None:

@@ -1,4 +1,4 @@
-"""The peers' environments. Each pins other versions of NumPy, SciPy or PyTorch, so each has its own."""
+"""The environments of the peers, each of which pins other versions of NumPy or PyTorch, and of our last release."""
 
 import shutil
 import subprocess
@@ -12,14 +12,19 @@ PEERS = {
     "tenseal": ("tenseal==0.3.18", "numpy==2.4.6"),
     "concrete": ("concrete-ml==1.9.0", "concrete-python==2.10.0", "torch==2.3.1", "numpy==1.26.4"),
 }
+RELEASE = "13993d6"
+"""The commit of the last release. It runs as a peer, from this repository's history."""
+
+_ROOT = Path(__file__).parents[2]
+_OF_THE_RELEASE = (f"git+{_ROOT.as_uri()}@{RELEASE}", "pyyaml", f"--constraint={_ROOT / 'constraints.txt'}")
 _LIMIT_S = 1800
 
 
 def peer_python(peer: str, root: Path) -> Path:
     """The Python of the peer's environment under `root`, which is installed first if need be."""
-    folder, pins = root.absolute() / peer, PEERS[peer]
+    folder, pins = root.absolute() / peer, _OF_THE_RELEASE if peer == RELEASE else PEERS[peer]
     python, stamp = folder / "bin" / "python", folder / "installed.txt"
-    if python.exists() and stamp.exists() and stamp.read_text().split() == list(pins):
+    if python.exists() and stamp.exists() and stamp.read_text().splitlines() == list(pins):
         return python
     print(f"installing {pins[0]} into {folder}", file=sys.stderr)
     commands: list[list[str | Path]]

@@ -8,7 +8,7 @@ from architectures import architecture
 
 import fewbits as fb
 from fiw.graph import chain
-from fiw.layers import Conv, Dense, KnownLayer, Reshape, Square, SumPool
+from fiw.layers import Conv, Dense, Reshape, Square, SumPool
 from fiw.processing import InputSpec
 
 
@@ -53,7 +53,7 @@ def multiplications(net: fb.Network) -> int:
 def _tenseal_tutorial() -> fb.Network:
     rng = np.random.default_rng(0)
     kernels, hidden, last = (rng.integers(-1, 2, shape) for shape in [(4, 1, 7, 7), (64, 256), (10, 64)])
-    layers: list[KnownLayer] = [
+    layers: list[Any] = [
         Conv(kernels, stride=(3, 3)),
         Square(),
         Reshape((256,)),

@@ -1,64 +1,53 @@
-"""Fill the blocks of the manual that lie between `<!-- begin NAME -->` and `<!-- end -->`."""
+"""Write the benchmark's tables into the manual's page on performance, and into the scorecard."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from bench import analysis, cells, comparison, studies, targets
+from bench import analysis, blocks, cells, comparison, regression, studies, targets
 from bench.results import Results
 from fewbits_base.files import read_bytes, write_atomically
 
-PAGES, PLOT = ("performance.md", "planner.md"), "performance.svg"
-_BLOCK = re.compile(r"(?s)(<!-- begin ([\w-]+) -->\n).*?(<!-- end -->)")
+PAGE, PLOT, SCORECARD = "performance.md", "performance.svg", "README.md"
 
 
-def write(results: Results, docs: Path) -> None:
+def write(results: Results, docs: Path, experiments: Path) -> None:
     from bench.plot import plot  # Matplotlib is slow to import
 
-    for page in PAGES:
-        write_atomically(docs / page, filled(read_bytes(docs / page, 2**20).decode(), results).encode())
+    for page in (docs / PAGE, experiments / SCORECARD):
+        write_atomically(page, filled(read_bytes(page, 2**20).decode(), results).encode())
     write_atomically(docs / PLOT, plot(results))
 
 
 def filled(page: str, results: Results) -> str:
-    return _BLOCK.sub(lambda found: f"{found[1]}\n{_block(found[2], results)}\n\n{found[3]}", page)
+    return blocks.fill(page, lambda name: _block(name, results))
 
 
 def _block(name: str, results: Results) -> str:
-    """Its table; then which of its contenders failed, and which come from another run than the main one."""
+    """A block's table; then which of its contenders failed, and which ran on another machine than the page names."""
     results.consulted.clear()
     paragraphs = [_BLOCKS[name](results)]
-    entries = {contender: results.entries[contender] for contender in sorted(results.consulted)}
-    for contender, entry in entries.items():
+    for contender in sorted(results.consulted):
+        entry = results.entries[contender]
         if "failed" in entry:
             paragraphs.append(f"`{contender}` failed: {cells.literal(entry['failed'])}.")
-    for run in sorted({entry["run"] for entry in entries.values()} - {_main_run(results)}):
-        names = [f"`{contender}`" for contender, entry in entries.items() if entry["run"] == run]
-        which = "This table comes" if len(names) == len(entries) else f"The figures of {', '.join(names)} come"
-        paragraphs.append(f"{which} from a separate run ({_described(run, results)}).")
+        elif (machine := results.runs[entry["run"]]["machine"]) != _main_run(results).get("machine", machine):
+            paragraphs.append(f"`{contender}` ran on {machine}.")
     return "\n\n".join(paragraphs)
 
 
-def _main_run(results: Results) -> str | None:
-    """The one that gave most of the comparison."""
+def _main_run(results: Results) -> dict[str, Any]:
+    """The facts of the run that gave most of the comparison."""
     names = {name for contenders in comparison.WORKS.values() for name in contenders.values()}
     counts = Counter(entry["run"] for name, entry in results.entries.items() if name in names)
-    return max(sorted(counts), key=counts.__getitem__, default=None)
-
-
-def _described(run: str, results: Results) -> str:
-    machine, main = results.runs[run]["machine"], results.runs.get(_main_run(results) or run, {})
-    elsewhere = f", on {machine}" if machine != main["machine"] else ""
-    return f"{run[:10]} {run[11:16]} UTC, at commit {results.runs[run]['commit']}{elsewhere}"
+    return results.runs[max(sorted(counts), key=counts.__getitem__)] if counts else {}
 
 
 def _hardware(results: Results) -> str:
-    if (run := _main_run(results)) is None:
+    if not (facts := _main_run(results)):
         return "The benchmark has not run yet."
-    facts = results.runs[run]
-    rows = [["Machine", facts["machine"]], ["Software", ", ".join(facts["versions"])]]
-    return cells.markdown([["", ""], *rows, ["Run", _described(run, results)]])
+    return f"The figures come from {facts['machine']}, with {', '.join(facts['versions'])}."
 
 
 _BLOCKS: dict[str, Callable[[Results], str]] = {
@@ -75,5 +64,7 @@ _BLOCKS: dict[str, Callable[[Results], str]] = {
     "kernels": studies.kernels,
     "architectures": studies.architectures,
     "scaling": studies.scaling,
+    "service": studies.service,
+    "regression": regression.table,
     "hardware": _hardware,
 }

@@ -66,9 +66,9 @@ class Results:
         samples = self.get(name, figure)
         return statistics.median(samples) if samples else None
 
-    def ratio(self, slower: str, faster: str) -> float | None:
-        """Of two contenders' median server times."""
-        return quotient(self.median(slower), self.median(faster))
+    def ratio(self, slower: str, faster: str, figure: str = "server_s") -> float | None:
+        """The ratio of two contenders' medians."""
+        return quotient(self.median(slower, figure), self.median(faster, figure))
 
 
 def quotient(a: float | None, b: float | None) -> float | None:

@@ -1,4 +1,4 @@
-"""The tables of the long studies, and that of the records which `fewbits eval` left."""
+"""The tables of the long studies, and those of the records that `fewbits eval` and service.py left."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,7 @@ from bench import cells
 from bench.heats import ARCHITECTURES, KERNELS, PAPERS_METHODS, WIDENINGS
 from bench.results import Results, quotient
 
-_TEST_SETS = Path(__file__).parents[1] / "results" / "test-sets"
+_RESULTS = Path(__file__).parents[1] / "results"
 
 
 def methods(results: Results) -> str:
@@ -54,9 +54,23 @@ def scaling(results: Results) -> str:
 
 def whole_test_sets(_: Results) -> str:
     table = [["Model", "Images with every logit exact", "Workers", "In all", "Per image", "Peak memory"]]
-    for path in sorted(_TEST_SETS.glob("*.json"), key=lambda path: ("cifar" in path.stem, path.stem)):
+    for path in sorted(_RESULTS.glob("test-sets/*.json"), key=lambda path: ("cifar" in path.stem, path.stem)):
         record = json.loads(path.read_text())
         images, time = record["run"]["inputs"], sum(record["seconds"].values())
         row = [f"`{path.stem}`", f"{record['exact']:,} of {images:,}", str(record["workers"])]
         table.append([*row, cells.seconds(time), cells.seconds(time / images), cells.size(record["peak_bytes"])])
     return cells.markdown(table)
+
+
+def service(_: Results) -> str:
+    record = json.loads((_RESULTS / "service.json").read_text())
+    table = [["Model", "Added from encrypting to decrypting", "Added to the server's time alone"]]
+    for model, found in record["latency"].items():
+        added = (found[f"{span}_http_s"] / found[f"{span}_local_s"] - 1 for span in ("whole", "server"))
+        table.append([f"`{model}`", *map(cells.percent, added)])
+    load, memory = record["load"], record["load"]["resident_bytes"]
+    return (
+        f"{cells.markdown(table)}\n\nUnder load, {load['clients']} clients with keys of their own send "
+        f"{load['requests']:,} requests to `{load['model']}`, and {load['exact']:,} answers are exact. "
+        f"The service's memory stays between {cells.size(min(memory))} and {cells.size(max(memory))}."
+    )

@@ -35,6 +35,7 @@ def server_seconds(
 
 def summary(plan: fb.Plan) -> dict[str, Any]:
     """Counts are for one instance, and the native core's predicted time is for all."""
+    fb.calibrate()
     counts = fb.operation_counts(plan)
     return {
         "n": plan.params.n,

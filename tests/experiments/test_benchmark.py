@@ -11,7 +11,7 @@ from pathlib import Path
 import benchmark
 import numpy as np
 import pytest
-from bench import analysis, environments, heats, pages, referee, targets
+from bench import analysis, environments, heats, pages, referee, regression, targets
 from bench.networks import network, outline
 from bench.players.fewbits_client import Fewbits
 from bench.players.fewbits_server import OPERATIONS
@@ -25,6 +25,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark r
 
 ROOT = Path(__file__).parents[2]
 RUN, LATER = "2030-01-01T10:00:00+00:00", "2030-01-02T11:30:00+00:00"
+PAGES = ROOT / "docs" / pages.PAGE, ROOT / "experiments" / pages.SCORECARD
 
 
 @pytest.fixture
@@ -102,8 +103,10 @@ def test_failures_are_recorded_and_the_others_go_on(tiny, tmp_path, monkeypatch)
     assert "server_s" not in found["a/planned"]
 
 
-def test_a_pattern_measures_some_again_and_the_page_says_so(tmp_path, monkeypatch):
+def test_a_pattern_measures_some_again_and_keeps_the_others(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    (tmp_path / "experiments").mkdir()
+    shutil.copy(PAGES[1], tmp_path / "experiments")
     names = [f"{heats.LOLA}/{entrant}" for entrant in ("native", "orion", "two workers")]
     results_of({name: {"server_s": [1.0], "client_s": [0.1]} for name in names}).save(tmp_path / "results.json")
     monkeypatch.setattr(referee, "measure", lambda chosen, _: ((each.name, {"server_s": [7.0]}) for each in chosen))
@@ -116,9 +119,24 @@ def test_a_pattern_measures_some_again_and_the_page_says_so(tmp_path, monkeypatc
         ([7], False),
         ([1], True),
     ]
-    page = (tmp_path / "docs" / "performance.md").read_text()
+    page = (tmp_path / "experiments" / "README.md").read_text()
     assert f"| `{heats.LOLA}`, one image: against Orion | ≥ 5\u00d7 | 7\u00d7 | yes |" in page
-    assert f"The figures of `{heats.LOLA}/orion` come from a separate run" in page
+
+
+def test_a_figure_from_another_machine_is_marked():
+    results = results_of({f"{heats.LOLA}/{entrant}": {"server_s": [1.0]} for entrant in ("native", "seal", "orion")})
+    assert " ran on " not in block("times", results)
+    results.runs[LATER] = {**results.runs[RUN], "machine": "a laptop"}
+    results.entries[f"{heats.LOLA}/orion"]["run"] = LATER
+    assert f"`{heats.LOLA}/orion` ran on a laptop." in block("times", results)
+
+
+def test_the_regression_table_holds_this_checkout_against_the_release():
+    released = {"server_s": [2.0], "client_s": [1.0], "setup_s": [4.0], "server_bytes": 100, "plan_id": "a"}
+    now = {"server_s": [3.0], "client_s": [1.0], "setup_s": [1.0], "server_bytes": 200, "plan_id": "b"}
+    found = regression.table(results_of({"regression/lola/released": released, "regression/lola/now": now}))
+    assert f"| `{heats.LOLA}` | no | 1.5x | 1x | 0.25x | 2x |" in found.replace("\u00d7", "x")
+    assert [each.peer for each in regression.contenders()][:2] == [environments.RELEASE, None]
 
 
 def test_another_file_is_not_taken_for_results():
@@ -150,8 +168,7 @@ def test_a_peers_last_words_stay_text():
 
 def test_the_pages_show_the_results():
     results = Results.load(ROOT / "experiments" / "results" / "benchmark.json")
-    for name in pages.PAGES:
-        page = (ROOT / "docs" / name).read_text()
+    for page in map(Path.read_text, PAGES):
         assert "<!-- begin " in page
         assert page == pages.filled(page, results), "run python experiments/benchmark.py --render"
 
@@ -159,11 +176,12 @@ def test_the_pages_show_the_results():
 def test_the_pages_ask_for_no_contender_that_never_runs(monkeypatch):
     asked = set()
     monkeypatch.setattr(Results, "get", lambda _, name, figure: asked.add(name))
-    for name in pages.PAGES:
-        pages.filled((ROOT / "docs" / name).read_text(), Results())
-    usual, studies = ([contender.name for contender in each()] for each in (heats.benchmark, heats.studies))
-    assert len({*usual, *studies}) == len(usual) + len(studies)
-    assert set(usual) <= asked <= {*usual, *studies}
+    for page in PAGES:
+        pages.filled(page.read_text(), Results())
+    usual = [contender.name for contender in heats.benchmark()]
+    others = [contender.name for contender in (*heats.studies(), *regression.contenders())]
+    assert len({*usual, *others}) == len(usual) + len(others)
+    assert set(usual) <= asked <= {*usual, *others}
 
 
 def test_the_profile_has_a_row_for_every_operation():

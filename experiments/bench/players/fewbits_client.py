@@ -33,6 +33,8 @@ class Fewbits:
             figures["proven_bits"] = self.net.proven_range.bits
         with timing(figures, "compile_s"):
             plan = fb.compile(self.net, **self.options)
+        if hasattr(fb, "calibrate"):  # the last release times the core by itself
+            fb.calibrate()
         figures |= {"compile_bytes": memory_bytes(), **_facts(plan)}
         if plan.predicted_seconds > self.longest_s:
             return figures
@@ -83,6 +85,7 @@ class Fewbits:
 
 def _facts(plan: fb.Plan) -> Figures:
     return {
+        "plan_id": plan.client_spec.plan_id,
         "n": plan.params.n,
         "q_bits": plan.params.q_bits,
         "moduli": len(plan.params.moduli),

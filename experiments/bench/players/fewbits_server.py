@@ -1,4 +1,7 @@
-"""A server and nothing else: the plan, the keys and the requests come from files."""
+"""A server and nothing else: the plan, the keys and the requests come from files.
+
+Like its client, it imports only what the last release has too, since it also runs on that.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -11,7 +14,6 @@ from typing import Any
 from bench.players.protocol import Figures, memory_bytes, play, timing, timing_server
 from bfv_runtime import formats
 from bfv_runtime.backends.base import Evaluator
-from bfv_runtime.plan.messages import Request
 from bfv_runtime.server import Server
 
 OPERATIONS = [name for name in vars(Evaluator) if not name.startswith("_")]
@@ -60,7 +62,7 @@ class OnlyServer:
                 self.server.run(request)
         return figures
 
-    def _request(self) -> Request:
+    def _request(self) -> Any:
         """Whole and in memory, so that running it waits for nothing. It lets go of each part, as a stream does."""
         request = formats.load_request(self.folder / "request", self.server.plan.client_spec)
         parts = deque(request)

@@ -1,10 +1,10 @@
 """The tables and pictures of docs/papers/, from the results. The papers' own figures are in these modules."""
 
 import io
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from bench import blocks
 from matplotlib.figure import Figure
 
 from fewbits_base.files import write_atomically
@@ -20,15 +20,13 @@ TABLES: Mapping[str, Mapping[str, Callable[[Record], str]]] = {
 }
 PICTURES: Mapping[str, Callable[[Record], Figure]] = {"legiest": legiest.figure_1, "xuanyuan": xuanyuan.figure_2}
 
-_BLOCK = re.compile(r"(<!-- begin ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
-
 
 def filled(page: str, paper: str, result: Record) -> str:
     """The page, with a fresh table between each `<!-- begin NAME -->` and the next `<!-- end -->`."""
     tables = {**TABLES[paper], "machine": _machine}
-    if (found := sorted(match[2] for match in _BLOCK.finditer(page))) != sorted(tables):
+    if (found := sorted(blocks.names_in(page))) != sorted(tables):
         raise SystemExit(f"the page on {paper} has the blocks {found}; give it each of {sorted(tables)} once")
-    return _BLOCK.sub(lambda match: f"{match[1]}\n{tables[match[2]](result)}\n\n{match[3]}", page)
+    return blocks.fill(page, lambda name: tables[name](result))
 
 
 def refresh(paper: str, result: Record, folder: Path) -> None:
