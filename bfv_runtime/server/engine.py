@@ -1,7 +1,10 @@
 """A plan that is ready to run for any number of clients."""
 
+import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,9 +13,13 @@ from bfv_runtime.backends import backend_named
 from bfv_runtime.backends.base import Backend
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import Plan
-from bfv_runtime.plan.messages import EvaluationKeys
-from bfv_runtime.server.executors import Executor, Processes, Runner, Threads
-from fewbits_base.resources import check_memory, usable_cores
+from bfv_runtime.plan.messages import EvaluationKeys, Instance
+from bfv_runtime.server.executors import TRIES, Executor, Processes, Runner, Threads
+from fewbits_base.errors import CapacityError, FewbitsError
+from fewbits_base.processes import WorkerDied
+from fewbits_base.resources import check_memory, memory_guard, usable_cores
+
+LESS_MEMORY = "compile with max_memory, or use fewer workers or a smaller network"
 
 
 class Engine:
@@ -33,9 +40,11 @@ class Engine:
             raise ParameterError(f"workers={workers!r} is unusable; give a whole number of 1 or more")
         kind = backend_named(backend)
         self.plan, self.backend, self.scheme = plan, kind.name, kind.scheme
-        self._executor = _executor(plan, kind, int(workers), ray)
+        with _explained_failures():
+            self._executor = _executor(plan, kind, int(workers), ray)
         self.cores = self._executor.cores
-        self._closer = weakref.finalize(self, self._executor.close)
+        self._owner, self._has_workers = os.getpid(), self.cores > 1 or ray is not None
+        self._closer = weakref.finalize(self, _close, self._executor, self._owner)
 
     @property
     def encrypted(self) -> bool:
@@ -48,14 +57,13 @@ class Engine:
 
     @property
     def healthy(self) -> bool:
-        """False once a worker process has died, and while a cluster has no worker left."""
-        return not self.closed and self._executor.is_healthy()
+        """Whether a run can succeed: the engine is open, and it has a worker or is replacing one that died."""
+        return not self.closed and not self._lost_in_fork and self._executor.is_healthy()
 
     def runner(self, keys: EvaluationKeys) -> Runner:
-        """For keys that have been checked."""
-        if self.closed:
-            raise ParameterError("this engine is closed; make a new one")
-        return self._executor.runner(keys)
+        """The function that runs instances under `keys`, which the caller has checked."""
+        with self._in_use():
+            return partial(self._run, self._executor.runner(keys))
 
     def close(self) -> None:
         """Stop the workers now, and not only when the engine is collected."""
@@ -70,6 +78,47 @@ class Engine:
     def __repr__(self) -> str:
         return f"Engine(plan={self.plan.client_spec.plan_id}, backend={self.backend!r})"
 
+    @property
+    def _lost_in_fork(self) -> bool:
+        return self._has_workers and os.getpid() != self._owner
+
+    def _run(self, runner: Runner, requests: Iterable[Instance]) -> Iterator[Instance]:
+        with self._in_use():
+            yield from runner(requests)
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        """Refuse work that the engine's state rules out, before it starts or when it fails for that reason."""
+        if self.closed:
+            raise ParameterError("this engine is closed; make a new one")
+        if self._lost_in_fork:
+            raise ParameterError("workers do not survive a fork; make the server in the process that uses it")
+        with _explained_failures():
+            try:
+                yield
+            except Exception as error:
+                if self.closed and not isinstance(error, FewbitsError):
+                    raise ParameterError("this engine was closed while it was in use; make a new one") from error
+                raise
+
+
+@contextmanager
+def _explained_failures() -> Iterator[None]:
+    """Raise an error of ours when memory, threads or worker processes give out, whichever executor is at work."""
+    try:
+        with memory_guard("the server", LESS_MEMORY):
+            yield
+    except WorkerDied as error:
+        raise CapacityError(
+            f"a worker process died {TRIES} times in turn, and the last one {error}; if memory ran out, {LESS_MEMORY}"
+        ) from None
+    except RuntimeError as error:  # Python has no class of its own for either of these
+        if str(error).endswith(" shutdown"):
+            raise ParameterError("Python is exiting, so workers take no more work; finish runs before then") from error
+        if "can't start new thread" in str(error):
+            raise CapacityError("the system allows this process no more threads; use fewer workers") from error
+        raise
+
 
 def check_plan(plan: object) -> None:
     if not isinstance(plan, Plan):
@@ -81,7 +130,13 @@ def _executor(plan: Plan, kind: type[Backend], workers: int, ray: str | None) ->
         return Engine.on_cluster(plan, kind, workers, ray)
     workers = min(workers, usable_cores())
     in_processes = kind.holds_gil and workers > 1
-    if kind.scheme.encrypts:
-        needed = plan.peak_bytes() * workers if in_processes else plan.peak_bytes(workers)
-        check_memory(needed, "this plan", "compile with max_memory, or use fewer workers or a smaller network")
+    if kind.scheme.encrypts and in_processes:
+        check_memory(plan.peak_bytes() * workers, "this plan", LESS_MEMORY, processes=workers)
+    elif kind.scheme.encrypts:
+        check_memory(plan.peak_bytes(workers), "this plan", LESS_MEMORY)
     return Processes(plan, kind, workers) if in_processes else Threads(plan, kind, workers)
+
+
+def _close(executor: Executor, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child must leave its parent's workers alone
+        executor.close()

@@ -1,21 +1,20 @@
 """Where the instances of a request run: in this thread, on a pool of threads, or on a pool of processes."""
 
-import itertools
-import sys
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from queue import SimpleQueue
-from typing import Any, Protocol
+from operator import attrgetter, call
+from typing import Protocol
 
 from bfv_runtime.backends.base import Backend
 from bfv_runtime.plan import Plan
 from bfv_runtime.plan.messages import EvaluationKeys, Instance
 from bfv_runtime.server.interpreter import Interpreter
-from fewbits_base.errors import CapacityError
+from fewbits_base.processes import Resident, WorkerProcess
+
+TRIES = 3
+"""An instance fails once it has lost this many worker processes."""
 
 Answer = Callable[[Instance], Instance]
 """The response to one instance, under one key set."""
@@ -75,54 +74,42 @@ class Threads:
         return True
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False)
+        self._pool.shutdown(wait=False, cancel_futures=True)
         del self._worker  # and with it the weights, once the last run has ended
 
 
 class Processes:
-    """For a back end that holds the GIL. Each process encodes the weights for itself."""
+    """Workers for a back end that holds the GIL. Each process has its own copy of the weights and of the keys."""
 
     def __init__(self, plan: Plan, backend: type[Backend], workers: int) -> None:
-        from loky import ProcessPoolExecutor  # unlike multiprocessing's, it does not run the user's script again
-
-        # Pools of one, since every process must be given every key set.
-        self._processes = [ProcessPoolExecutor(1, initializer=_start, initargs=(plan, backend)) for _ in range(workers)]
-        self._idle: SimpleQueue[Any] = SimpleQueue()
-        for process in self._processes:
-            self._idle.put(process)
-        self._waiters, self._handles = ThreadPoolExecutor(workers, "fewbits"), itertools.count()
-        self.cores, self._unused = workers, deque[int]()
+        self._worker, self.cores = Resident(Worker, plan, backend), workers
+        self._processes = [WorkerProcess(self._worker, TRIES) for _ in range(workers)]
+        try:
+            self._load(self._worker)
+        except BaseException:
+            self.close()
+            raise
 
     def runner(self, keys: EvaluationKeys) -> Runner:
-        while self._unused:  # not in the finaliser itself, which may interrupt a pool that holds its lock
-            with suppress(IndexError):
-                self._on_all(_drop_keys, self._unused.pop())
-        self._on_all(_add_keys, handle := next(self._handles), keys)
-
-        def submit(request: Instance) -> Future[Instance]:
-            return self._waiters.submit(self._on_one, handle, request)
-
-        weakref.finalize(submit, self._unused.append, handle)
-        return partial(in_order, submit, ahead=self.cores)
+        self._load(answer := Resident(Worker.under, self._worker, keys))
+        return partial(in_order, partial(self._submit, answer), ahead=self.cores)
 
     def is_healthy(self) -> bool:
-        return not any(process._flags.broken for process in self._processes)
+        return bool(self._healthy())
 
     def close(self) -> None:
-        self._waiters.shutdown(wait=False)
         for process in self._processes:
-            process.shutdown(kill_workers=True)
+            process.close()
 
-    def _on_all(self, function: Callable[..., None], *arguments: object) -> None:
-        _call(self._processes, function, *arguments)
+    def _healthy(self) -> list[WorkerProcess]:
+        return [process for process in self._processes if process.healthy]
 
-    def _on_one(self, handle: int, request: Instance) -> Instance:
-        process = self._idle.get()
-        try:
-            response: Instance = _call([process], _answer, handle, request)[0]
-            return response
-        finally:
-            self._idle.put(process)
+    def _load(self, resident: Resident) -> None:
+        for future in [process.load(resident) for process in self._healthy() or self._processes]:
+            future.result()
+
+    def _submit(self, answer: Resident, request: Instance) -> Future[Instance]:
+        return min(self._healthy() or self._processes, key=attrgetter("backlog")).submit(call, answer, request)
 
 
 def in_order(
@@ -140,35 +127,3 @@ def in_order(
     finally:
         for future in running:  # after an error
             future.cancel()
-
-
-def _call(processes: list[Any], function: Callable[..., Any], *arguments: object) -> list[Any]:
-    try:
-        return [future.result() for future in [process.submit(function, *arguments) for process in processes]]
-    except BrokenExecutor as error:
-        raise CapacityError("a worker process died, most likely for lack of memory; use fewer workers") from error
-
-
-# The rest runs in a worker process.
-_worker: list[Worker] = []
-_answers: dict[int, Answer] = {}
-
-
-def _start(plan: Plan, backend: type[Backend]) -> None:
-    from loky import process_executor
-
-    # loky replaces a process that has grown by 300 MB. Here that is no leak, and the new one would lack the keys.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
-    _worker.append(Worker(plan, backend))
-
-
-def _add_keys(handle: int, keys: EvaluationKeys) -> None:
-    _answers[handle] = _worker[0].under(keys)
-
-
-def _drop_keys(handle: int) -> None:
-    del _answers[handle]
-
-
-def _answer(handle: int, request: Instance) -> Instance:
-    return _answers[handle](request)

@@ -7,8 +7,11 @@ from bfv_runtime.errors import MessageError, ParameterError
 from bfv_runtime.plan import Plan
 from bfv_runtime.plan.messages import EvaluationKeys, Origin, Part, Request, Response, instances
 from bfv_runtime.schemes import Scheme, scheme_of
-from bfv_runtime.server.engine import Engine, check_plan
+from bfv_runtime.server.engine import LESS_MEMORY, Engine, check_plan
 from bfv_runtime.server.executors import Runner
+from fewbits_base.resources import memory_guard
+
+_within_memory = memory_guard("the server", LESS_MEMORY)
 
 
 class Server:
@@ -32,6 +35,7 @@ class Server:
         server._start(engine, keys, _checked_origin(engine.plan, keys, engine.scheme), owns_engine=False)
         return server
 
+    @_within_memory
     def run(self, request: Request, on_instance: Callable[[], None] | None = None) -> Response:
         """The encrypted logits. `on_instance` is called as each instance ends, for a progress bar. Thread-safe."""
         if not isinstance(request, Request):
@@ -64,9 +68,14 @@ class Server:
     def _start(self, engine: Engine, keys: EvaluationKeys, origin: Origin, owns_engine: bool) -> None:
         self.plan, self.backend, self.cores = engine.plan, engine.backend, engine.cores
         self._engine, self._owns_engine, self._origin = engine, owns_engine, origin
-        self._runner = engine.runner(keys)
+        try:
+            self._runner = engine.runner(keys)
+        except BaseException:
+            self.close()
+            raise
 
 
+@_within_memory
 def _checked_origin(plan: Plan, keys: EvaluationKeys, scheme: Scheme) -> Origin:
     if not isinstance(keys, EvaluationKeys):
         raise MessageError(

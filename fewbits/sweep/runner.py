@@ -16,7 +16,7 @@ from fewbits.sweep.identity import Data, blank_record, read_data, settled
 from fewbits.sweep.records import RunRecord
 from fewbits.sweep.settings import STAGES
 from fewbits.sweep.store import Store
-from fewbits.sweep.worker import Task, run_in_child, stop_child
+from fewbits.sweep.worker import Assignment, run_in_child, stop_child
 from fewbits.text import printable
 from fewbits_base.errors import FewbitsError
 from fewbits_base.files import PathLike
@@ -149,7 +149,9 @@ def _launch(grid: Grid, store: Store, due: list[_Run]) -> str | None:
     for number, run in enumerate(due, start=1):
         _mark_unfinished(store, run)
         place = str(store.root), os.getcwd()
-        task = Task(run.planned, run.goal, _label(run.point), f"[{number}/{len(due)}]", *place, grid.one_at_a_time)
+        task = Assignment(
+            run.planned, run.goal, _label(run.point), f"[{number}/{len(due)}]", *place, grid.one_at_a_time
+        )
         jobs[run] = run.point, partial(run_in_child, task)
     try:
         try:

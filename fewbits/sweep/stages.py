@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime.backends import backend_named
+from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.plan import Plan, operation_counts, speed
 from fewbits.evaluation import evaluate, random_inputs
@@ -25,6 +26,8 @@ from fiw.network import Network, load
 from qat.data.dataset import Split
 from qat.metrics import measure_network
 from qat.training.errors import ConfigError
+
+LESS_MEMORY = "use fewer jobs or workers, or set compile.max_memory"
 
 
 def advance(store: Store, planned: RunRecord, goal: str) -> RunRecord:
@@ -52,7 +55,7 @@ def _explain(error: Exception, store: Store, record: RunRecord) -> str:
     if isinstance(error, FewbitsError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "out of memory; use fewer jobs or workers, or set compile.max_memory"
+        return f"out of memory; {LESS_MEMORY}"
     path = store.root / "logs" / f"{record.id}.txt"
     write_atomically(path, traceback.format_exc().encode(errors="backslashreplace"))
     return f"{type(error).__name__}: {error}; the traceback is in {path}"
@@ -99,6 +102,7 @@ class _Run:
     def compile(self) -> Facts:
         plan, spec, params, cpu = self.plan, self.plan.client_spec, self.plan.params, machine.processor()
         # Each process times the machine a little differently. With one timing for all, predictions rank as costs do.
+        calibrate()
         own = speed.seconds(1, 8192)
         common = self.store.once(f"speed-{digest(cpu)}", lambda: {"seconds": own})["seconds"]
         return {

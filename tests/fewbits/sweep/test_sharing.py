@@ -106,14 +106,15 @@ def test_a_waiting_job_takes_over_a_float_network_whose_maker_is_killed(tasks, c
     caplog.set_level(logging.INFO)
     maker, waiter = tasks("quant.method=ptq", "quant.weight_bits=4,8", "train.epochs=40", "train.batch_size=64")
     with ThreadPoolExecutor() as threads:
+        child = worker._child(alone=True).submit(os.getpid).result()
         making = threads.submit(worker.run_in_child, maker)
         while not list(Path("out/networks").glob("*/checkpoint.safetensors")) and not making.done():
             time.sleep(0.005)
-        worker._children[0].send_signal(signal.SIGSTOP)
+        os.kill(child, signal.SIGSTOP)
         waiting = threads.submit(advance, waiter)
         while "waiting for the job that works on tiny-float" not in caplog.text and not waiting.done():
             time.sleep(0.05)
-        worker._children[0].kill()
+        os.kill(child, signal.SIGKILL)
     assert "waiting for the job" in caplog.text
     assert 0 < int(re.search(r"resuming .* after epoch (\d+)", caplog.text)[1]) <= 40
     assert [record.status for record in read_sweep("out")] == ["failed", "done"]
@@ -143,13 +144,6 @@ def test_a_job_that_the_launcher_loses_takes_no_other_along(project, launcher, f
     words = "experiment=given", "stage=analyze", "analyze.count=5,6", *LAUNCHERS[launcher]
     first, second = runner.run_sweep(*words, config_dirs=["mine"]).outcomes
     assert (first.state, first.ok, second.state) == (first_state, first_state == "done", "done")
-
-
-def test_a_child_ends_with_its_parent(tasks):
-    (task,) = tasks("network=given.fbn")
-    worker.run_in_child(task)
-    worker._children[0].stdin.close()  # as the parent's death does
-    assert worker._children[0].wait(timeout=120) == 0
 
 
 def test_no_figure_of_a_removed_network_passes_for_the_one_that_replaces_it(tasks, monkeypatch):

@@ -1,7 +1,9 @@
 """Sweeps over a given network: stages, resuming, identity and failures. Nothing here loads PyTorch."""
 
 import json
+import os
 import re
+import signal
 import threading
 import time
 from dataclasses import replace
@@ -118,10 +120,12 @@ def test_an_unexpected_error_leaves_its_traceback_in_a_file(sweep, here, monkeyp
 
 
 def test_a_run_that_is_killed_takes_no_other_along(sweep):
+    child = worker._child(alone=True).submit(os.getpid).result()
+
     def kill_once_it_encrypts():
         while not list(Path("out/.work").glob("*.progress.json")):
             time.sleep(0.05)
-        worker._children[0].kill()
+        os.kill(child, signal.SIGKILL)
 
     threading.Thread(target=kill_once_it_encrypts, daemon=True).start()
     code, out, _ = sweep("given", "stage=encrypted", "data=none", "~data.source", "encrypted.count=100000,1")
