@@ -2,15 +2,17 @@
 
 import hashlib
 import math
+import resource
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from bfv_runtime.backends import backend_named
@@ -19,9 +21,11 @@ from bfv_runtime.errors import NoiseError, WrapError
 from bfv_runtime.plan import Plan
 from bfv_runtime.plan.messages import Part, Request
 from bfv_runtime.server import Server
-from fewbits.eval_record import Record
+from bfv_runtime.server.engine import Engine
+from fewbits.eval_record import EvalRecord, resume_record, save_record
 from fewbits_base.arrays import Integers
 from fewbits_base.errors import FewbitsError
+from fewbits_base.files import PathLike
 from fewbits_base.progress import progress_bar
 from fiw.network import Network
 from qat.metrics import headline, measure
@@ -31,13 +35,25 @@ class WrongResultError(FewbitsError):
     """A response that did not decrypt to the integer network's logits."""
 
 
+@dataclass(frozen=True)
+class EngineFactory:
+    """Makes the engine of a run, once there is a plan and something left to do."""
+
+    backend: str = "native"
+    workers: int = 1
+    ray: str | None = None
+
+    def __call__(self, plan: Plan) -> Engine:
+        return Engine(plan, self.backend, self.workers, self.ray)
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     """A run whose logits were all exact. An earlier run did the first `earlier` inputs."""
 
     plan: Plan
     logits: Integers
-    record: Record
+    record: EvalRecord
     setup_seconds: dict[str, float]
     earlier: int
 
@@ -76,49 +92,49 @@ def evaluate(
     x: NDArray[np.int64],
     labels: NDArray[Any] | None,
     make_plan: Callable[[], Plan],
-    backend: str,
-    workers: int,
-    path: Path | None = None,
-    ray: str | None = None,
+    make_engine: EngineFactory,
+    path: PathLike | None = None,
 ) -> Evaluation:
     """Raises WrongResultError at the first wrong logit. With a `path`, the run goes on from the record there."""
-    setup, backend = _Clock({}), backend_named(backend).name
+    setup, backend = _Clock({}), backend_named(make_engine.backend).name
     with progress_bar("Compiling"), setup.timing("compile"):
         plan = make_plan()
     run: dict[str, str | int] = {"plan": plan.client_spec.plan_id, "parameters": repr(plan), "inputs": len(x)}
     run |= {"input digest": hashlib.sha256(x.tobytes()).hexdigest(), "back end": backend}
-    record = Record(run) if path is None else Record.resumed(path, run)
-    keep = (lambda: None) if path is None else partial(record.save, path)
-    keep()
+    record = resume_record(path, run)
+    save_record(path, record)
     earlier = record.exact
     logits = [net(x[:earlier])]  # which is what they decrypted to
     if earlier < len(x):
-        with progress_bar("Making keys, and encoding weights"):
-            with setup.timing("keys"):
-                client = Client(plan.client_spec, backend)
-                keys = client.evaluation_keys()
-            with setup.timing("encode weights"):
-                server = Server(plan, keys, backend, workers, ray)
-        with server:
-            record.workers = server.cores
-            for decrypted in _decrypted(client, server, x, record):
+        with progress_bar("Making keys"), setup.timing("keys"):
+            client = Client(plan.client_spec, backend)
+            keys = client.evaluation_keys()
+        with ExitStack() as stack:
+            with progress_bar("Encoding weights"), setup.timing("encode weights"):
+                server = Server.on(stack.enter_context(make_engine(plan)), keys)
+            for decrypted, budget_bits in _decrypted(client, server, x, record):
                 if wrong := int((decrypted != net(x[record.exact : record.exact + len(decrypted)])).sum()):
                     raise WrongResultError(
                         f"WRONG from input {record.exact} on: {wrong:,} logit(s) differ from the integer network's"
                     )
                 logits.append(decrypted)
-                record.exact += len(decrypted)
-                record.note_memory()
-                keep()
+                record = structs.replace(
+                    record,
+                    exact=record.exact + len(decrypted),
+                    workers=server.cores,
+                    least_budget_bits=min(record.least_budget_bits, budget_bits),
+                    peak_bytes=max(record.peak_bytes, _peak_bytes()),
+                )
+                save_record(path, record)
     every = np.concatenate(logits)
     if labels is not None:
-        record.score = headline(measure(net.output.task, net.dequantize(every), labels))
-        keep()
+        record = structs.replace(record, score=headline(measure(net.output.task, net.dequantize(every), labels)))
+        save_record(path, record)
     return Evaluation(plan, every, record, setup.seconds, earlier)
 
 
-def _decrypted(client: Client, server: Server, x: Integers, record: Record) -> Iterator[Integers]:
-    """The logits of each request that the record lacks."""
+def _decrypted(client: Client, server: Server, x: Integers, record: EvalRecord) -> Iterator[tuple[Integers, int]]:
+    """The logits and the noise budget of each request that the record lacks. The times are added to the record's."""
     plan, workers, clock = server.plan, server.cores, _Clock(record.seconds)
     moduli, batch = len(plan.params.moduli), plan.batch_size
     # Single inputs go in groups that give every worker as many instances. Batches are slow, so each is recorded.
@@ -135,5 +151,8 @@ def _decrypted(client: Client, server: Server, x: Integers, record: Record) -> I
                     logits = client.decrypt(response)
             except (NoiseError, WrapError) as error:
                 raise WrongResultError(f"WRONG from input {start} on: {error}") from error
-            record.least_budget_bits = min(record.least_budget_bits, client.noise_budget_bits(response))
-            yield logits
+            yield logits, client.noise_budget_bits(response)
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -3,15 +3,19 @@
 import re
 from collections.abc import Sequence
 
+from rich.cells import cell_len
+from rich.filesize import decimal
+
 
 def table_text(rows: Sequence[Sequence[str]], left_columns: int) -> str:
-    """Aligned columns: the first few to the left, and the others to the right. Nothing is cut or wrapped."""
-    widths, lines = [max(map(len, column)) for column in zip(*rows, strict=True)], []
+    """Aligned columns: the first few to the left, and the others to the right. Nothing is cut or wrapped.
+
+    Predictions can have a million rows, for which `rich.table` would take minutes.
+    """
+    widths, lines = [max(map(cell_len, column)) for column in zip(*rows, strict=True)], []
     for row in rows:
-        cells = (
-            cell.ljust(w) if i < left_columns else cell.rjust(w)
-            for i, (cell, w) in enumerate(zip(row, widths, strict=True))
-        )
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = (row[column] + gap if column < left_columns else gap + row[column] for column, gap in enumerate(gaps))
         lines.append("  ".join(cells).rstrip() + "\n")
     return "".join(lines)
 
@@ -39,15 +43,14 @@ def size(count: float) -> str:
     """A number of bytes.
 
     >>> size(237), size(262144), size(4.2e9)
-    ('237 bytes', '0.26 MB', '4.20 GB')
+    ('237 bytes', '262.14 kB', '4.20 GB')
     """
-    if count < 5000:
-        return f"{count:,.0f} bytes"
-    return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.2f} MB"
+    return decimal(round(count), precision=2)
 
 
 def duration(seconds: float) -> str:
-    """
+    """A time, in seconds or milliseconds.
+
     >>> duration(0.0712), duration(12.0)
     ('71.2 ms', '12.0 s')
     """

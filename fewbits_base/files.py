@@ -124,7 +124,12 @@ def all_or_nothing() -> Iterator[None]:
         yield
         return
     drafts: list[_Draft] = []
-    with ExitStack() as stack, cleaning_up(lambda: [draft.discard() for draft in drafts]):
+
+    def discard() -> None:
+        for draft in drafts:
+            draft.discard()
+
+    with ExitStack() as stack, cleaning_up(discard):
         stack.callback(_drafts.reset, _drafts.set(drafts))
         yield
         with signals_deferred(), ExitStack() as undo:

@@ -14,11 +14,12 @@ from pathlib import Path
 
 from fewbits.cli import planning, sources
 from fewbits.cli.output import print_facts, print_table, print_widths, width_summary
-from fewbits.loading import load_model
+from fewbits.cli.paths import check_outputs
+from fewbits.loading import load_model, model_file
 from fewbits.report import wording
 from fewbits.report.api import WidthReport, form_of, width_report
 from fewbits.text import duration, printable
-from fewbits_base.files import check_output
+from fewbits_base.files import all_or_nothing
 from fewbits_base.progress import progress_bar
 from qat.training.folder import NETWORK_FILE
 
@@ -38,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     for path in options.output:
         form_of(path)
-        check_output(path)
+    check_outputs(list(dict.fromkeys(options.output)), inputs=[model_file(options.model), options.inputs])
     net = load_model(options.model)
     inputs = sources.load_inputs(net, options)
     x, origin = (None, None) if inputs is None else (inputs.x, inputs.origin)
@@ -52,8 +53,9 @@ def run(options: argparse.Namespace) -> int:
             origin=origin if options.inputs is None else _title(options.inputs),
             **planning.planner_arguments(options),
         )
-    for path in options.output:
-        report.save(path)
+    with all_or_nothing():
+        for path in options.output:
+            report.save(path)
     if options.json:
         print(report.to_json(), end="")
         return 0

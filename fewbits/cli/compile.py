@@ -7,19 +7,19 @@ example: fewbits compile hcnn-mnist-2bit -o mnist.plan      (which also writes m
 """
 
 import argparse
-import os
 
+from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.plan import PlannedLayer
 from bfv_runtime.program import Diagonals
 from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS
 from fewbits.cli import planning, sources
 from fewbits.cli.output import print_facts, print_table
 from fewbits.cli.paths import check_outputs, file_fact
-from fewbits.loading import load_model
-from fewbits.report.wording import parameter_facts, wire_sizes
+from fewbits.loading import load_model, model_file
+from fewbits.report.wording import batch_time, parameter_facts, wire_sizes
 from fewbits.text import duration, size
+from fewbits_base.files import all_or_nothing
 from fewbits_base.progress import progress_bar
-from qat.training.folder import NETWORK_FILE
 
 _COLUMNS = {
     "rotations": ("rotations",),
@@ -41,36 +41,36 @@ def run(options: argparse.Namespace) -> int:
     spec_path = options.spec
     if spec_path is None and options.output is not None:
         spec_path = options.output.removesuffix(".plan") + ".spec"
-    check_outputs([options.output, spec_path], inputs=[options.model, os.path.join(options.model, NETWORK_FILE)])
+    check_outputs([options.output, spec_path], inputs=[model_file(options.model)])
     net = load_model(options.model)
     with progress_bar("Proving the width, and planning"):
         plan = planning.plan_for(net, options)
-    saved = []
-    if options.output is not None:
-        plan.save(options.output)
-        saved.append(file_fact("Plan", options.output, "it holds the weights, and stays with the server"))
-    if spec_path is not None:
-        plan.client_spec.save(spec_path)
-        saved.append(file_fact("Client spec", spec_path, "give it to the clients"))
+        calibrate()
+    with all_or_nothing():
+        if options.output is not None:
+            plan.save(options.output)
+        if spec_path is not None:
+            plan.client_spec.save(spec_path)
     heading = ["layer", "output layout", *_COLUMNS, "zeros saved", "noise left", "time"]
     print_table([heading, *map(_row, plan.layers)], left_columns=2)
     print()
-    spec, params, batch = plan.client_spec, plan.params, plan.batch_size
-    time = duration(plan.predicted_seconds) + " for one input"
+    seconds, batch = plan.predicted_seconds, plan.batch_size
+    time = f"{duration(seconds)} for one input"
     if batch > 1:
-        time = (
-            f"{duration(plan.predicted_seconds)} for {batch:,} inputs, {duration(plan.predicted_seconds / batch)} each"
-        )
+        time = f"{batch_time(seconds, batch)}, {duration(seconds / batch)} each"
     memory = f"{size(plan.peak_bytes())} with one worker, and {size(plan.peak_bytes(2))} with two"
     if late := [step.layer for step in plan.steps if isinstance(step, Diagonals) and not step.stored]:
         memory += f"; the weights of {', '.join(dict.fromkeys(late))} are encoded as they are needed"
-    sizes = wire_sizes(spec)
-    facts = [*parameter_facts(plan), ("Sizes", sizes), ("Server memory", memory), ("Server time", time)]
-    if params.prime_bits > NATIVE_PRIME_BITS:
-        facts.append(
-            ("Back end", f"native takes primes of {NATIVE_PRIME_BITS} bits at most; use seal, which is slower")
-        )
-    print_facts([*facts, *saved])
+    facts = [*parameter_facts(plan), ("Sizes", wire_sizes(plan.client_spec))]
+    facts += [("Server memory", memory), ("Server time", time)]
+    if plan.params.prime_bits > NATIVE_PRIME_BITS:
+        advice = f"native takes primes of {NATIVE_PRIME_BITS} bits at most; use seal, which is slower"
+        facts.append(("Back end", advice))
+    if options.output is not None:
+        facts.append(file_fact("Plan", options.output, "it holds the weights, and stays with the server"))
+    if spec_path is not None:
+        facts.append(file_fact("Client spec", spec_path, "give it to the clients"))
+    print_facts(facts)
     return 0
 
 

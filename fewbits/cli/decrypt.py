@@ -6,10 +6,8 @@ example: fewbits decrypt my.secret digits.response --names digits.names --format
 """
 
 import argparse
-import sys
 
 from bfv_runtime.client import Client
-from bfv_runtime.errors import NoiseError, WrapError
 from bfv_runtime.formats import load_response
 from bfv_runtime.formats.v1.names import load_names
 from fewbits.cli.paths import check_outputs
@@ -33,11 +31,7 @@ def run(options: argparse.Namespace) -> int:
         found = load_names(options.names)
         response.check_answers(found.request_id, len(found.names))
         names = found.names
-    try:
-        with progress_bar("Decrypting"):
-            logits = client.decrypt(response)
-    except (NoiseError, WrapError) as error:  # the files are in order, and the result is not
-        print(f"fewbits: error: {error}", file=sys.stderr)
-        return 1
+    with progress_bar("Decrypting"):
+        logits = client.decrypt(response)
     write_predictions(logits, client.spec, names, options)
     return 0

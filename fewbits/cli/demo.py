@@ -7,17 +7,20 @@ example: fewbits demo
 
 import argparse
 import os
+import shutil
 import tempfile
 import time
 
 from bfv_runtime.compiler.compile import compile
-from fewbits.cli.encrypted import run_encrypted
+from fewbits.cli.evaluate import run_encrypted
 from fewbits.cli.output import print_facts, print_widths, width_summary
 from fewbits.cli.sources import Inputs, positive
+from fewbits.evaluation import EngineFactory
 from fewbits.shipped import CONFIGS, SAMPLE_ROOT, pretrained, sample_mnist
 from fewbits.text import duration
 from fewbits_base.extras import has_extra, how_to_install
 from fewbits_base.progress import progress_bar
+from fewbits_base.signals import cleaning_up
 from fiw.analysis import analyze
 from fiw.network import Network
 from qat.metrics import headline, measure_network
@@ -47,7 +50,7 @@ def run(options: argparse.Namespace) -> int:
     print_widths(report)
     print(flush=True)
     inputs = Inputs(x[: options.count], test.y[: options.count], "the sample's test digits, encrypted")
-    logits, facts = run_encrypted(net, inputs, lambda: compile(net), "native", workers=1)
+    logits, facts = run_encrypted(net, inputs, lambda: compile(net), EngineFactory(), path=None)
     score = f"{headline(measure_network(net, test))} on the sample's {len(test):,} test digits"
     print_facts([("Model", model), ("Integer network", score), ("Final width", width_summary(report)), *facts])
     return 1 if logits is None else 0
@@ -61,7 +64,8 @@ def _train() -> Network:
         from qat.training.hydra_app import compose_config
 
     config = compose_config([CONFIGS], ["model=hcnn-mnist", "quant.weight_bits=2", "train.device=cpu"])
-    with tempfile.TemporaryDirectory() as folder:
+    folder = tempfile.mkdtemp()
+    with cleaning_up(lambda: shutil.rmtree(folder, ignore_errors=True)):
         result, _ = train_from_config(config | {"data": config["data"] | {"root": SAMPLE_ROOT}, "output_dir": folder})
     assert result.network is not None
     return result.network

@@ -17,7 +17,7 @@ from fewbits.cli.inputs import add_table_arguments, read_raw_inputs, table_optio
 from fewbits.cli.output import print_facts
 from fewbits.cli.paths import check_outputs, file_fact
 from fewbits.text import printable, size
-from fewbits_base.files import check_room
+from fewbits_base.files import all_or_nothing, check_room
 from fewbits_base.progress import progress_bar
 
 _LISTED_INPUTS = 10
@@ -40,13 +40,13 @@ def run(options: argparse.Namespace) -> int:
     check_room(options.output, client.spec.request_size(len(x)))
     request = client.encrypt(x)
     instances = client.spec.packing.batches(len(x)) * len(client.spec.params.moduli)
-    with progress_bar(f"Encrypting {size(request.nbytes)}", instances) as advance:
+    with progress_bar(f"Encrypting {size(request.nbytes)}", instances) as advance, all_or_nothing():
         replace(request, parts=partial(_reporting, request, advance)).save(options.output)
+        if options.names is not None:
+            shown = tuple(map(printable, names))
+            InputNames(client.spec.plan_id, client.key_id, request.request_id, shown).save(options.names)
     facts = [file_fact("Request", options.output, f"{len(x):,} input(s); send it to the server")]
     if options.names is not None:
-        InputNames(client.spec.plan_id, client.key_id, request.request_id, tuple(map(printable, names))).save(
-            options.names
-        )
         facts.append(file_fact("Names", options.names, "keep them, for decrypt --names"))
     else:
         facts += [(f"Input {row}", printable(name)) for row, name in enumerate(names[:_LISTED_INPUTS], start=1)]

@@ -8,47 +8,82 @@ examples: fewbits eval hcnn-mnist-2bit -n 20 --workers 2
 """
 
 import argparse
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
-from bfv_runtime.plan import Plan
+from bfv_runtime.plan import Plan, operation_counts
 from fewbits.cli import planning, serving, sources
-from fewbits.cli.encrypted import run_encrypted
-from fewbits.cli.output import print_facts, print_table
-from fewbits.evaluation import random_inputs
-from fewbits.loading import load_model
+from fewbits.cli.output import Facts, print_facts, print_table
+from fewbits.cli.paths import check_outputs
+from fewbits.cli.predictions import output_names
+from fewbits.evaluation import EngineFactory, Evaluation, WrongResultError, evaluate, random_inputs
+from fewbits.loading import load_model, model_file
+from fewbits.report.wording import counted, parameter_facts, wire_sizes
+from fewbits.text import duration, printable, size
 from fewbits_base.arrays import Integers
 from fewbits_base.errors import CapacityError, InputError
 from fiw.network import Network
-from qat.metrics import predicted_classes
 
 _BATCH_FROM = 200  # inputs; a batch of the shipped models takes less time than that many single ones
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_arguments(parser, default_count=10)
-    parser.add_argument("--record", type=Path, metavar="FILE", help="keep the progress there, and go on from it")
+    parser.add_argument("--record", metavar="FILE", help="keep the progress there, and go on from it")
     serving.add_server_arguments(parser)
     planning.add_arguments(parser, default_goal=f"throughput from {_BATCH_FROM} inputs on")
 
 
 def run(options: argparse.Namespace) -> int:
+    check_outputs([options.record], inputs=[model_file(options.model), options.inputs])
     net = load_model(options.model)
     inputs = sources.load_inputs(net, options)
     if inputs is None:
         inputs = sources.Inputs(random_inputs(net, options.count), None, "a seeded random generator")
     if not len(inputs.x):
         raise InputError(f"{inputs.origin} holds no inputs; give at least one")
-    record = options.record and options.record.expanduser()
-    logits, facts = run_encrypted(
-        net, inputs, partial(_plan, net, options, len(inputs.x)), options.backend, options.workers, record, options.ray
-    )
+    make_engine = EngineFactory(options.backend, options.workers, options.ray)
+    logits, facts = run_encrypted(net, inputs, partial(_plan, net, options, len(inputs.x)), make_engine, options.record)
     if logits is not None and options.inputs is not None:
         print_table([["input", "prediction"], *([str(i), text] for i, text in enumerate(_predictions(net, logits)))], 2)
         print()
     print_facts(facts)
     return 1 if logits is None else 0
+
+
+def run_encrypted(
+    net: Network, inputs: sources.Inputs, make_plan: Callable[[], Plan], make_engine: EngineFactory, path: str | None
+) -> tuple[Integers | None, Facts]:
+    """The logits, unless one was wrong, and the facts of the run. With a `path`, it goes on from the record there."""
+    try:
+        done = evaluate(net, inputs.x, inputs.labels, make_plan, make_engine, path)
+    except WrongResultError as error:
+        return None, [("Result", str(error))]
+    origin = f"{len(inputs.x):,} from {inputs.origin}"
+    origin += f", {done.earlier:,} of them by an earlier run" if done.earlier else ""
+    return done.logits, [
+        ("Inputs", printable(f"{origin}; {done.record.score}" if done.record.score else origin)),
+        *parameter_facts(done.plan),
+        ("Set-up", ", ".join(f"{name} {duration(seconds)}" for name, seconds in done.setup_seconds.items())),
+        *_costs(done),
+        ("Result", f"exact: all {done.logits.size:,} logits equal the integer network's"),
+    ]
+
+
+def _costs(done: Evaluation) -> Facts:
+    plan, record, backend = done.plan, done.record, done.record.run["back end"]
+    shares = ", ".join(f"{printable(name)} {duration(total / record.exact)}" for name, total in record.seconds.items())
+    times = ("Per input", f"{shares} ({backend}, {counted(record.workers, 'worker')})")
+    if backend == "clear":
+        counts = (f"{count:,} {name}" for name, count in operation_counts(plan).items())
+        return [times, ("Per modulus", ", ".join(counts))]
+    return [
+        times,
+        ("Sizes", wire_sizes(plan.client_spec)),
+        ("Peak memory", size(record.peak_bytes)),
+        ("Noise budget", f"{record.least_budget_bits} bits left, at least {plan.predicted_budget_bits} predicted"),
+    ]
 
 
 def _plan(net: Network, options: argparse.Namespace, count: int) -> Plan:
@@ -59,8 +94,7 @@ def _plan(net: Network, options: argparse.Namespace, count: int) -> Plan:
 
 
 def _predictions(net: Network, logits: Integers) -> list[str]:
-    scores, output = net.dequantize(logits), net.output
-    if output.task == "regression":
-        return [", ".join(f"{value:.6g}" for value in row) for row in scores]
-    picked = predicted_classes(output.task, scores)
-    return [output.class_names[index] if output.class_names else str(index) for index in picked]
+    if net.output.task == "regression":
+        return [", ".join(f"{value:.6g}" for value in row) for row in net.dequantize(logits)]
+    names = output_names(net.output, net.outputs)
+    return [names[index] for index in net.output.classify(logits)]

@@ -8,7 +8,6 @@ example: fewbits inspect digits.request
 
 import argparse
 import json
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -23,11 +22,11 @@ from fewbits.cli.output import print_facts
 from fewbits.text import printable, size
 from fewbits_base.container import SECRET_KEY, Format
 from fewbits_base.errors import FileError
-from fewbits_base.files import read_format, reading
+from fewbits_base.files import as_path, read_format, reading
 from fiw.network import load
 from fiw.processing import InputSpec, OutputSpec
 
-Facts = dict[str, Any]
+Contents = dict[str, Any]
 
 _LISTED_NAMES = 12
 
@@ -42,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
         raise FileError(f"{options.file} is not a fewbits file, or is cut short; give a file that fewbits wrote")
     if form.kind not in _READERS:
         raise FileError(f"{options.file} is of the unknown kind {form.kind!r}; upgrade fewbits, unless it is damaged")
-    facts = {"kind": form.kind, "format": form.version, "bytes": os.path.getsize(os.path.expanduser(options.file))}
+    facts = {"kind": form.kind, "format": form.version, "bytes": as_path(options.file).stat().st_size}
     facts |= _READERS[form.kind](options.file)
     if options.json:
         print(json.dumps(facts, indent=1))
@@ -64,7 +63,7 @@ def _shown(name: str, value: Any) -> tuple[str, str]:
     return name.replace("_", " ").capitalize(), printable(str(value))
 
 
-def _ends(inputs: InputSpec, output: OutputSpec, outputs: int) -> Facts:
+def _ends(inputs: InputSpec, output: OutputSpec, outputs: int) -> Contents:
     return {
         "input_shape": inputs.shape,
         "input_range": inputs.range,
@@ -75,13 +74,13 @@ def _ends(inputs: InputSpec, output: OutputSpec, outputs: int) -> Facts:
     }
 
 
-def _network(path: str) -> Facts:
+def _network(path: str) -> Contents:
     net = load(path)
     layers = [node.name for node in net.nodes]
     return {**_ends(net.input, net.output, net.outputs), "layers": layers, "notes": dict(net.notes) or None}
 
 
-def _spec(spec: ClientSpec) -> Facts:
+def _spec(spec: ClientSpec) -> Contents:
     return {
         "plan": spec.plan_id,
         **_ends(spec.input, spec.output, len(spec.packing.outputs)),
@@ -97,7 +96,7 @@ def _spec(spec: ClientSpec) -> Facts:
     }
 
 
-def _plan(path: str) -> Facts:
+def _plan(path: str) -> Contents:
     plan = load_plan(path)
     return {
         **_spec(plan.client_spec),
@@ -107,18 +106,18 @@ def _plan(path: str) -> Facts:
     }
 
 
-def _secret_key(path: str) -> Facts:
+def _secret_key(path: str) -> Contents:
     spec, residues = load_secret_key(path)
-    is_private = not os.stat(os.path.expanduser(path)).st_mode & 0o077
+    is_private = not as_path(path).stat().st_mode & 0o077
     return {"plan": spec.plan_id, "key": key_id(residues), "private_to_its_owner": is_private, **_spec(spec)}
 
 
-def _names(path: str) -> Facts:
+def _names(path: str) -> Contents:
     found = load_names(path)
     return {"plan": found.plan_id, "key": found.key_id, "request": found.request_id, "inputs": len(found.names)}
 
 
-def _message(form: Format, path: str) -> Facts:
+def _message(form: Format, path: str) -> Contents:
     with reading(path) as stream:
         reader = FrameReader(stream, form, path)
         header, parts = reader.header, reader.skip_parts()
@@ -128,7 +127,7 @@ def _message(form: Format, path: str) -> Facts:
     return {**facts, "request": header.request_id, "inputs": header.count, "parts": parts}
 
 
-_READERS: dict[str, Callable[[str], Facts]] = {
+_READERS: dict[str, Callable[[str], Contents]] = {
     "network": _network,
     "plan": _plan,
     "client spec": lambda path: _spec(load_spec(path)),

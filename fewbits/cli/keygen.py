@@ -7,7 +7,6 @@ example: fewbits keygen mnist.spec --secret-key my.secret --keys my.keys
 """
 
 import argparse
-import os
 
 from bfv_runtime.client import Client
 from bfv_runtime.formats import load_spec
@@ -15,7 +14,7 @@ from fewbits.cli.output import print_facts
 from fewbits.cli.paths import check_outputs, file_fact
 from fewbits_base.container import SECRET_KEY
 from fewbits_base.errors import FileError, InputError
-from fewbits_base.files import read_format
+from fewbits_base.files import all_or_nothing, as_path, read_format
 from fewbits_base.progress import progress_bar
 
 
@@ -33,14 +32,13 @@ def run(options: argparse.Namespace) -> int:
     if has_key == (options.secret_key is not None):
         raise InputError("give a client spec with --secret-key for a new key, or else a secret key without it")
     check_outputs([options.keys], inputs=[options.spec], secret=options.secret_key)
-    if not has_key and not options.overwrite and os.path.exists(os.path.expanduser(options.secret_key)):
+    if not has_key and not options.overwrite and as_path(options.secret_key).exists():
         raise FileError(f"{options.secret_key} exists; choose another name, or pass --overwrite to lose that file")
-    with progress_bar("Making keys"):
+    with progress_bar("Making keys"), all_or_nothing():
         client = Client.load(options.spec) if has_key else Client(load_spec(options.spec))
-        keys = client.evaluation_keys()
-        if not has_key:  # first, as evaluation keys can be made again from it
+        if not has_key:
             client.save(options.secret_key, options.overwrite)
-        keys.save(options.keys)
+        client.evaluation_keys().save(options.keys)
     facts = [] if has_key else [file_fact("Secret key", options.secret_key, "keep it to yourself")]
     facts.append(file_fact("Evaluation keys", options.keys, "send them to the server, once"))
     print_facts([*facts, ("Fingerprints", f"plan {client.spec.plan_id}, key {client.key_id}")])

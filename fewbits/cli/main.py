@@ -1,14 +1,18 @@
-"""Parse the command line, run one command, and turn our errors into a message and an exit code."""
+"""Parse the command line, run one command, and turn whatever stops it into a message and an exit code."""
 
 import argparse
 import io
 import logging
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
+from typing import TextIO
 
+from bfv_runtime.errors import NoiseError, WrapError
 from fewbits.cli import (
     analyze,
     compile,
@@ -71,33 +75,66 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 0 for success, 1 for a result that is wrong or cannot be trusted, 2 for bad input."""
-    options = parse(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # names from users' files, on a terminal that is not UTF-8
-    logging.basicConfig(format="%(message)s", handlers=[_ToStderr()])
+    """Exit codes: 0 for success, 1 for a result that is wrong or cannot be trusted, 2 for any other error."""
+    _prepare_streams()
+    command = None
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"fewbits: warning: {message}", file=sys.stderr)
-            code: int = COMMANDS[options.command].run(options)
-            sys.stdout.flush()
-        return code
-    except FewbitsError as error:
-        print(f"fewbits: error: {error}", file=sys.stderr)
-        return 2
-    except MemoryError:
-        print("fewbits: error: out of memory; use fewer inputs or workers, or a smaller model", file=sys.stderr)
-        return 2
+        try:
+            command = (options := parse(arguments)).command
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+                return int(COMMANDS[command].run(options))
+        finally:
+            with suppress(OSError):
+                _flush(sys.stderr)
+            _flush(sys.stdout)
     except KeyboardInterrupt:
-        print("fewbits: interrupted", file=sys.stderr)
+        _say("interrupted")
         return 130
     except BrokenPipeError:  # the reader, such as head, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except Exception as error:
+        if os.environ.get("FEWBITS_TRACEBACK"):
+            _say(traceback.format_exc())
+        _say(f"error: {_explained(error)}")
+        return 1 if command in ("decrypt", "predict") and isinstance(error, NoiseError | WrapError) else 2
 
 
-class _ToStderr(logging.Handler):
-    """Looks up standard error each time: a progress bar stands in for it, to keep lines above the bar."""
+def _explained(error: Exception) -> str:
+    match error:
+        case FewbitsError():
+            return str(error)
+        case MemoryError():
+            return "out of memory; use fewer inputs or workers, or a smaller model"
+        case OSError():
+            return f"{error}; check that the output can be written, and that the disk and the memory have room"
+        case _:  # some libraries report a lack of memory as a RuntimeError or an ImportError
+            return f"unexpected {error!r}; unless memory ran out, this is a bug, which FEWBITS_TRACEBACK=1 locates"
 
-    def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr)
+
+def _prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # the shell closed it
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # names from users' files, on a terminal that is not UTF-8
+    # This handler looks up standard error each time, so lines stay above a progress bar that stands in for it.
+    if (handler := logging.lastResort) is not None:
+        handler.setLevel(logging.INFO)
+        logging.basicConfig(format="%(message)s", handlers=[handler])
+
+
+def _say(message: str) -> None:
+    """Tell the user, if standard error takes it. If not, the exit code still does."""
+    with suppress(OSError):
+        print(f"fewbits: {message}", file=sys.stderr)
+    with suppress(OSError):
+        _flush(sys.stderr)
+
+
+def _flush(stream: TextIO) -> None:
+    try:
+        stream.flush()
+    except OSError:  # Python would try again as it exits, and change the exit code
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise

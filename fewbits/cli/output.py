@@ -7,6 +7,8 @@ from fewbits.text import table_text
 from fiw.analysis import Report
 from fiw.bounds import Range
 
+Facts = list[tuple[str, str]]
+
 
 def print_facts(facts: Iterable[tuple[str, str]]) -> None:
     """A label and a text on each line."""
@@ -36,4 +38,4 @@ def width_summary(report: Report) -> str:
 
 
 def _number(value: int) -> str:
-    return str(value) if abs(value) < 10**6 else f"{'-' * (value < 0)}2^{math.log2(abs(value)):.1f}"
+    return str(value) if abs(value) < 10**6 else f"{'-' if value < 0 else ''}2^{math.log2(abs(value)):.1f}"

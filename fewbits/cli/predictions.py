@@ -22,7 +22,7 @@ from fiw.processing import OutputSpec
 
 _FORMATS = ("table", "csv", "json")
 
-Record = dict[str, Any]
+Prediction = dict[str, Any]
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +36,11 @@ def write_predictions(
 ) -> None:
     """A line or an object for each input. Without `names`, the inputs are numbered from 1."""
     inputs = range(1, len(logits) + 1) if names is None else names
-    labels = _labels(spec.output, logits.shape[1])
-    found = (_values if spec.output.task == "regression" else _classes)(logits, spec.output, labels)
+    labels = output_names(spec.output, logits.shape[1])
+    if spec.output.task == "regression":
+        found = [{"values": values} for values in spec.output.dequantize(logits).tolist()]
+    else:
+        found = _classes(logits, spec.output, labels)
     records = [{"input": name, **record} for name, record in zip(inputs, found, strict=True)]
     match options.format or Path(options.output or "").suffix.lower().removeprefix("."):
         case "json":
@@ -52,7 +55,8 @@ def write_predictions(
         write_atomically(options.output, text.encode())
 
 
-def _labels(output: OutputSpec, outputs: int) -> list[str]:
+def output_names(output: OutputSpec, outputs: int) -> list[str]:
+    """A name for each class, or for each value of a regression."""
     if output.class_names is not None:
         return list(output.class_names)
     if output.task == "regression":
@@ -60,28 +64,22 @@ def _labels(output: OutputSpec, outputs: int) -> list[str]:
     return [str(index) for index in range(2 if output.task == "binary" else outputs)]
 
 
-def _values(logits: Integers, output: OutputSpec, labels: list[str]) -> list[Record]:
-    return [{"values": values} for values in output.dequantize(logits).tolist()]
-
-
-def _classes(logits: Integers, output: OutputSpec, labels: list[str]) -> list[Record]:
-    """The class comes from the exact logits: two that differ may have the same probability as floats."""
+def _classes(logits: Integers, output: OutputSpec, labels: list[str]) -> list[Prediction]:
     if output.task == "binary":
         scores = output.dequantize(logits)
-        best, gaps = scores[:, 0] > 0, np.hstack([np.minimum(-scores, 0), np.minimum(scores, 0)])
+        gaps = np.hstack([np.minimum(-scores, 0), np.minimum(scores, 0)])
     else:
         exact = logits.astype(object)
-        best = exact.argmax(axis=1)
         gaps = replace(output, offset=0.0).dequantize(exact - exact.max(axis=1, keepdims=True))
     weights: NDArray[np.float64] = np.exp(gaps)
     probabilities = (weights / weights.sum(axis=1, keepdims=True)).tolist()
     return [
         {"class": labels[index], "index": index, "probability": row[index], "probabilities": row}
-        for index, row in zip(map(int, best), probabilities, strict=True)
+        for index, row in zip(output.classify(logits).tolist(), probabilities, strict=True)
     ]
 
 
-def _table(records: list[Record], labels: list[str], output: OutputSpec) -> str:
+def _table(records: list[Prediction], labels: list[str], output: OutputSpec) -> str:
     if output.task == "regression":
         rows = [[printable(str(each["input"])), *(f"{value:.6g}" for value in each["values"])] for each in records]
         return table_text([["input", *labels], *rows], left_columns=1)
@@ -93,7 +91,7 @@ def _table(records: list[Record], labels: list[str], output: OutputSpec) -> str:
     return table_text(rows, left_columns=4)
 
 
-def _csv(records: list[Record], labels: list[str], output: OutputSpec) -> str:
+def _csv(records: list[Prediction], labels: list[str], output: OutputSpec) -> str:
     if output.task == "regression":
         rows = [["input", *labels], *([each["input"], *each["values"]] for each in records)]
     else:
@@ -105,7 +103,7 @@ def _csv(records: list[Record], labels: list[str], output: OutputSpec) -> str:
     return text.getvalue()
 
 
-def _json(records: list[Record], logits: Integers) -> str:
+def _json(records: list[Prediction], logits: Integers) -> str:
     lines = []
     for record, row in zip(records, logits.tolist(), strict=True):
         if "values" in record:  # JSON has no infinity

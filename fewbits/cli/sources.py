@@ -41,14 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser, default_count: int) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--data-root", metavar="DIR", help="the root of the model's data set; its test split is used")
     source.add_argument("--inputs", metavar="PATH", help="raw inputs: an image, a folder of them, a .csv, .npy or .npz")
-    parser.add_argument(
-        "-n",
-        "--count",
-        type=positive,
-        default=default_count,
-        help="use the first N inputs (default: %(default)s)",
-        metavar="N",
-    )
+    about = "use the first N inputs (default: %(default)s)"
+    parser.add_argument("-n", "--count", type=positive, default=default_count, metavar="N", help=about)
 
 
 def load_inputs(net: Network, options: argparse.Namespace) -> Inputs | None:

@@ -8,12 +8,12 @@ examples: fewbits train model=hcnn-mnist quant.weight_bits=2 data.root=DIR
 
 import argparse
 import logging
-from pathlib import Path
 from typing import Any
 
 from fewbits.cli.output import print_facts
 from fewbits.shipped import CONFIGS
 from fewbits_base.extras import require_extra
+from fewbits_base.files import as_path
 from qat.metrics import headline
 from qat.training.errors import ConfigError
 from qat.training.folder import NETWORK_FILE
@@ -26,14 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
-    parser.add_argument(
-        "--config-dir",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="a folder with your own model/, data/, recipe/ or experiment/ configs",
-    )
+    about = "a folder with your own model/, data/, recipe/ or experiment/ configs"
+    parser.add_argument("--config-dir", type=as_path, action="append", default=[], metavar="DIR", help=about)
     parser.add_argument("--show-config", action="store_true", help="print the composed config, and stop")
 
 
@@ -66,14 +60,10 @@ def _train(config: dict[str, Any]) -> None:
 
     result, folder = train_from_config(config)
     metrics = result.metrics
-    facts = [
-        (
-            f"{kind.capitalize()} network",
-            "; ".join(f"{split} {headline(figures)}" for split, figures in metrics[kind].items()),
-        )
-        for kind in ("float", "integer")
-        if kind in metrics
-    ]
+    facts = []
+    for kind in ("float", "integer"):
+        if scores := [f"{split} {headline(figures)}" for split, figures in metrics.get(kind, {}).items()]:
+            facts.append((f"{kind.capitalize()} network", "; ".join(scores)))
     if metrics["best_epoch"] is not None:
         facts.append(("Epoch kept", f"{metrics['best_epoch']} of {len(metrics['history'])}"))
     if result.network is not None:

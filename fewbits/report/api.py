@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.compiler.narrowing import plan_and_narrower
 from bfv_runtime.compiler.options import Options, as_tuple
 from bfv_runtime.errors import NoiseError, ParameterError
@@ -75,6 +76,7 @@ def width_report(
         chosen, narrower = plan_and_narrower(net, options)
     except (NoiseError, CapacityError, ParameterError) as error:
         return replace(report, refusal=str(error))
+    calibrate()
     return replace(report, plan=chosen, narrower=narrower)
 
 

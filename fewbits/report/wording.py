@@ -18,11 +18,12 @@ class Advice(NamedTuple):
 
 
 def counted(count: int, noun: str) -> str:
-    """
+    """A number and its noun.
+
     >>> counted(1, "bit"), counted(4096, "input")
     ('1 bit', '4,096 inputs')
     """
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def observed_on(findings: Findings) -> str:
@@ -53,13 +54,11 @@ def parameter_facts(plan: Plan) -> list[tuple[str, str]]:
 
 
 def plan_facts(plan: Plan) -> list[tuple[str, str]]:
-    spec = plan.client_spec
-    sizes = wire_sizes(spec)
     return [
         ("Instances", str(len(plan.params.moduli))),
         *parameter_facts(plan),
         ("Predicted time", f"{batch_time(plan.predicted_seconds, plan.batch_size)}, on one thread of the server"),
-        ("Predicted sizes", sizes),
+        ("Predicted sizes", wire_sizes(plan.client_spec)),
         ("Predicted memory", f"{size(plan.peak_bytes())} for a server with one worker"),
     ]
 

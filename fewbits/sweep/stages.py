@@ -12,7 +12,7 @@ from bfv_runtime.backends import backend_named
 from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.plan import Plan, operation_counts, speed
-from fewbits.evaluation import evaluate, random_inputs
+from fewbits.evaluation import EngineFactory, evaluate, random_inputs
 from fewbits.loading import load_model
 from fewbits.sweep import machine, training
 from fewbits.sweep.identity import blank_record, digest, read_data, sha256_of
@@ -127,7 +127,8 @@ class _Run:
         # Another node may prove another width, and its times must not join those of this one.
         progress = self.store.work_file(f"{digest([self.planned.id, plan.client_spec.plan_id, cpu])}.progress.json")
         watch = machine.LoadWatch()
-        done = evaluate(self.net, x, None, lambda: plan, settings["backend"], settings["workers"], progress)
+        make_engine = EngineFactory(settings["backend"], settings["workers"])
+        done = evaluate(self.net, x, None, lambda: plan, make_engine, progress)
         shared = watch.shared()
         progress.unlink()
         if not backend_named(settings["backend"]).scheme.encrypts:  # the time of a simulation says nothing

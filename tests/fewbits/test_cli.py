@@ -9,6 +9,7 @@ from oracle import naive_logits
 
 import fewbits as fb
 from bfv_runtime.client import Client
+from bfv_runtime.plan import speed
 from fewbits.shipped import SAMPLE_ROOT
 from fewbits_base import extras
 from fiw.layers import Dense, Square
@@ -154,6 +155,26 @@ def test_eval_prints_the_predictions_for_a_users_inputs(fewbits, small):
     assert [line(out, str(i)) for i in range(2)] == [f"{i} {'sick' if logits[i][0] > 0 else 'well'}" for i in range(2)]
 
 
+def test_eval_picks_the_class_from_the_exact_logits(fewbits):
+    sequential((1,), (0, 3), Dense([[1], [1]], np.array([2**60, 2**60 + 1], dtype=object))).save("close.fbn")
+    np.save("x.npy", [[1]])
+    assert line(fewbits("eval", "close.fbn", "--inputs", "x.npy")[1], "0") == "0 1"
+
+
+def test_a_printed_time_is_this_machines(fewbits, small, monkeypatch):
+    monkeypatch.setattr(speed, "_ntt_seconds", speed.seconds(1, speed.REFERENCE_DEGREE))  # to put it back
+    for command, is_timed in (
+        (["compile"], True),
+        (["analyze"], True),
+        (["analyze", "--no-plan"], False),
+        (["eval"], False),
+    ):
+        speed.predict_by(1e6)
+        fb.calibrate.cache_clear()
+        assert fewbits(*command, "small.fbn")[0] == 0
+        assert (speed.seconds(1, speed.REFERENCE_DEGREE) < 1e6) == is_timed
+
+
 def test_eval_goes_on_from_its_record(fewbits, small, monkeypatch, tmp_path):
     encrypt, calls = Client.encrypt, []
 
@@ -184,7 +205,7 @@ def test_eval_leaves_another_runs_record_and_any_other_file_alone(fewbits, small
     before = record.read_bytes()
     code, _, err = fewbits("eval", "small.fbn", "-n", 2, "--record", record)
     assert code == 2
-    assert ("differs in its inputs" if content is None else "no readable record") in err
+    assert ("differs in its inputs" if content is None else "does not hold a valid fewbits eval record") in err
     assert record.read_bytes() == before
 
 
