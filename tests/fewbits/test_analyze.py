@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from manual import blocks
 from networks import networks, sample_inputs, sequential
 from oracle import naive_logits
 
@@ -45,6 +46,12 @@ def test_analyze_shows_each_layer(fewbits, small):
     assert lines(out, "dense2") == [f"dense2 1 -36 .. 16 7 {low} .. {high} 5 0%"]
     assert lines(out, "Observed on") == ["Observed on 2 inputs from x.npy"]
     assert "redicted" not in out
+
+
+def test_the_manuals_sample_has_the_real_widths(fewbits):
+    (shown,) = blocks("docs/report.md", "text")
+    out = fewbits("analyze", "hcnn-mnist-2bit", "--search", "--no-plan")[1]
+    assert shown.split("\n\n")[:2] == out.split("\n\n")[:2]
 
 
 def test_the_terminal_shows_the_plan_and_what_to_change(fewbits, wide):
