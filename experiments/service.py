@@ -67,10 +67,10 @@ def main() -> int:
 
 
 @contextmanager
-def served(*words: object) -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
-    """The URL and the process of `fewbits serve`, on a free port unless the words name one."""
+def served(*words: object, **options: Any) -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
+    """The URL and the process of `fewbits serve`, on a free port unless the words name one. `options` are Popen's."""
     command = [sys.executable, "-m", "fewbits", "serve", "--port", "0", *map(str, words)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             url = next((line.split()[-1] for line in process.stdout or () if line.startswith("Listening on")), None)
             if url is None:

@@ -1,6 +1,6 @@
 """Bearer tokens: their form, and reading them. No message shows one."""
 
-import json
+import os
 import re
 
 from bfv_runtime.errors import ParameterError
@@ -8,6 +8,7 @@ from fewbits_base.files import PathLike, read_bytes
 
 MIN_CHARACTERS, MAX_CHARACTERS = 16, 4096
 _MAX_FILE_BYTES = 2**20
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_be", "utf_16_le", "utf_32", "cp1252"]
 _SHAPE = re.compile(r"[A-Za-z0-9._~+/-]+=*")  # RFC 6750, section 2.1
 _REMEDY = "make one with: openssl rand -hex 32"
 
@@ -42,5 +43,14 @@ def parse_tokens(text: str, source: str) -> list[str]:
 
 def read_tokens(path: PathLike) -> list[str]:
     """The tokens of a text file."""
-    raw = read_bytes(path, _MAX_FILE_BYTES)
-    return parse_tokens(raw.decode(json.detect_encoding(raw), "replace"), str(path))
+    from charset_normalizer import from_bytes  # slow to import
+
+    text = from_bytes(read_bytes(path, _MAX_FILE_BYTES), cp_isolation=_ENCODINGS).best()
+    return parse_tokens(str(text or ""), str(path))
+
+
+def given_tokens(path: PathLike | None, variable: str) -> list[str]:
+    """The tokens of the file at `path`, or else those of an environment variable, if that is set."""
+    if path is not None:
+        return read_tokens(path)
+    return parse_tokens(os.environ[variable], variable) if variable in os.environ else []

@@ -2,13 +2,14 @@
 
 import hmac
 import io
-import math
 import os
 import secrets
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Self
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,15 +23,17 @@ from bfv_runtime.plan import ClientSpec
 from bfv_runtime.plan.messages import Request, Response
 from bfv_runtime.protocol import routes as protocol
 from bfv_runtime.protocol.errors import PlanReplacedError
-from bfv_runtime.protocol.routes import Code
-from bfv_runtime.remote.link import Call, Link, Reply, UnreachableError
-from bfv_runtime.remote.retries import TRANSIENT_STATUSES, Backoff, code_of, error_for, number_in
+from bfv_runtime.remote.replies import KeysLostError, Reply, with_retries
 from fewbits_base.arrays import Integers
+from fewbits_base.checks import check_within
 from fewbits_base.errors import CapacityError, FewbitsError
 from fewbits_base.files import PathLike
 
+if TYPE_CHECKING:
+    from bfv_runtime.remote.link import Link
+
 TIMEOUT_SECONDS, RETRY_SECONDS = 600, 60
-_PIECE_BYTES = 2**24  # of a request, where a batch is smaller: short turns are fair to other clients
+_REQUEST_BYTES = 2**24  # where a batch is smaller: short turns are fair to other clients
 _DROP_SECONDS = 30
 
 
@@ -51,22 +54,24 @@ def connect(
     machine without TLS. `timeout_seconds` bounds the wait for an answer, and `retry_seconds` the tries while the
     service is busy or restarts.
     """
-    if not (0 < timeout_seconds <= 1e6 and 0 <= retry_seconds < math.inf):
-        raise ParameterError("give a timeout above 0 and up to 1,000,000 seconds, and a retry time of 0 or more")
-    link = Link(url, token, ca_file, allow_plain_http)
+    from bfv_runtime.remote.link import Link  # httpx is slow to import
+
+    check_within("timeout_seconds", timeout_seconds, 0.001, 1e6, ParameterError)
+    check_within("retry_seconds", retry_seconds, 0.0, 1e18, ParameterError)
+    link = Link(url, token, ca_file, allow_plain_http, timeout_seconds)
     try:
-        return Remote(link, key, timeout_seconds, retry_seconds)
+        return Remote(link, key, retry_seconds)
     except BaseException:
         link.close()
         raise
 
 
 class Remote:
-    """What `connect` returns. Threads may share one, and then take turns."""
+    """The client of a service, as `connect` returns it. Threads may share one, and then take turns."""
 
-    def __init__(self, link: Link, key: Client | PathLike | None, timeout_seconds: float, retry_seconds: float) -> None:
-        self._link, self._timeout_seconds, self._retry_seconds = link, timeout_seconds, retry_seconds
-        self._lock = threading.RLock()
+    def __init__(self, link: "Link", key: Client | PathLike | None, retry_seconds: float) -> None:
+        self._link, self._retry_seconds = link, retry_seconds
+        self._locks = defaultdict[int, threading.RLock](threading.RLock)  # by process: a fork may copy one that is held
         self.url = link.url
         self.spec, self._max_body_bytes = self._fetch_spec()
         if key is None or isinstance(key, Client):
@@ -74,7 +79,7 @@ class Remote:
         else:
             self.client, handle, self._lasting = _client_of_file(key, self.spec), _handle_of_file(key, self.url), True
         self._check_plan(self.client.spec, self.spec)
-        self._headers = {protocol.PLAN_HEADER: self.spec.plan_id, protocol.HANDLE_HEADER: handle}
+        link.headers |= {protocol.PLAN_HEADER: self.spec.plan_id, protocol.HANDLE_HEADER: handle}
         self._may_be_stored = self._lasting
 
     def predict(self, raw: ArrayLike) -> NDArray[np.float64]:
@@ -105,9 +110,8 @@ class Remote:
         """As `Server.run`, for a request that `self.client` has encrypted. It is sent whole."""
         if not isinstance(request, Request):
             raise MessageError(f"a {type(request).__name__} is no request; pass what remote.client.encrypt() returned")
-        call = Call("POST", protocol.RUN_ROUTE, self._headers, request, self.spec.response_size(request.count))
-        with self._lock:
-            reply = self._call_with_keys(call)
+        with self._locks[os.getpid()]:
+            reply = with_retries(lambda: self._send_with_keys(request), self._retry_seconds)
         response = formats.read_response(io.BytesIO(reply.body), self.spec, f"the response of {self.url}")
         request.origin.check(response.origin, "the response")
         response.check_answers(request.request_id, request.count)
@@ -115,16 +119,14 @@ class Remote:
 
     def drop_keys(self) -> None:
         """Take the evaluation keys off the service. A later request uploads them again."""
-        with self._lock:
-            call = Call("DELETE", protocol.KEYS_ROUTE, self._headers)
-            reply = self._link.send(call, min(self._timeout_seconds, _DROP_SECONDS))
-            if reply.status != 204 and code_of(reply) not in (Code.UNKNOWN_KEYS, Code.PLAN_REPLACED):
-                raise error_for(reply, self.url)
+        with self._locks[os.getpid()]:
+            with suppress(KeysLostError, PlanReplacedError):
+                self._link.send("DELETE", protocol.KEYS_ROUTE, timeout_seconds=_DROP_SECONDS)
             self._may_be_stored = False
 
     def close(self) -> None:
-        """Hang up. The keys are dropped, unless they are those of a file, which a later run may use."""
-        with self._lock:
+        """Hang up, and drop the keys unless they are those of a file. A later call connects again."""
+        with self._locks[os.getpid()]:
             if self._may_be_stored and not self._lasting:
                 with suppress(FewbitsError):  # they expire in any case
                     self.drop_keys()
@@ -144,10 +146,10 @@ class Remote:
 
         It gets the whole timeout, since a service takes connections while it still encodes its weights.
         """
-        with self._lock:
-            reply = self._link.send(Call("GET", protocol.SPEC_ROUTE, {}, None, MAX_SPEC_BYTES), self._timeout_seconds)
-        if reply.status != 200 or (max_body_bytes := number_in(reply, protocol.MAX_BODY_HEADER)) is None:
-            raise error_for(reply, self.url)
+        with self._locks[os.getpid()]:
+            reply = self._link.send("GET", protocol.SPEC_ROUTE, reply_bytes=MAX_SPEC_BYTES)
+        if (max_body_bytes := reply.number(protocol.MAX_BODY_HEADER)) is None:
+            raise reply.error()
         return formats.read_spec(io.BytesIO(reply.body), f"the client spec of {self.url}"), max_body_bytes
 
     def _check_plan(self, ours: ClientSpec, theirs: ClientSpec) -> None:
@@ -159,7 +161,7 @@ class Remote:
 
     def _run_first(self, inputs: NDArray[np.int64]) -> Response:
         """The response to as many of the inputs as one request should hold."""
-        header_bytes, limit_bytes = self.spec.request_size(0), min(self._max_body_bytes, _PIECE_BYTES)
+        header_bytes, limit_bytes = self.spec.request_size(0), min(self._max_body_bytes, _REQUEST_BYTES)
         batches = max(1, (limit_bytes - header_bytes) // (self.spec.request_size(1) - header_bytes))
         request = self.client.encrypt(inputs[: batches * self.spec.packing.batch_size])
         try:
@@ -173,31 +175,16 @@ class Remote:
         self._check_plan(self.spec, spec)
         return self._run_first(inputs)  # the service was restarted with a lower limit
 
-    def _call_with_keys(self, call: Call) -> Reply:
-        backoff, uploaded = Backoff(self._retry_seconds), False
-        while True:
-            if not self._may_be_stored:
-                self._call(Call("PUT", protocol.KEYS_ROUTE, self._headers, self.client.evaluation_keys()), backoff)
-                self._may_be_stored = uploaded = True
-            if (reply := self._call(call, backoff)).status < 300:
-                return reply
-            self._may_be_stored = False
-            if uploaded:
-                backoff.wait(CapacityError(f"{self.url} loses the keys as they arrive; it must keep them for longer"))
-
-    def _call(self, call: Call, backoff: Backoff) -> Reply:
-        """A success, or the refusal of a request whose keys are gone."""
-        while True:
-            try:
-                reply = self._link.send(call, self._timeout_seconds)
-            except UnreachableError as error:
-                backoff.wait(error)
-                continue
-            if 200 <= reply.status < 300 or (call.method, code_of(reply)) == ("POST", Code.UNKNOWN_KEYS):
-                return reply
-            if reply.status not in TRANSIENT_STATUSES:
-                raise error_for(reply, self.url)
-            backoff.wait(error_for(reply, self.url), number_in(reply, "Retry-After") or 0)
+    def _send_with_keys(self, request: Request) -> Reply:
+        """One try of a request, with an upload of the keys if the service lacks them."""
+        run = partial(self._link.send, "POST", protocol.RUN_ROUTE, request, self.spec.response_size(request.count))
+        if self._may_be_stored:
+            with suppress(KeysLostError):
+                return run()
+        self._may_be_stored = False
+        self._link.send("PUT", protocol.KEYS_ROUTE, self.client.evaluation_keys())
+        self._may_be_stored = True
+        return run()
 
 
 def _client_of_file(path: PathLike, spec: ClientSpec) -> Client:

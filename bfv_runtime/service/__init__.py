@@ -1,1 +1,1 @@
-"""A plan as an HTTP service. Clients share `protocol`, `errors` and `tokens`, which need no extra."""
+"""A plan as an HTTP service. It needs the `serve` extra."""

@@ -1,49 +1,69 @@
-"""Who may ask, by the headers of a request."""
+"""Who may ask, and about which key set, by the headers of a request. No repr shows a token or a handle."""
 
+import hashlib
+import hmac
 import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-from fastapi import Request
+from bfv_runtime.protocol.routes import HANDLE_HEADER, Code, is_loopback
+from bfv_runtime.protocol.tokens import check_token
+from bfv_runtime.service.refusals import HttpRefusal
 
-from bfv_runtime.protocol.routes import HANDLE_HEADER, PLAN_HEADER, SPEC_ROUTE, Code, is_loopback
-from bfv_runtime.service.keystore import Name
-from bfv_runtime.service.refusals import Refusal
-from bfv_runtime.service.tokens import Owner, Tokens
-
-
-def owner_of(request: Request, tokens: Tokens) -> Owner:
-    """The owner of the request's token. Without tokens, any program on this machine may ask, but no web page."""
-    if not tokens:
-        _refuse_browsers(request)
-        return None
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
-        raise Refusal(Code.BAD_TOKEN, "this service needs a bearer token; ask its operator for one")
-    if (owner := tokens.find(token.strip())) is None:
-        raise Refusal(Code.BAD_TOKEN, "this service does not know the token; ask its operator for another")
-    return owner
+Owner = int | None
+"""The number of a token, or None on a service that has no tokens."""
 
 
-def name_of(request: Request, owner: Owner) -> Name:
-    """The key set that the request is about."""
-    handle = request.headers.get(HANDLE_HEADER, "")
-    if not re.fullmatch("[0-9a-f]{32,128}", handle):
-        raise Refusal(
-            Code.BAD_REQUEST, f"{HANDLE_HEADER} must name the key set; give 32 to 128 random digits of 0-9 and a-f"
-        )
-    return Name.of(owner, handle)
+class KeySetName(NamedTuple):
+    """A key set is found only by its owner, and only with its handle."""
+
+    owner: Owner
+    digest: bytes  # of the handle, so that the time of a look-up shows nothing of one
 
 
-def check_plan(request: Request, plan_id: str) -> None:
-    """The header may be left out, since every body names its plan too."""
-    if request.headers.get(PLAN_HEADER, plan_id) != plan_id:
-        raise Refusal(Code.PLAN_REPLACED, f"the service now runs plan {plan_id}; get {SPEC_ROUTE} and make a new key")
+class Tokens:
+    """The tokens that a service accepts."""
+
+    def __init__(self, tokens: Iterable[str] = ()) -> None:
+        self._digests = list({_digest(check_token(token, "a token")) for token in tokens})
+
+    def __len__(self) -> int:
+        return len(self._digests)
+
+    def find(self, token: str) -> int | None:
+        """The number of `token`, if it is one of these. The time shows neither which it is, nor how near it comes."""
+        matches = [hmac.compare_digest(_digest(token), each) for each in self._digests]
+        return matches.index(True) if any(matches) else None
+
+    def owner_of(self, headers: Mapping[str, str]) -> Owner:
+        """The owner of a request's token. Without tokens, any program on this machine may ask, but no web page."""
+        if not self:
+            _refuse_browsers(headers)
+            return None
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise HttpRefusal(Code.BAD_TOKEN, "this service needs a bearer token; ask its operator for one")
+        if (owner := self.find(token.strip())) is None:
+            raise HttpRefusal(Code.BAD_TOKEN, "this service does not know the token; ask its operator for another")
+        return owner
 
 
-def _refuse_browsers(request: Request) -> None:
+def key_set_name(headers: Mapping[str, str], owner: Owner) -> KeySetName:
+    """The name of the key set that a request is about."""
+    if not re.fullmatch("[0-9a-f]{32,128}", handle := headers.get(HANDLE_HEADER, "")):
+        remedy = "give 32 to 128 random digits of 0-9 and a-f"
+        raise HttpRefusal(Code.BAD_REQUEST, f"{HANDLE_HEADER} must name the key set; {remedy}")
+    return KeySetName(owner, _digest(handle))
+
+
+def _refuse_browsers(headers: Mapping[str, str]) -> None:
     """A page of another site shows its Origin. One whose name was rebound to this machine shows that name as Host."""
-    if "origin" in request.headers:
-        raise Refusal(Code.FORBIDDEN, "without tokens this service answers no web page; start it with tokens")
-    if not is_loopback(re.sub(r":\d*$", "", request.headers.get("host", "")).strip("[]")):
-        raise Refusal(
-            Code.FORBIDDEN, "without tokens this service answers only to a loopback address; use one, or give it tokens"
-        )
+    if "origin" in headers:
+        raise HttpRefusal(Code.FORBIDDEN, "without tokens this service answers no web page; start it with tokens")
+    if not is_loopback(re.sub(r":\d*$", "", headers.get("host", "")).strip("[]")):
+        remedy = "use one, or give it tokens"
+        raise HttpRefusal(Code.FORBIDDEN, f"without tokens this service answers only to a loopback address; {remedy}")
+
+
+def _digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode()).digest()

@@ -1,11 +1,12 @@
 """The routes. Each refuses all that it can by the headers, before it reads a body."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
+from fastapi.telemetry import TelemetryConfig
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -14,24 +15,23 @@ from bfv_runtime import formats
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.formats.frames import Stream
 from bfv_runtime.plan import messages
-from bfv_runtime.protocol.routes import CONTENT_TYPE, KEYS_ROUTE, MAX_BODY_HEADER, RUN_ROUTE, SPEC_ROUTE, Code
+from bfv_runtime.protocol import routes
+from bfv_runtime.protocol.routes import KEYS_ROUTE, RUN_ROUTE, SPEC_ROUTE, Code
 from bfv_runtime.server import Server
 from bfv_runtime.server.engine import Engine
-from bfv_runtime.service import access, bodies
-from bfv_runtime.service.keystore import KeyStore, Name
-from bfv_runtime.service.limits import Limits
+from bfv_runtime.service import bodies
+from bfv_runtime.service.access import KeySetName, Tokens, key_set_name
+from bfv_runtime.service.keystore import KeyStore
+from bfv_runtime.service.limits import ServiceLimits
 from bfv_runtime.service.metrics import CountResponses, Metrics
-from bfv_runtime.service.refusals import Refusal
-from bfv_runtime.service.tokens import Tokens
+from bfv_runtime.service.refusals import HttpRefusal
 from bfv_runtime.service.work import WorkQueue
-
-_EXPIRY_SECONDS = 10  # between two looks for key sets that have been idle too long
 
 
 class Service:
     """One engine, and all that its clients have left with it. `threads` requests run at a time."""
 
-    def __init__(self, engine: Engine, tokens: Tokens, limits: Limits, threads: int = 1) -> None:
+    def __init__(self, engine: Engine, tokens: Tokens, limits: ServiceLimits, threads: int = 1) -> None:
         if not engine.encrypted:
             raise ParameterError("the clear back end encrypts nothing, so no service runs on it; pick another")
         self.engine, self.tokens, self.limits = engine, tokens, limits
@@ -43,8 +43,8 @@ class Service:
         self._metrics = Metrics(self.store, self.queue, spec.key_bytes)
 
     def app(self) -> FastAPI:
-        """The ASGI application. It has no pages of documentation, as those load scripts from elsewhere."""
-        routes = [
+        """The ASGI application. It has no pages of documentation, which load foreign scripts, and no telemetry."""
+        endpoints = [
             ("POST", RUN_ROUTE, self._run),
             ("PUT", KEYS_ROUTE, self._put_keys),
             ("DELETE", KEYS_ROUTE, self._delete_keys),
@@ -52,32 +52,35 @@ class Service:
             ("GET", "/health", self._get_health),
             ("GET", "/metrics", self._get_metrics),
         ]
-        app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=self._lifespan)
-        for method, path, endpoint in routes:
+        silent = TelemetryConfig(auto_configure=False, tracing=False, metrics=False, logs=False)
+        app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=silent)
+        for method, path, endpoint in endpoints:
             app.add_route(path, endpoint, methods=[method])
-        app.add_middleware(CountResponses, metrics=self._metrics, paths={path for _, path, _ in routes})
-        for kind in (Refusal, HTTPException, ClientDisconnect):
+        app.add_middleware(CountResponses, metrics=self._metrics, paths={path for _, path, _ in endpoints})
+        for kind in (HttpRefusal, HTTPException, ClientDisconnect):
             app.add_exception_handler(kind, _refuse)
         return app
 
     async def _get_health(self, request: Request) -> Response:
         if not self.engine.healthy:
-            raise Refusal(Code.NO_WORKERS, "the service has lost its workers; restart it")
+            raise HttpRefusal(Code.NO_WORKERS, "the service has lost its workers; restart it")
         return JSONResponse({"status": "ok"})
 
     async def _get_metrics(self, request: Request) -> Response:
-        access.owner_of(request, self.tokens)
+        self.tokens.owner_of(request.headers)
         return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     async def _get_spec(self, request: Request) -> Response:
-        access.owner_of(request, self.tokens)
-        return Response(self._spec_bytes, headers={MAX_BODY_HEADER: str(self.max_body_bytes)}, media_type=CONTENT_TYPE)
+        self.tokens.owner_of(request.headers)
+        return Response(self._spec_bytes, 200, {routes.MAX_BODY_HEADER: str(self.max_body_bytes)}, routes.CONTENT_TYPE)
 
     async def _put_keys(self, request: Request) -> Response:
         name = self._name(request)
         bodies.check_length(request, self.spec.key_bytes, "send the evaluation keys for this service's plan")
         self.store.check_room(name)
         with self.queue.place(name.owner):
+            if routes.PROBE_HEADER in request.headers:
+                return Response(status_code=202)
             async with bodies.received(request, self.limits.stall_seconds) as body:
                 self.store.put(name, await self.queue.run(lambda: self._server_for(body)))
         return Response(status_code=204)
@@ -92,18 +95,22 @@ class Service:
         with ExitStack() as held:
             server = held.enter_context(self.store.using(name))
             held.enter_context(self.queue.place(name.owner))
+            if routes.PROBE_HEADER in request.headers:
+                return Response(status_code=202)
             async with bodies.received(request, self.limits.stall_seconds) as body:
                 gone = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can arrive
                 try:
                     response = await self.queue.run(lambda: self._answer(server, body, gone.done))
                 finally:
                     gone.cancel()
-            return bodies.Answer(response, held.pop_all())
+            return bodies.HeldResponse(response, held.pop_all())
 
-    def _name(self, request: Request) -> Name:
-        owner = access.owner_of(request, self.tokens)
-        access.check_plan(request, self.spec.plan_id)
-        return access.name_of(request, owner)
+    def _name(self, request: Request) -> KeySetName:
+        owner = self.tokens.owner_of(request.headers)
+        if request.headers.get(routes.PLAN_HEADER, plan_id := self.spec.plan_id) != plan_id:  # each body names it too
+            remedy = f"get {SPEC_ROUTE} and make a new key"
+            raise HttpRefusal(Code.PLAN_REPLACED, f"the service now runs plan {plan_id}; {remedy}")
+        return key_set_name(request.headers, owner)
 
     def _server_for(self, body: Stream) -> Server:
         return Server.on(self.engine, formats.read_keys(body, self.spec, "the upload"))
@@ -119,25 +126,11 @@ class Service:
         self._metrics.inputs.inc(response.count)
         return response
 
-    @asynccontextmanager
-    async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
-        expiry = asyncio.create_task(self._expire_keys())
-        try:
-            yield
-        finally:
-            expiry.cancel()
-            self.queue.close()
-
-    async def _expire_keys(self) -> None:
-        while True:
-            await asyncio.sleep(min(self.limits.expire_keys_seconds, _EXPIRY_SECONDS))
-            self.store.expire()
-
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    if isinstance(error, Refusal):
+    if isinstance(error, HttpRefusal):
         return error.response()
     if isinstance(error, ClientDisconnect):
         return Response(status_code=499)  # nobody reads it, but the metrics count it
-    routes = f"GET {SPEC_ROUTE}, PUT or DELETE {KEYS_ROUTE}, or POST {RUN_ROUTE}"
-    return Refusal(Code.NO_ROUTE, f"there is no such route; use {routes}").response()
+    known = f"GET {SPEC_ROUTE}, PUT or DELETE {KEYS_ROUTE}, or POST {RUN_ROUTE}"
+    return HttpRefusal(Code.NO_ROUTE, f"there is no such route; use {known}").response()

@@ -1,98 +1,76 @@
-"""uvicorn's HTTP connection, with limits for the times at which no route is looking after it."""
+"""Bound the number of connections, and the time for which each may keep the service waiting. uvicorn does neither."""
 
-import asyncio
-import threading
+import math
+import resource
+import socket
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+import psutil
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MAX_HEADER_BYTES, MAX_PIPELINED = 2**16, 8
-_PARTING_SECONDS = 2
-_READ_BYTES = 2**21  # with asyncio's 256 KiB, the turns of the event loop cost more than the copying
-
-
-class _Scratch(threading.local):
-    """The connections of an event loop share it, since the parser copies what it keeps."""
-
-    def __init__(self) -> None:
-        self.view = memoryview(bytearray(_READ_BYTES))
+SPARE_CONNECTIONS = 1000
+"""How many connections may be open beside those of the requests in the queue."""
 
 
-_scratch = _Scratch()
+@dataclass
+class _Peer:
+    connection: socket.socket
+    awaited_since: float = field(default_factory=time.monotonic)  # infinite while a route has its request
+    in_request: bool = False
+
+    def cut_off(self) -> None:
+        """The event loop sees the connection end, and closes it."""
+        with suppress(OSError):
+            self.connection.shutdown(socket.SHUT_RDWR)
 
 
-class Connection(HttpToolsProtocol, asyncio.BufferedProtocol):
-    """Is cut off if its peer takes longer than the keep-alive time to send the headers of a request, to send the rest
-    of a body that was refused, or to read a piece of a response. uvicorn itself would wait for ever, and would store
-    headers and pipelined requests without end.
+class BoundedSocket(socket.socket):
+    """A listening socket that keeps track of its peers. At its limit, a new one displaces the one awaited longest.
+
+    A peer is awaited while it owes a TLS handshake, headers or the rest of a refused body, or has a response to read.
     """
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._timer: asyncio.TimerHandle | None = None
-        self._blocked = False
-        self._header_bytes = 0  # in the reads since the last that held a body, or the start or the end of headers
-        self._patience_seconds: float = self.timeout_keep_alive
+    def __init__(self, listening: socket.socket, max_queue: int) -> None:
+        super().__init__(fileno=listening.detach())
+        free_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - psutil.Process().num_fds()
+        self.max_connections = min(max_queue + SPARE_CONNECTIONS, free_files // 2)  # each may need a temporary file
+        self._peers: dict[object, _Peer] = {}  # by the addresses of both ends
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._watch(self._patience_seconds)
+    def accept(self) -> tuple[socket.socket, Any]:
+        self._peers = {ends: peer for ends, peer in self._peers.items() if peer.connection.fileno() >= 0}
+        if len(self._peers) > self.max_connections:
+            raise BlockingIOError  # until the displaced connection is closed
+        connection, address = super().accept()
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self._peers[address[:2], connection.getsockname()[:2]] = _Peer(connection)
+        if len(self._peers) > self.max_connections:
+            min(self._peers.values(), key=lambda peer: peer.awaited_since).cut_off()
+        return connection, address
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        if self._timer is not None:
-            self._timer.cancel()
+    def cut_off_stalled(self, idle_seconds: float, reading_seconds: float) -> None:
+        """End the connections that have been awaited for too long: between requests, or to read a response."""
+        for peer in self._peers.values():
+            if time.monotonic() - peer.awaited_since > (reading_seconds if peer.in_request else idle_seconds):
+                peer.cut_off()
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return _scratch.view
+    def cut_off_all(self) -> None:
+        for peer in self._peers.values():
+            peer.cut_off()
 
-    def buffer_updated(self, nbytes: int) -> None:
-        self._header_bytes += nbytes
-        self.data_received(_scratch.view[:nbytes])  # type: ignore[arg-type]
-        if self._header_bytes > MAX_HEADER_BYTES:
-            self.transport.abort()
+    async def watch(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+        """ASGI middleware that notes when a peer is awaited."""
+        if (peer := self._peers.get((scope["client"], scope["server"]))) is None:
+            return await app(scope, receive, send)  # it has hung up already
 
-    def on_message_begin(self) -> None:
-        if len(self.pipeline) >= MAX_PIPELINED:
-            raise ValueError("too many requests wait on one connection")  # uvicorn answers 400, and hangs up
-        self._header_bytes = 0
-        super().on_message_begin()
+        async def note_and_send(message: Message) -> None:
+            peer.awaited_since = time.monotonic()
+            await send(message)
 
-    def on_headers_complete(self) -> None:
-        self._header_bytes = 0
-        super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        self._header_bytes = 0
-        if not self.cycle.body:
-            self.cycle.body = b""  # type: ignore[assignment]  # a bytearray would copy it in, and out again
-        super().on_body(body)
-
-    def on_response_complete(self) -> None:
-        super().on_response_complete()
-        self._watch(self.timeout_keep_alive if self._blocked else self._patience_seconds)
-
-    def pause_writing(self) -> None:
-        super().pause_writing()
-        self._blocked = True
-        self._watch(self.timeout_keep_alive)
-
-    def resume_writing(self) -> None:
-        super().resume_writing()
-        self._blocked = False
-
-    def shutdown(self) -> None:
-        """Closing TLS waits for a farewell, which a client that is idle never sends."""
-        super().shutdown()
-        self._patience_seconds = _PARTING_SECONDS
-        if not self._blocked:
-            self._watch(_PARTING_SECONDS)
-
-    def _watch(self, seconds: float) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-        self._timer = self.loop.call_later(seconds, self._cut_off_if_stalled)
-
-    def _cut_off_if_stalled(self) -> None:
-        if self._blocked or self.cycle is None or self.cycle.response_complete:
-            self.transport.abort()
+        peer.awaited_since, peer.in_request = math.inf, True
+        try:
+            await app(scope, receive, note_and_send)
+        finally:
+            peer.in_request = False

@@ -1,6 +1,5 @@
 """The key sets that clients have uploaded. Only the event loop's thread touches them, so there are no locks."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,21 +7,9 @@ from dataclasses import dataclass
 
 from bfv_runtime.protocol.routes import KEYS_ROUTE, Code
 from bfv_runtime.server import Server
-from bfv_runtime.service.limits import Limits, Quota
-from bfv_runtime.service.refusals import Refusal
-from bfv_runtime.service.tokens import Owner
-
-
-@dataclass(frozen=True)
-class Name:
-    """A key set is found only by its owner, and only with its handle."""
-
-    owner: Owner
-    digest: bytes  # of the handle, so that the time of a look-up shows nothing of one
-
-    @classmethod
-    def of(cls, owner: Owner, handle: str) -> "Name":
-        return cls(owner, hashlib.sha256(handle.encode()).digest())
+from bfv_runtime.service.access import KeySetName
+from bfv_runtime.service.limits import Quota, ServiceLimits
+from bfv_runtime.service.refusals import HttpRefusal
 
 
 @dataclass(eq=False)
@@ -35,29 +22,29 @@ class _Entry:
 class KeyStore:
     """A server for each key set. Its memory goes when the store, and the last request that uses it, let go of it."""
 
-    def __init__(self, quota: Quota, limits: Limits, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, quota: Quota, limits: ServiceLimits, clock: Callable[[], float] = time.monotonic) -> None:
         self._quota, self._limits, self._clock = quota, limits, clock
-        self._entries: dict[Name, _Entry] = {}
+        self._entries: dict[KeySetName, _Entry] = {}
         self.evictions = 0
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def check_room(self, name: Name) -> None:
+    def check_room(self, name: KeySetName) -> None:
         """Refuse an upload for which there is no room. Nothing is evicted, since the upload may never arrive."""
         self._victim(name)
 
-    def put(self, name: Name, server: Server) -> None:
+    def put(self, name: KeySetName, server: Server) -> None:
         if (victim := self._victim(name)) is not None:
             self._evict(victim)
         self._entries[name] = _Entry(server, self._clock())
 
-    def drop(self, name: Name) -> None:
+    def drop(self, name: KeySetName) -> None:
         self._find(name)
         del self._entries[name]
 
     @contextmanager
-    def using(self, name: Name) -> Iterator[Server]:
+    def using(self, name: KeySetName) -> Iterator[Server]:
         """Meanwhile the key set is not evicted."""
         entry = self._find(name)
         entry.requests += 1
@@ -72,12 +59,12 @@ class KeyStore:
         for name in [name for name in self._entries if self._idle_seconds(name) >= self._limits.expire_keys_seconds]:
             self._evict(name)
 
-    def _find(self, name: Name) -> _Entry:
+    def _find(self, name: KeySetName) -> _Entry:
         if name not in self._entries:
-            raise Refusal(Code.UNKNOWN_KEYS, f"you have no key set of this handle here; PUT it to {KEYS_ROUTE}")
+            raise HttpRefusal(Code.UNKNOWN_KEYS, f"you have no key set of this handle here; PUT it to {KEYS_ROUTE}")
         return self._entries[name]
 
-    def _victim(self, name: Name) -> Name | None:
+    def _victim(self, name: KeySetName) -> KeySetName | None:
         """The key set that must go to make room for `name`: the longest idle, unless even that one is in recent use."""
         owned = [other for other in self._entries if other.owner == name.owner]
         if name in self._entries or (len(owned) < self._quota.per_token and len(self) < self._quota.total):
@@ -86,16 +73,16 @@ class KeyStore:
         victim = max(owned if own else self._entries, key=self._idle_seconds)
         if (wait_seconds := self._limits.keep_keys_seconds - self._idle_seconds(victim)) > 0:
             full = f"your token has its {len(owned)}" if own else f"the service holds its {len(self)}"
-            raise Refusal(
+            raise HttpRefusal(
                 Code.KEYS_FULL, f"{full} key set(s), all in recent use; try again later", min(wait_seconds, 5)
             )
         return victim
 
-    def _idle_seconds(self, name: Name) -> float:
+    def _idle_seconds(self, name: KeySetName) -> float:
         """Negative while requests use the key set."""
         entry = self._entries[name]
         return -1 if entry.requests else self._clock() - entry.used_at
 
-    def _evict(self, name: Name) -> None:
+    def _evict(self, name: KeySetName) -> None:
         del self._entries[name]
         self.evictions += 1

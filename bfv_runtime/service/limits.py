@@ -1,24 +1,27 @@
 """How much a service takes on: in all, and from the holders of one token."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec
 from bfv_runtime.plan.sizes import EAGER_REQUEST_BYTES
+from fewbits_base.checks import check_within
+
+DEFAULT_KEY_BYTES = 2e9
 
 
 @dataclass(frozen=True)
 class Quota:
-    """A number of things."""
+    """How many of something the service holds in all, and for one token."""
 
     total: int
     per_token: int
 
 
 @dataclass(frozen=True)
-class Limits:
-    """docs/service.md explains each. A limit that is None follows from the plan, or from the limit in all."""
+class ServiceLimits:
+    """The limits of docs/service.md. One that is None follows from the plan, or from the limit in all."""
 
     max_body_bytes: float | None = None
     max_queue: int = 32
@@ -32,10 +35,9 @@ class Limits:
     stall_seconds: float = 30
 
     def __post_init__(self) -> None:
-        for name in (field.name for field in fields(self)):
-            value = getattr(self, name)
-            if value is not None and not 0 < value < math.inf and (name, value) != ("keep_keys_seconds", 0):
-                raise ParameterError(f"{name}={value!r} is unusable; give a number above 0")
+        for name, value in asdict(self).items():
+            if value is not None:
+                check_within(name, value, 0.0 if name == "keep_keys_seconds" else 0.001, 1e18, ParameterError)
 
     def body_bytes(self, spec: ClientSpec) -> int:
         """The largest request. By default it is 64 MiB, or one batch if that is more."""
@@ -55,9 +57,6 @@ class Limits:
             fit = int(_at_least(size, self.max_key_bytes_per_token, 0, "a token's key memory", "one key set") // size)
             per_token = min(fit, per_token or fit)
         return _quota(min(self.max_key_sets, int(total_bytes // size)), per_token, tokens)
-
-
-DEFAULT_KEY_BYTES = 2e9
 
 
 def _quota(total: int, per_token: int | None, tokens: int) -> Quota:

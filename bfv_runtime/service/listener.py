@@ -3,33 +3,27 @@
 import asyncio
 import errno
 import math
+import os
 import signal
 import socket
 import ssl
 import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from typing import NoReturn, Self
 
 import uvicorn
 
 from bfv_runtime.protocol.errors import ServiceError
 from bfv_runtime.protocol.routes import is_loopback
+from bfv_runtime.service.access import Tokens
 from bfv_runtime.service.app import Service
-from bfv_runtime.service.connections import Connection
-from bfv_runtime.service.tokens import Tokens
+from bfv_runtime.service.connections import BoundedSocket
+from bfv_runtime.service.uvicorn_adapter import BoundedHttp
 from fewbits_base.files import PathLike
 
-
-class _Server(uvicorn.Server):
-    """Leaves signals to us: uvicorn's own handling ends in a traceback, or in the signal's exit code."""
-
-    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return nullcontext()
-
-    def hang_up(self) -> None:
-        for connection in list(self.server_state.connections):
-            connection.transport.abort()
+_TICK_SECONDS = 0.25  # between two looks for stalled peers and expired keys
+_PARTING_SECONDS = 2  # for idle peers during a stop: closing TLS waits for a farewell, which they never send
 
 
 class Listener:
@@ -45,49 +39,38 @@ class Listener:
         if not is_loopback(host) and tls is None:
             warnings.warn("without --tls-cert, tokens cross the network in the clear", stacklevel=2)
         self._tls, self._socket = tls, _bind("127.0.0.1" if host.lower() == "localhost" else host, port)
-        self._server: _Server | None = None
         self._stopping = False
         shown = f"[{host}]" if ":" in host else host
         self.url = f"{'https' if tls else 'http'}://{shown}:{self._socket.getsockname()[1]}"
 
     def serve(self, service: Service, on_ready: Callable[[], None] = lambda: None) -> None:
-        """Returns after `stop`, once the requests under way have their answers."""
+        """Returns after `stop` or a signal, once the requests under way have their answers."""
+        self._socket = listening = BoundedSocket(self._socket, service.queue_quota.total)
         config = uvicorn.Config(
-            service.app(),
-            http=Connection,
-            loop="asyncio",
+            partial(listening.watch, service.app()),
+            interface="asgi3",
+            http=BoundedHttp,
             ws="none",
-            lifespan="on",
+            lifespan="off",
             log_config=None,
+            log_level="error",  # or it warns of each malformed request
             access_log=False,
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=math.ceil(service.limits.stall_seconds),
+            ssl_context_factory=(lambda *_: tls) if (tls := self._tls) else None,
         )
-        config.load()
-        config.ssl = self._tls
-        self._server = _Server(config)
-        if not self._stopping:
-            on_ready()
-            self._server.run([self._socket])
+        on_ready()
+        asyncio.run(self._run(uvicorn.Server(config), listening, service))
 
     def stop(self) -> None:
-        """From any thread."""
+        """Any thread may call this."""
         self._stopping = True
-        if self._server is not None:
-            self._server.should_exit = True
 
     def stop_on_signals(self) -> None:
-        """For the main thread, before it serves. Ctrl-C during a stop gives up the requests under way."""
-
-        def handle(number: int, frame: object) -> None:
-            if number == signal.SIGINT and self._stopping and self._server is not None:
-                with suppress(RuntimeError):  # the event loop has ended already
-                    asyncio.get_running_loop().call_soon_threadsafe(self._server.hang_up)
-            self.stop()
-
+        """For the main thread. uvicorn takes the signals while it serves, and afterwards passes them on to these."""
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, handle)
+            signal.signal(number, lambda *_: self.stop())
 
     def __enter__(self) -> Self:
         return self
@@ -95,9 +78,22 @@ class Listener:
     def __exit__(self, *error: object) -> None:
         self._socket.close()
 
+    async def _run(self, server: uvicorn.Server, listening: BoundedSocket, service: Service) -> None:
+        serving, stall_seconds = asyncio.create_task(server.serve([listening])), service.limits.stall_seconds
+        while unfinished := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(unfinished, timeout=_TICK_SECONDS)
+            if self._stopping:
+                server.should_exit = True
+            if server.force_exit:  # a further Ctrl-C
+                listening.cut_off_all()
+            listening.cut_off_stalled(_PARTING_SECONDS if server.should_exit else stall_seconds, stall_seconds)
+            service.store.expire()
+        service.queue.close()
+        await serving
+
 
 def tls_context(certificate: PathLike, key: PathLike | None) -> ssl.SSLContext:
-    """For TLS 1.2 or later. Without `key`, the private key is in the certificate's file."""
+    """A context for TLS 1.2 or later. Without `key`, the private key is in the certificate's file."""
 
     def refuse_password() -> NoReturn:
         raise ServiceError(f"{key or certificate} has a password; give a private key that has none")
@@ -118,16 +114,10 @@ def tls_context(certificate: PathLike, key: PathLike | None) -> ssl.SSLContext:
 
 def _bind(host: str, port: int) -> socket.socket:
     try:
-        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-    except (OSError, UnicodeError) as error:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address, family=family, dualstack_ipv6=host == "::" and socket.has_dualstack_ipv6())
+    except (socket.gaierror, UnicodeError) as error:
         raise ServiceError(f"cannot find the host {host!r}; give an address of this machine") from error
-    bound = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)  # for these, asyncio sets TCP_NODELAY
-    try:
-        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        bound.bind(address)
-        bound.listen()
     except OSError as error:
-        bound.close()
         remedy = "give an address of this machine" if error.errno == errno.EADDRNOTAVAIL else "choose another --port"
-        raise ServiceError(f"cannot listen on {host}, port {port}: {error.strerror}; {remedy}") from error
-    return bound
+        raise ServiceError(f"cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}; {remedy}") from None

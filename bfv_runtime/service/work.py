@@ -1,7 +1,6 @@
 """The queue of requests, and the threads that take them from it."""
 
 import asyncio
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,10 +11,9 @@ from starlette.requests import ClientDisconnect
 
 from bfv_runtime.errors import MessageError
 from bfv_runtime.protocol.routes import Code
+from bfv_runtime.service.access import Owner
 from bfv_runtime.service.limits import Quota
-from bfv_runtime.service.refusals import Refusal
-from bfv_runtime.service.tokens import Owner
-from fewbits_base.errors import FewbitsError
+from bfv_runtime.service.refusals import HttpRefusal, failure
 
 Result = TypeVar("Result")
 
@@ -33,9 +31,9 @@ class WorkQueue:
     @contextmanager
     def place(self, owner: Owner) -> Iterator[None]:
         if len(self) >= self._quota.total:
-            raise Refusal(Code.QUEUE_FULL, f"the queue has its {len(self)} request(s); try again later")
+            raise HttpRefusal(Code.QUEUE_FULL, f"the queue has its {len(self)} request(s); try again later")
         if (held := self._places[owner]) >= self._quota.per_token:
-            raise Refusal(Code.QUEUE_FULL, f"your token has its {held} request(s) in the queue; wait for one to end")
+            raise HttpRefusal(Code.QUEUE_FULL, f"your token has its {held} request(s) queued; wait for one to end")
         self._places[owner] += 1
         try:
             yield
@@ -47,13 +45,11 @@ class WorkQueue:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._pool, job)
         except MessageError as error:
-            raise Refusal(Code.BAD_REQUEST, str(error)) from None
+            raise HttpRefusal(Code.BAD_REQUEST, str(error)) from None
         except ClientDisconnect:
             raise
         except Exception as error:
-            is_foreseen = isinstance(error, FewbitsError | MemoryError)
-            logging.getLogger(__name__).error("a request failed: %r", error, exc_info=not is_foreseen)
-            raise Refusal(Code.FAILED, "the service could not do the work; its log has the cause") from None
+            raise failure("could not do the work", error) from None
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)

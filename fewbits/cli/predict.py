@@ -7,10 +7,9 @@ example: fewbits predict --url http://127.0.0.1:8000 digit.png
 
 import argparse
 import os
-import sys
 
-from bfv_runtime.errors import NoiseError, ParameterError, WrapError
-from bfv_runtime.protocol.tokens import parse_tokens, read_tokens
+from bfv_runtime.errors import ParameterError
+from bfv_runtime.protocol.tokens import given_tokens
 from bfv_runtime.remote.client import RETRY_SECONDS, TIMEOUT_SECONDS, connect
 from fewbits.cli.inputs import add_table_arguments, read_raw_inputs, table_options
 from fewbits.cli.paths import check_outputs
@@ -49,21 +48,16 @@ def run(options: argparse.Namespace) -> int:
     ) as remote:
         raw, names = read_raw_inputs(options.inputs, remote.spec.input, **table_options(options))
         x = remote.client.quantize(raw)
-        try:
-            with progress_bar("Predicting under encryption", len(x)) as advance:
-                logits = remote.logits(x, advance)
-        except (NoiseError, WrapError) as error:  # as in decrypt: the exchange was in order, and the result is not
-            print(f"fewbits: error: {error}", file=sys.stderr)
-            return 1
+        with progress_bar("Predicting under encryption", len(x)) as advance:
+            logits = remote.logits(x, advance)
     write_predictions(logits, remote.spec, names, options)
     return 0
 
 
 def _token(path: str | None) -> str | None:
-    source, text = path or "FEWBITS_TOKEN", os.environ.get("FEWBITS_TOKEN")
-    if path is None and not text:
+    if path is None and not os.environ.get("FEWBITS_TOKEN"):
         return None
-    tokens = parse_tokens(str(text), source) if path is None else read_tokens(path)
-    if len(tokens) > 1:
+    if len(tokens := given_tokens(path, "FEWBITS_TOKEN")) > 1:
+        source = path or "FEWBITS_TOKEN"
         raise ParameterError(f"{source} holds {len(tokens)} tokens, and a client has one; give only your own")
     return tokens[0]

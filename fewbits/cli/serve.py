@@ -6,7 +6,6 @@ example: fewbits serve hcnn-mnist-2bit --port 8000
 """
 
 import argparse
-import os
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,9 +14,8 @@ from bfv_runtime import formats
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import Plan
-from bfv_runtime.protocol.tokens import parse_tokens, read_tokens
-from bfv_runtime.service.limits import DEFAULT_KEY_BYTES, Limits, Quota
-from bfv_runtime.service.tokens import Tokens
+from bfv_runtime.protocol.tokens import given_tokens
+from bfv_runtime.service.limits import DEFAULT_KEY_BYTES, Quota, ServiceLimits
 from fewbits.cli import serving
 from fewbits.cli.output import print_facts
 from fewbits.cli.planning import byte_count
@@ -32,7 +30,7 @@ if TYPE_CHECKING:
     from bfv_runtime.service.app import Service
 
 _SHARE = "one token's share (default: half, if there are several)"
-_LIMITS = [  # the flag, the field of Limits, the type, and the help
+_LIMITS = [  # the flag, the field of ServiceLimits, the type, and the help
     ("--max-body", "max_body_bytes", byte_count, "of a request (default: 64MiB, or one batch if that is more)"),
     ("--max-queue", "max_queue", positive, "requests and uploads under way"),
     ("--max-key-sets", "max_key_sets", positive, "that are stored"),
@@ -65,21 +63,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     serving.add_server_arguments(parser)
     add = parser.add_argument_group("limits").add_argument
     for flag, name, kind, about in _LIMITS:
-        default = getattr(Limits, name)
+        default = getattr(ServiceLimits, name)
         about += "" if default is None else " (default: %(default)s)"
         add(flag, dest=name, type=kind, default=default, metavar=_METAVARS[kind], help=about)
 
 
 def run(options: argparse.Namespace) -> int:
     require_extra("serve", "fewbits serve")
+    from bfv_runtime.service.access import Tokens
     from bfv_runtime.service.app import Service
     from bfv_runtime.service.listener import Listener, tls_context
 
     if options.tls_key is not None and options.tls_cert is None:
         raise ParameterError("--tls-key is given without a certificate; add --tls-cert")
     tls = None if options.tls_cert is None else tls_context(options.tls_cert, options.tls_key)
-    tokens = _tokens(options.token_file)
-    limits = Limits(**{field.name: getattr(options, field.name) for field in fields(Limits)})
+    tokens = Tokens(given_tokens(options.token_file, "FEWBITS_TOKENS"))
+    limits = ServiceLimits(**{field.name: getattr(options, field.name) for field in fields(ServiceLimits)})
     with Listener(options.host, options.port, tokens, tls) as listener:
         with progress_bar("Getting the plan ready"):
             engine = serving.engine_for(_plan(options.plan), options)
@@ -89,13 +88,6 @@ def run(options: argparse.Namespace) -> int:
             listener.stop_on_signals()
             listener.serve(service, lambda: _announce(service, listener.url))
     return 0
-
-
-def _tokens(path: str | None) -> Tokens:
-    if path is not None:
-        return Tokens(read_tokens(path))
-    text = os.environ.get("FEWBITS_TOKENS")
-    return Tokens() if text is None else Tokens(parse_tokens(text, "FEWBITS_TOKENS"))
 
 
 def _plan(name: str) -> Plan:

@@ -3,14 +3,17 @@
 import json
 import os
 import re
+import resource
 import signal
 import socket
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from networks import sample_inputs, sequential, ternary
 from oracle import naive_logits
@@ -89,6 +92,38 @@ def test_sigterm_lets_a_request_finish_and_takes_no_new_one(plan_file, monkeypat
             stalled.close()
         assert process.wait(120) == 0
         stalled.close()
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_the_whole_group_drains_and_leaves_no_worker(plan_file, capfd, number):
+    request = sample().request
+    with served(plan_file, "--backend", "seal", "--workers", 2, start_new_session=True) as (url, process):
+        port, workers = port_of(url), psutil.Process(process.pid).children(recursive=True)
+        assert ask(port, "PUT /v1/keys", sample().keys).outcome == 204
+        peer = start(port, "POST /v1/run", request[:100], Content_Length=len(request))
+        wait_until(lambda: metrics_of(url)["fewbits_queue_length"] == 1)
+        os.killpg(process.pid, number)
+        peer.sendall(request[100:])
+        assert finish(peer).outcome == 200
+        assert process.wait(120) == 0
+    wait_until(lambda: not any(map(is_alive, workers)))
+    assert capfd.readouterr().err == ""
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+def test_more_connections_than_the_limit_on_files_leave_it_healthy_and_quiet(plan_file, capfd):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    with served(plan_file, "--stall", 600, preexec_fn=limit_files) as (url, _), ExitStack() as idle:
+        for _ in range(200):
+            idle.enter_context(socket.create_connection(("127.0.0.1", port_of(url)), 60))
+        assert ask(port_of(url), "GET /health").outcome == 200
     assert capfd.readouterr().err == ""
 
 

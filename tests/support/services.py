@@ -16,10 +16,10 @@ from bfv_runtime import formats
 from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.server.engine import Engine
+from bfv_runtime.service.access import Tokens
 from bfv_runtime.service.app import Service
-from bfv_runtime.service.limits import Limits
+from bfv_runtime.service.limits import ServiceLimits
 from bfv_runtime.service.listener import Listener
-from bfv_runtime.service.tokens import Tokens
 from fiw.layers import Dense, Square
 
 NET = sequential((6,), (0, 3), Dense(ternary(0, 4, 6), [1, 2, 3, 4]), Square(), Dense(ternary(1, 2, 4), [0, 5]))
@@ -49,7 +49,7 @@ def wire(item):
 @contextmanager
 def running(net=NET, tokens=(), port=0, tls=None, **limits):
     """A service in a thread of this process. It has `url`, `port` and `stop` besides."""
-    service = Service(engine_for(net), Tokens(tokens), Limits(**limits))
+    service = Service(engine_for(net), Tokens(tokens), ServiceLimits(**limits))
     with Listener("127.0.0.1", port, service.tokens, tls) as listener:
         service.url, service.port, service.stop = listener.url, port_of(listener.url), listener.stop
         thread = threading.Thread(target=listener.serve, args=(service,), daemon=True)

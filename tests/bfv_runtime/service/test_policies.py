@@ -8,10 +8,10 @@ import pytest
 
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.protocol.tokens import read_tokens
-from bfv_runtime.service.keystore import KeyStore, Name
-from bfv_runtime.service.limits import Limits, Quota
-from bfv_runtime.service.refusals import Refusal
-from bfv_runtime.service.tokens import Tokens
+from bfv_runtime.service.access import KeySetName, Tokens
+from bfv_runtime.service.keystore import KeyStore
+from bfv_runtime.service.limits import Quota, ServiceLimits
+from bfv_runtime.service.refusals import HttpRefusal
 
 FIRST, SECOND = "0123456789abcdef", "QUJD+/RUZHSElKS0w=="
 SPEC = SimpleNamespace(key_bytes=100, request_size=lambda count: 1000)
@@ -54,32 +54,32 @@ def test_each_token_is_its_own_owner():
     ],
 )
 def test_the_tightest_limit_on_keys_holds(limits, tokens, quota):
-    assert Limits(**limits).key_sets(SPEC, tokens) == quota
+    assert ServiceLimits(**limits).key_sets(SPEC, tokens) == quota
 
 
 def test_limits_that_nothing_could_meet_are_refused():
     for limits in ({"max_key_bytes": 99}, {"max_key_bytes_per_token": 99}):
         with pytest.raises(ParameterError, match="one key set of this plan has 100"):
-            Limits(**limits).key_sets(SPEC, 2)
+            ServiceLimits(**limits).key_sets(SPEC, 2)
     with pytest.raises(ParameterError, match="one request of this plan has 1,000"):
-        Limits(max_body_bytes=999).body_bytes(SPEC)
+        ServiceLimits(max_body_bytes=999).body_bytes(SPEC)
     with pytest.raises(ParameterError, match="needs tokens"):
-        Limits(max_queue_per_token=1).queue(0)
-    with pytest.raises(ParameterError, match="stall_seconds=nan"):
-        Limits(stall_seconds=float("nan"))
+        ServiceLimits(max_queue_per_token=1).queue(0)
+    with pytest.raises(ParameterError, match="stall_seconds is nan"):
+        ServiceLimits(stall_seconds=float("nan"))
 
 
 @pytest.fixture
 def store():
     """Room for three key sets, and for two of one owner. It holds a1 and a2 of owner 0, and the older b1 of owner 1."""
-    store = KeyStore(Quota(3, 2), Limits(keep_keys_seconds=30, expire_keys_seconds=100), lambda: store.now)
+    store = KeyStore(Quota(3, 2), ServiceLimits(keep_keys_seconds=30, expire_keys_seconds=100), lambda: store.now)
     for store.now, handle in enumerate(["b1", "a1", "a2"]):
         store.put(name(handle), handle)
     return store
 
 
 def name(handle):
-    return Name.of("abc".index(handle[0]), handle)
+    return KeySetName("abc".index(handle[0]), handle.encode())
 
 
 def held(store):
@@ -89,7 +89,7 @@ def held(store):
 @pytest.mark.parametrize(("handle", "left"), [("c1", ["a1", "a2", "c1"]), ("a3", ["b1", "a2", "a3"])])
 def test_the_longest_idle_makes_room_but_not_while_it_is_in_recent_use(store, handle, left):
     store.now = 29
-    with pytest.raises(Refusal, match="recent use"):
+    with pytest.raises(HttpRefusal, match="recent use"):
         store.put(name(handle), handle)
     store.now = 31
     store.check_room(name(handle))
@@ -118,7 +118,8 @@ def test_keys_in_use_are_never_evicted(store):
     ("module", "absent"),
     [
         ("bfv_runtime.service.listener", {"bfv_runtime.client", "bfv_runtime.compiler"}),
-        ("bfv_runtime.remote.client, fewbits.cli.main", {"fastapi", "starlette", "uvicorn", "prometheus_client"}),
+        ("bfv_runtime.remote.link, fewbits.cli.main", {"fastapi", "starlette", "uvicorn", "prometheus_client"}),
+        ("fewbits.cli.main", {"httpx", "tenacity"}),  # which are slow to import
     ],
 )
 def test_each_side_imports_nothing_of_the_other(module, absent):

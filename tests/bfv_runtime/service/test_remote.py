@@ -1,9 +1,11 @@
 """The Python client: against the service, and against a peer that misbehaves."""
 
 import json
+import multiprocessing
 import socket
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,6 +18,7 @@ from services import EXPECTED, NET, OTHER_NET, OTHER_TOKEN, TOKEN, X, engine_for
 from bfv_runtime.client import Client
 from bfv_runtime.errors import MessageError, NoiseError, ParameterError
 from bfv_runtime.protocol.errors import PlanReplacedError, ServiceError
+from bfv_runtime.remote import link
 from bfv_runtime.remote.client import connect
 from bfv_runtime.server import Server
 from bfv_runtime.service.listener import tls_context
@@ -120,7 +123,7 @@ def test_tls(certificate):
         idle = connect(url, TOKEN, **trust)  # which must not hold up the stop
         with connect(url, TOKEN, **trust) as remote:
             assert remote.logits(X).tolist() == EXPECTED
-            remote._link.close()  # the next upload meets the TLS tickets of a new connection
+            remote.close()  # a later call connects again
             assert remote.logits(X).tolist() == EXPECTED
             assert TOKEN not in repr(remote)
         for arguments, options, message in [
@@ -152,7 +155,7 @@ def test_files_that_do_not_serve_for_tls_are_named(certificate, tmp_path):
         ("http://service.example", {"token": TOKEN}, "in the clear"),
         ("http://127.0.0.1", {"token": TOKEN + "\r\nX: y"}, "is no token"),
         ("http://127.0.0.1", {"ca_file": "ca.pem"}, "has no TLS"),
-        ("http://127.0.0.1", {"timeout_seconds": 0}, "timeout above 0"),
+        ("http://127.0.0.1", {"timeout_seconds": 0}, "timeout_seconds is 0"),
         (f"https://me:{TOKEN}@127.0.0.1", {}, "has a user"),
         *((url, {}, "unusable") for url in ("127.0.0.1:80", "ftp://a", "http://", "http://a:b", "http://a b", None)),
     ],
@@ -231,22 +234,73 @@ def test_no_bad_reply_passes(reply, kind, message):
 
 
 @pytest.mark.parametrize("secure", [False, True])
-@pytest.mark.parametrize("hangs_up", [False, True])
-def test_an_answer_in_mid_upload_ends_the_upload(certificate, secure, hangs_up):
-    client, done = sample().client, threading.Event()
+@pytest.mark.parametrize("discarded_bytes", [0, 10**7])
+def test_an_answer_in_mid_upload_reaches_the_user(certificate, secure, discarded_bytes):
+    client = sample().client
     request = client.encrypt(X[:1])
     endless = replace(request, nbytes=2**40, parts=lambda: iter(lambda: next(iter(request)), None))
 
     def answer(handler):
+        if handler.headers["Content-Length"] == "0":
+            return handler.reply(400, refusal("bad_request", "the request is not a fewbits file"))
         handler.rfile.read(10**6)
         handler.reply(413, refusal("too_large", "send fewer inputs"))
-        done.wait(0 if hangs_up else 60)
+        handler.rfile.read(discarded_bytes)
 
     tls, trust = (tls_context(*certificate), certificate[0]) if secure else (None, None)
-    with impostor(answer, tls) as url, connect(url, key=client, ca_file=trust, timeout_seconds=30) as remote:
+    with impostor(answer, tls) as url, connect(url, key=client, ca_file=trust, timeout_seconds=30) as remote:  # noqa: SIM117
         with pytest.raises(CapacityError, match="413: send fewer inputs"):
             remote.run(endless)
+
+
+def test_a_large_body_is_sent_only_once_the_service_has_room(monkeypatch):
+    sent, body_slices = [], link.body_slices
+    monkeypatch.setattr(link, "LARGE_BODY_BYTES", 1000)
+    monkeypatch.setattr(link, "body_slices", lambda body: sent.append(body) or body_slices(body))
+    with running(max_queue=1) as service, connect(service.url, retry_seconds=0) as remote:
+        with service.queue.place(None), pytest.raises(CapacityError, match="429: the queue has its 1"):
+            remote.logits(X)
+        assert sent == []
+        assert remote.logits(X).tolist() == EXPECTED
+        assert (len(sent), counts(service)) == (2, (1, 1))
+        assert metrics_of(service.url)["fewbits_responses_total /v1/keys 202"] == 1
+
+
+def test_no_proxy_is_used(monkeypatch):
+    with running() as service, socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("all_proxy", f"http://127.0.0.1:{unused.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        connect(service.url).close()
+
+
+def test_a_remote_that_is_closed_during_a_call_goes_on():
+    with running(max_body_bytes=sample().client.spec.request_size(1)) as service, connect(service.url) as remote:
+        assert remote.logits(X, lambda count: remote.close()).tolist() == EXPECTED
+
+
+def test_a_forked_child_has_a_connection_and_turns_of_its_own():
+    arrived, done = threading.Event(), threading.Event()
+
+    def answer(handler):
+        handler.take()
+        if not arrived.is_set():
+            arrived.set()
+            done.wait(60)
+        handler.reply(500, refusal("failed", "as ordered"))
+
+    def call():
+        with pytest.raises(ServiceError, match="as ordered"):
+            remote.logits(X[:1])
+
+    with impostor(answer) as url, connect(url, key=sample().client) as remote, ThreadPoolExecutor(1) as thread:
+        under_way = thread.submit(call)
+        assert arrived.wait(60)
+        (child := multiprocessing.get_context("fork").Process(target=call, daemon=True)).start()
+        child.join(50)
         done.set()
+        under_way.result()
+    assert child.exitcode == 0
 
 
 def test_a_silent_peer_and_one_without_tls_are_named():
@@ -254,7 +308,7 @@ def test_a_silent_peer_and_one_without_tls_are_named():
     with impostor(lambda handler: done.wait(60)) as url, connect(url, key=sample().client) as remote:
         with pytest.raises(ServiceError, match=r"(does not speak TLS|broke off).* http://"):
             connect(url.replace("http", "https"))
-        remote._timeout_seconds = 0.2
+        remote._link.timeout_seconds = 0.2
         with pytest.raises(ServiceError, match="did not answer in time"):
             remote.logits(X[:1])
         done.set()

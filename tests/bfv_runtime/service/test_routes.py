@@ -1,10 +1,12 @@
 """The service as any HTTP client sees it. Where only headers are sent, an answer shows that no body was awaited."""
 
+import errno
 import io
 import select
 import socket
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from unittest.mock import Mock
 
 import pytest
 from service import metrics_of
@@ -27,6 +29,7 @@ from services import (
 
 from bfv_runtime import formats
 from bfv_runtime.client import Client
+from bfv_runtime.plan.messages import Response
 from bfv_runtime.server import Server
 from fewbits_base.errors import CapacityError
 
@@ -94,6 +97,28 @@ def test_a_large_body_goes_through_a_temporary_file(port, monkeypatch):
 )
 def test_headers_alone_get_their_answer(port, line, headers, outcome):
     assert ask(port, line, **{"Content_Length": 1000, **headers}).outcome == outcome
+
+
+@pytest.mark.parametrize("error", [MemoryError(), OSError(errno.ENOSPC, "No space left on device")])
+def test_an_upload_that_finds_no_room_is_refused_and_logged_in_one_line(port, monkeypatch, caplog, error):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr("tempfile.SpooledTemporaryFile.write", fail)
+    assert ask(port, RUN, sample().request[:100]).outcome == (500, "failed")
+    assert [(bool(each.exc_info), "TMPDIR" in each.message) for each in caplog.records] == [(False, True)]
+
+
+def test_no_odd_request_gets_a_500_or_a_line_in_the_log(caplog):
+    names = "Content-Length Transfer-Encoding Host Authorization Fewbits-Handle Fewbits-Plan Expect Upgrade Connection"
+    values = ["", "0" * 5000 + "5", "9" * 20, "-1", "5, 5", "\N{SUPERSCRIPT TWO}", "\0", "[", "chunked", "100-continue"]
+    requests = [(PUT, {name: value}) for name in names.split() for value in values]
+    requests += [(line, {}) for line in ("GET *", "GET /%ff%00", "CONNECT a:1", "HEAD /health", "GET http://[", "?")]
+    with running(stall_seconds=600) as service:
+        for line, headers in requests:
+            with start(service.port, line, b"hello", **headers) as peer:
+                assert peer.recv(12)[:10] in (b"HTTP/1.1 1", b"HTTP/1.1 2", b"HTTP/1.1 4"), (line, headers)
+    assert caplog.records == []
 
 
 def test_bad_bodies_are_refused_by_name_and_replace_nothing(port):
@@ -224,8 +249,8 @@ def test_peers_that_stall_or_trickle_are_cut_off():
 def test_a_peer_that_does_not_read_loses_its_place(monkeypatch):
     with running(stall_seconds=2) as service:
         ask(service.port, PUT, sample().keys)
-        monkeypatch.setattr("bfv_runtime.service.bodies._pieces", lambda _: [bytes(2**19)] * 200)
-        monkeypatch.setattr(type(service.spec), "response_size", lambda *_: 200 * 2**19)  # more than sockets buffer
+        monkeypatch.setattr("bfv_runtime.service.bodies.body_slices", lambda _: [bytes(2**19)] * 200)
+        monkeypatch.setattr(Response, "size", lambda *_: 200 * 2**19)  # more than sockets buffer
         with start(service.port, RUN, sample().request) as peer:
             assert peer.recv(12) == b"HTTP/1.1 200"
             wait_until(lambda: len(service.queue) == 0)
@@ -245,6 +270,35 @@ def test_headers_without_end_are_cut_off(head, filler):
         with suppress(ConnectionError):
             peer.sendall(head + filler * 2**18)
         assert is_cut_off(peer)
+
+
+def test_a_new_connection_displaces_the_longest_idle_and_never_a_request(monkeypatch):
+    monkeypatch.setattr("bfv_runtime.service.connections.SPARE_CONNECTIONS", 3)
+    keys = sample().keys
+    with running(max_queue=1, stall_seconds=600) as service, ExitStack() as stack:
+        uploading = half_sent(service.port, PUT, keys)
+        wait_until(lambda: len(service.queue) == 1)
+        idle = [stack.enter_context(socket.create_connection(("127.0.0.1", service.port), 60)) for _ in range(10)]
+        assert ask(service.port, "GET /health").outcome == 200
+        assert all(map(is_cut_off, idle[:8]))
+        assert select.select(idle[8:], [], [], 0)[0] == []
+        uploading.sendall(keys[len(keys) // 2 :])
+        assert finish(uploading).outcome == 204
+
+
+def test_no_telemetry_is_made_whatever_the_environment_says(monkeypatch):
+    used = []
+
+    def note(*arguments):
+        used.append(arguments)
+        return Mock()
+
+    monkeypatch.setenv("FASTAPI_OTEL_AUTO_CONFIGURE", "true")
+    for getter in ("trace.get_tracer_provider", "metrics.get_meter_provider"):
+        monkeypatch.setattr(f"opentelemetry.{getter}", note)
+    with running() as service:
+        assert ask(service.port, "GET /health").outcome == 200
+    assert used == []
 
 
 def test_idle_keys_expire():

@@ -1,0 +1,47 @@
+"""All that fewbits uses of uvicorn's internals. pyproject.toml holds uvicorn to the version that this was made for.
+
+Of uvicorn's parsers, httptools has no limits and h11 is slow on large bodies. This is httptools with limits.
+"""
+
+import asyncio
+import threading
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+MAX_HEADER_BYTES, MAX_PIPELINED = 2**16, 8
+_READ_BYTES = 2**21  # with asyncio's 256 KiB, the turns of the event loop cost more than the copying
+
+
+class _Scratch(threading.local):
+    """The connections of an event loop share one buffer, since the parser copies what it keeps."""
+
+    def __init__(self) -> None:
+        self.view = memoryview(bytearray(_READ_BYTES))
+
+
+class BoundedHttp(HttpToolsProtocol, asyncio.BufferedProtocol):
+    """A connection that ends if its peer sends headers, or requests, without end."""
+
+    _scratch = _Scratch()
+    _header_bytes = 0  # in the reads since the last that held a body, or the end of headers
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._scratch.view
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._header_bytes += nbytes
+        self.data_received(self._scratch.view[:nbytes])  # type: ignore[arg-type]
+        if self._header_bytes > MAX_HEADER_BYTES:
+            self.transport.abort()
+
+    def on_headers_complete(self) -> None:
+        if len(self.pipeline) >= MAX_PIPELINED:
+            raise ValueError("too many requests wait on one connection")  # uvicorn answers 400, and hangs up
+        self._header_bytes = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        if not self.cycle.body:
+            self.cycle.body = b""  # type: ignore[assignment]  # a bytearray would copy it in, and out again
+        super().on_body(body)
