@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
-SOURCES := pyproject.toml constraints.txt $(wildcard bfv_runtime/core/*)
+SOURCES := pyproject.toml constraints.txt $(wildcard bfv_runtime/core/CMakeLists.txt bfv_runtime/core/*/*)
 
 .PHONY: demo test lint bench
 
@@ -16,7 +16,7 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(wildcard bfv_runtime/core/*.?pp tests/*/core/*.cpp experiments/bench/*/*.cpp)
+	$(BIN)/clang-format --dry-run --Werror $(wildcard bfv_runtime/core/*/*.?pp tests/*/core/*.cpp experiments/bench/*/*.cpp)
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.train

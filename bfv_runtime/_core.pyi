@@ -1,4 +1,5 @@
-"""The C++ core, built from core/. Anything that it cannot take raises ValueError or TypeError."""
+"""The C++ core, built from core/. It raises ValueError or TypeError for what it cannot take, and MemoryError when
+the system refuses it memory or a thread."""
 
 from collections.abc import Sequence
 
@@ -17,8 +18,7 @@ class Ciphertext:
     def store(self, residues: NDArray[np.uint64]) -> None: ...
     def switch_modulus(self, level: int) -> Ciphertext: ...
 
-class Ring:
-    def __init__(self, n: int, q: Sequence[int], instruction_set: str, cores: int = 1) -> None: ...
+class RingQP:
     def __enter__(self) -> None:
         """The caller takes up one of the cores, which the ring's own threads then leave to it."""
 
@@ -36,6 +36,10 @@ class Ring:
     def hoisted_rotations(
         self, level: int, babies: Sequence[tuple[Ciphertext, SwitchKey | None]]
     ) -> list[Ciphertext]: ...
+
+class Ring(RingQP):
+    def __init__(self, n: int, q: Sequence[int], instruction_set: str, cores: int = 1) -> None:
+        """BFV's ring. In a forked child, a ring of the parent's works on the calling thread alone."""
 
 class Encoder:
     def __init__(self, ring: Ring, t: int) -> None: ...

@@ -10,21 +10,22 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(Threads REQUIRED)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
-    bindings.cpp dispatch.cpp encoder.cpp kernels_portable.cpp keyswitch.cpp limbs.cpp linear.cpp pass.cpp prime.cpp
-    ring.cpp rotations.cpp scalar.cpp sharing.cpp square.cpp team.cpp tensor.cpp)
+# Each folder includes only from itself and from those before it: kernels < ring < rlwe < bfv < bindings.
+file(GLOB SOURCES CONFIGURE_DEPENDS ring/*.cpp rlwe/*.cpp bfv/*.cpp bindings/*.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS kernels/portable.cpp ${SOURCES})
+target_include_directories(_core PRIVATE .)
 target_link_libraries(_core PRIVATE Threads::Threads)
 
 # The kernels are exact only if every rounding happens where it is written: no contraction, and no fast-math.
 target_compile_options(_core PRIVATE -Wall -Wextra -ffp-contract=off -fno-fast-math)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    target_sources(_core PRIVATE kernels_avx2.cpp kernels_avx512.cpp)
+    target_sources(_core PRIVATE kernels/avx2.cpp kernels/avx512.cpp)
     target_compile_definitions(_core PRIVATE FEWBITS_X86)
-    set_source_files_properties(kernels_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
-    set_source_files_properties(kernels_avx512.cpp PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
+    set_source_files_properties(kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+    set_source_files_properties(kernels/avx512.cpp PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-    target_sources(_core PRIVATE kernels_neon.cpp)
+    target_sources(_core PRIVATE kernels/neon.cpp)
     target_compile_definitions(_core PRIVATE FEWBITS_NEON)
 endif()
 

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <random>
 
-#include "prime.hpp"
+#include "ring/prime.hpp"
 
 using namespace fewbits;
 using Values = std::vector<double>;

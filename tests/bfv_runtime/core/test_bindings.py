@@ -11,6 +11,7 @@ import pytest
 import rings
 
 from bfv_runtime import _core
+from bfv_runtime.schemes.keyswitch import KeySwitchBasis
 
 N = 128
 *Q, T = rings.largest_primes(4, N)
@@ -116,6 +117,18 @@ def test_the_leading_axes_are_checked_too(kit, name):
         for length in (0, shape[axis] + 1):
             with pytest.raises(ValueError, match=r"shape|level"):
                 call(kit, np.zeros((*shape[:axis], length, *shape[axis + 1 :]), dtype=np.uint64))
+
+
+@pytest.mark.parametrize("level", [1, 2])
+def test_a_key_has_the_shape_and_the_primes_that_python_gives_it(kit, level):
+    basis = KeySwitchBasis(tuple(Q[:-1]), tuple(Q[-1:]), digit_size=1)
+    largest = np.zeros(basis.key_shape(level, N), np.uint64) + np.array(basis.key_primes(level), np.uint64)[:, None] - 1
+    kit.ring.load_key(3, largest)
+    for limb in range(basis.raised_limbs(level)):
+        beyond = largest.copy()
+        beyond[-1, -1, limb] += 1
+        with pytest.raises(ValueError, match="not below its modulus"):
+            kit.ring.load_key(3, beyond)
 
 
 @pytest.mark.parametrize("name", ["ntt", "store"])

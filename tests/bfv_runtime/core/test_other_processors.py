@@ -12,7 +12,7 @@ COMPILER, EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
 
 @pytest.mark.skipif(not all(map(shutil.which, (COMPILER, EMULATOR))), reason=f"it needs {COMPILER} and {EMULATOR}")
 def test_the_neon_kernels_agree_with_the_portable_ones(tmp_path):
-    sources = [CORE / f"{name}.cpp" for name in ("kernels_neon", "kernels_portable", "limbs", "prime")]
+    sources = [CORE / f"{name}.cpp" for name in ("kernels/neon", "kernels/portable", "ring/limbs", "ring/prime")]
     flags = [
         "-std=c++20",
         "-O2",

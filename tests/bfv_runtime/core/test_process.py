@@ -10,7 +10,8 @@ import rings
 
 N = 2048
 PRELUDE = f"""
-import os, resource, signal, sys, threading
+import bisect, os, resource, signal, sys, threading
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # so that all threads are the core's
 import numpy as np
 from bfv_runtime import _core
 
@@ -92,6 +93,21 @@ def test_a_lack_of_memory_raises_and_leaves_the_ring_usable(cores):
 
 
 @limits_memory
+def test_a_thread_can_raise_its_first_error_when_no_memory_at_all_is_left():
+    assert "MemoryError" in output_of(f"""
+        ring = ring_with(3)
+        x, key = ring.load(np.zeros((2, 3, {N}), np.uint64)), ring.load_key(3, np.zeros((3, 2, 4, {N}), np.uint64))
+        allow_only(0)
+        for _ in range(50):
+            try:
+                ring.diagonal_products(3, [(x, key)] * 300, [[]])
+            except MemoryError:
+                os.write(1, b"MemoryError")
+        os._exit(0)
+    """)
+
+
+@limits_memory
 def test_threads_that_do_not_start_raise_and_name_the_remedy():
     assert "use fewer workers" in output_of("""
         allow_only(64 << 20)
@@ -100,4 +116,23 @@ def test_threads_that_do_not_start_raise_and_name_the_remedy():
         except MemoryError as error:
             print(error)
         assert not signal.pthread_sigmask(signal.SIG_BLOCK, []) & {signal.SIGINT, signal.SIGTERM}
+    """)
+
+
+@limits_memory
+def test_a_thread_whose_stack_takes_the_last_memory_is_refused():
+    output_of("""
+        def starts(spare_pages):
+            if not os.fork():
+                allow_only(spare_pages * resource.getpagesize())
+                try:
+                    ring_with(2)
+                except MemoryError as error:
+                    os._exit("use fewer workers" in str(error))
+                os._exit(0)
+            status = os.waitstatus_to_exitcode(os.wait()[1])
+            assert status in (0, 1)
+            return status == 0
+        least = bisect.bisect(range(1 << 16), False, key=starts)
+        assert not any(map(starts, range(least - 24, least)))
     """)

@@ -47,7 +47,7 @@ def test_split_operations_give_the_same_residues(cores):
     assert every_operation(ring_with(cores)) == every_operation(ring_with(1))
 
 
-def test_callers_and_helpers_share_a_ring():
+def test_callers_and_threads_share_a_ring():
     ring = ring_with(3)
 
     def work(_):
@@ -68,14 +68,14 @@ def test_an_error_on_any_thread_reaches_the_caller():
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="it counts threads as Linux lists them")
-def test_the_helpers_end_with_their_ring():
+def test_the_threads_end_with_their_ring():
     before = set(os.listdir("/proc/self/task"))
     ring = ring_with(4)
-    helpers = set(os.listdir("/proc/self/task")) - before
-    assert len(helpers) == 3
+    threads = set(os.listdir("/proc/self/task")) - before
+    assert len(threads) == 3
     del ring
     # A thread that has been joined may stay listed for a moment.
-    assert any(not helpers & set(os.listdir("/proc/self/task")) for _ in range(100_000))
+    assert any(not threads & set(os.listdir("/proc/self/task")) for _ in range(100_000))
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="it reads signal masks as Linux lists them")

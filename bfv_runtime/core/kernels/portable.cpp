@@ -1,0 +1,64 @@
+// The kernels for any processor: one residue at a time, with 64-bit integers in place of fused multiply-adds.
+#include <cstdint>
+
+#include "kernels/kernels.hpp"
+
+namespace fewbits {
+namespace {
+
+struct Simd {
+    using Vector = double;
+    static constexpr Size kWidth = 1;
+
+    static Vector load(const double* at) { return *at; }
+    static Vector load(const Packed* at) {
+        std::uint64_t word;
+        __builtin_memcpy(&word, at, sizeof word);
+        return static_cast<double>(static_cast<std::int64_t>(word & 0xFFFFFFFFFFFF)) - 0x1p47;
+    }
+    static void store(double* at, Vector x) { *at = x; }
+    static Vector splat(double x) { return x; }
+    template <Size K>
+    static Vector repeat(const double* at) {
+        return *at;
+    }
+    static void zip(Vector&, Vector&) {}
+    static void unzip(Vector&, Vector&) {}
+
+    // One more rounding than a fused multiply-add has. It stays within the slack of the kernels' bounds.
+    static Vector nearest(Vector a, Vector b) { return (a * b + kRounder) - kRounder; }
+    static Vector add_product(Vector x, Vector a, Vector b) { return x + a * b; }
+    static Vector subtract_product(Vector x, Vector a, Vector b) { return x - a * b; }
+
+    static std::uint64_t word(double x) { return static_cast<std::uint64_t>(static_cast<std::int64_t>(x)); }
+    static double number(std::uint64_t x) { return static_cast<double>(static_cast<std::int64_t>(x)); }
+
+    // Both products wrap modulo 2^64, and their small difference does not.
+    static Vector residue(Vector a, Vector b, Vector k, Vector p) {
+        return number(word(a) * word(b) - word(k) * word(p));
+    }
+
+    // The sum modulo 2^64, and an estimate of it that is off by less than 5 p.
+    class Total {
+      public:
+        Total() = default;
+        explicit Total(Vector start) : wrapped_(word(start)), estimate_(start) {}
+
+        void add(Vector a, Vector b) { wrapped_ += word(a) * word(b), estimate_ += a * b; }
+
+        Vector congruent(Vector p, Vector inverse) const {
+            return number(wrapped_ - word(nearest(estimate_, inverse)) * word(p));
+        }
+
+      private:
+        std::uint64_t wrapped_;
+        double estimate_;
+    };
+};
+
+}  // namespace
+}  // namespace fewbits
+
+#include "kernels/generic.hpp"
+
+constinit const fewbits::Kernels fewbits::kPortableKernels = kernels_named("portable");

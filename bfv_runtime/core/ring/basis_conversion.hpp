@@ -1,0 +1,47 @@
+// Basis conversion takes integers from their residues modulo primes f_i, with product F, to those modulo other primes:
+//   x = sum of y_i F / f_i - v F,   y_i = x (F / f_i)^-1 mod f_i,   v = round(sum of y_i / f_i), the overflow count.
+// That gives the x nearest zero. Within 2^-40 F of a tie it may give the other one, which is as good to us.
+#pragma once
+
+#include "ring/fused_sums.hpp"
+
+namespace fewbits {
+
+class BasisConversion {
+  public:
+    // The result modulo to[j] is multiplied by factors[j].
+    BasisConversion(std::span<const Prime> from, std::span<const Prime> to, const std::vector<Word>& factors)
+        : from_(from), weights_(to.size()) {
+        for (Size i = 0; i < from.size(); ++i) inverses_.push_back(from[i].invert(product(from, from[i], i)));
+        for (Size j = 0; j < to.size(); ++j) {
+            for (Size i = 0; i <= from.size(); ++i) {  // at i = size nothing is skipped, and the product is F
+                const double weight = to[j].centred(to[j].multiply(factors[j], product(from, to[j], i)));
+                weights_[j].push_back(i < from.size() ? weight : -weight);
+            }
+        }
+    }
+
+    // (F / f_i)^-1 mod f_i, by which the caller multiplies x to get y_i.
+    Word punctured_inverse(Size i) const { return inverses_[i]; }
+
+    // Adds the sum for v to `fused`. The limbs are those of each y_i, and last the one that v is written to.
+    void count_overflows(FusedSums& fused, std::span<double* const> limbs) const {
+        std::vector<Scaled> fractions;
+        for (Size i = 0; i < from_.size(); ++i) fractions.push_back({limbs[i], from_[i].modulus().inverse});
+        fused.rounded_sum(limbs.back(), fractions);
+    }
+
+    // The terms whose sum is the result modulo to[j].
+    std::vector<Scaled> terms(Size j, std::span<double* const> limbs) const {
+        std::vector<Scaled> terms;
+        for (Size i = 0; i < limbs.size(); ++i) terms.push_back({limbs[i], weights_[j][i]});
+        return terms;
+    }
+
+  private:
+    std::span<const Prime> from_;
+    std::vector<Word> inverses_;
+    std::vector<std::vector<double>> weights_;
+};
+
+}  // namespace fewbits

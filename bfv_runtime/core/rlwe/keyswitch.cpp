@@ -1,0 +1,99 @@
+#include "rlwe/keyswitch.hpp"
+
+namespace fewbits {
+
+Limbs mod_up(const RingQP& ring, Size level, Size index, const Limbs& polys, Size poly) {
+    const Prime& prime = ring.basis().key_prime(index, level);
+    Limbs digits = ring.limbs(ring.basis().digits(level), 1);
+    ring.for_each(ring.basis().digits(level), [&](Size j) { prime.forward(digits.at(j, 0), polys.at(poly, j)); });
+    return digits;
+}
+
+// round(x / P) = (x - r) / P, with r the centred residue of x modulo P.
+Ciphertext mod_down(const RingPointer& ring, Size level, Limbs raised, const Limbs* plus) {
+    Ciphertext result(ring, level);
+    ring->for_each(2, [&](Size poly) {
+        double* remainder = raised.at(poly, level);
+        ring->basis().special()[0].inverse(remainder);
+        ring->for_each(level, [&](Size i) {
+            const Prime& prime = ring->primes()[i];
+            const double factor = ring->reciprocal(ring->primes().size() - 1, i);
+            prime.inverse(raised.at(poly, i));
+            const Scaled terms[] = {
+                {raised.at(poly, i), factor}, {remainder, -factor}, {plus ? plus->at(poly, i) : nullptr, 1}};
+            prime.sum(result.limbs.at(poly, i), std::span(terms, plus ? 3 : 2));
+        });
+    });
+    return result;
+}
+
+SwitchKey::SwitchKey(RingPointer ring, Size galois, Size level, const Word* words)
+    : ring_(std::move(ring)), galois_(galois), level_(level) {
+    const KeySwitchBasis& basis = ring_->basis();
+    const Size n = ring_->n(), chunk = ring_->chunk();
+    const Size polys = 2 * basis.digits(level), primes = basis.raised_limbs(level);
+    basis.check_level(level);
+    require(galois % 2 == 1 && galois < 2 * n, "a Galois element must be odd and below 2n");
+    for (Size i = 0; i < n; ++i) {  // index i holds the value at psi^(2 bitreverse(i) + 1)
+        const Size exponent = (2 * bit_reversed(i, n) + 1) * galois % (2 * n);
+        source_.push_back(static_cast<std::uint16_t>(bit_reversed(exponent / 2, n)));
+    }
+    limbs_ = ring_->packed_limbs(polys, primes);
+    ring_->for_each(polys, [&](Size poly) {
+        Limbs scratch = ring_->limbs(2, 1);
+        double *loaded = scratch.at(0, 0), *permuted = scratch.at(1, 0);
+        for (Size i = 0; i < primes; ++i) {
+            basis.key_prime(i, level).load(loaded, words + (poly * primes + i) * n);
+            for (Size k = 0; k < n; ++k) permuted[(k & -chunk) | (source_[k] & (chunk - 1))] = loaded[k];
+            pack(limbs_.at(poly, i), permuted, n);
+        }
+    });
+}
+
+void SwitchKey::check(const RingQP& ring, Size level) const {
+    require(ring_.get() == &ring, "a key belongs to another ring");
+    require(level <= level_, "a key has too few primes for the ciphertext's level");
+}
+
+void SwitchKey::multiply(double* out0, double* out1, const Operand& operand, Size begin, const SwitchKey& next,
+                         Size next_begin) const {
+    const Size chunk = ring_->chunk(), from = source_[begin] & -chunk, digits = ring_->basis().digits(operand.level);
+    KeyProduct terms[kMaxDigits];
+    for (Size j = 0; j < digits; ++j) {
+        terms[j] = {operand.digits.at(j, 0) + from,
+                    limb(2 * j, operand) + begin,
+                    limb(2 * j + 1, operand) + begin,
+                    {next.limb(2 * j, operand) + next_begin, next.limb(2 * j + 1, operand) + next_begin}};
+    }
+    const auto products = [&](double* first, double* second) {
+        ring_->kernels().key_products(first, second, terms, digits, operand.plus ? operand.plus + from : nullptr, chunk,
+                                      ring_->basis().key_prime(operand.index, operand.level).modulus());
+    };
+    if (galois_ == 1) return products(out0, out1);
+    alignas(Buffer::kLine) double first[kMaxChunk], second[kMaxChunk];
+    products(first, second);
+    const std::uint16_t* source = source_.data() + begin;
+    for (Size k = 0; k < chunk; ++k) out0[k] = first[source[k] - from], out1[k] = second[source[k] - from];
+}
+
+void SwitchKey::multiply(double* out0, double* out1, const Operand& operand, bool adds) const {
+    const Size chunk = ring_->chunk();
+    const Prime& prime = ring_->basis().key_prime(operand.index, operand.level);
+    ring_->for_each_range([&](Size begin, Size end) {
+        alignas(Buffer::kLine) double first[kMaxChunk], second[kMaxChunk];
+        for (; begin < end; begin += chunk) {
+            const Size next = (begin + chunk) % ring_->n();
+            multiply(adds ? first : out0 + begin, adds ? second : out1 + begin, operand, begin, *this, next);
+            if (adds) prime.add(out0 + begin, first, chunk), prime.add(out1 + begin, second, chunk);
+        }
+    });
+}
+
+void SwitchKey::automorphism(double* out, const double* in) const {
+    const Size n = ring_->n(), step = galois_;
+    const double signs[] = {1, -1};  // X^n = -1
+    for (Size i = 0, exponent = 0; i < n; ++i, exponent += step)
+        out[exponent & (n - 1)] = in[i] * signs[(exponent & n) != 0];
+}
+
+}  // namespace fewbits

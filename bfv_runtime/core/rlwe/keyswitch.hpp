@@ -1,0 +1,60 @@
+// Key switching comes in three stages, so that rotations can share the costly first and last ones:
+//   mod_up      one polynomial modulo Q -> its digits, in NTT form modulo Q P;
+//   SwitchKey   digits -> P times the switched ciphertext, in NTT form modulo Q P;
+//   mod_down    such a pair of polynomials -> a ciphertext.
+//
+// In NTT form an automorphism takes each chunk of residues (Ring::chunk) to one other chunk, since the high bits of an
+// index are the low bits of its root's exponent. So a rotation can be made chunk by chunk, in the cache.
+#pragma once
+
+#include "rlwe/ciphertext.hpp"
+
+namespace fewbits {
+
+// Limb `index` of each raised digit of polynomial `poly`. Digit j is that polynomial's limb j, as a signed integer.
+Limbs mod_up(const RingQP& ring, Size level, Size index, const Limbs& polys, Size poly);
+
+// Divides two raised polynomials by P, with rounding, and adds the first two polynomials of `plus`.
+Ciphertext mod_down(const RingPointer& ring, Size level, Limbs raised, const Limbs* plus = nullptr);
+
+// A key that takes s(X^galois) to s; or, with galois = 1, s^2 to s.
+class SwitchKey {
+  public:
+    // What a key multiplies: the digits of limb `index`, and null or a limb that is added to the first polynomial.
+    struct Operand {
+        Size level, index;
+        const Limbs& digits;
+        const double* plus;
+    };
+
+    // `words` holds the digits and primes of SEAL's key that `level` needs, in NTT form and of the basis's key_shape.
+    SwitchKey(RingPointer ring, Size galois, Size level, const Word* words);
+
+    // Throws unless the key serves `ring` at `level`.
+    void check(const RingQP& ring, Size level) const;
+    Size galois() const { return galois_; }
+
+    // Writes the chunk from `begin` of both polynomials of the product, under the automorphism, to outputs of that
+    // length. Meanwhile it fetches the chunk from `next_begin` of the key `next`.
+    void multiply(double* out0, double* out1, const Operand& operand, Size begin, const SwitchKey& next,
+                  Size next_begin) const;
+
+    // Writes a whole limb of the product. With `adds`, the product is added to the outputs, which are reduced.
+    void multiply(double* out0, double* out1, const Operand& operand, bool adds = false) const;
+
+    // Applies X -> X^galois to one limb in coefficient form. out is not in.
+    void automorphism(double* out, const double* in) const;
+
+  private:
+    const Packed* limb(Size poly, const Operand& operand) const {
+        return limbs_.at(poly, operand.index < operand.level ? operand.index : level_ + operand.index - operand.level);
+    }
+
+    RingPointer ring_;
+    Size galois_, level_;
+    std::vector<std::uint16_t> source_;  // the automorphism in NTT form: out[i] = in[source_[i]]
+    // Each chunk is stored under the inverse automorphism, so a rotation permutes its 2 results and not its digits.
+    PackedLimbs limbs_;
+};
+
+}  // namespace fewbits

@@ -1,0 +1,163 @@
+#include "rlwe/linear.hpp"
+
+#include "ring/fused_sums.hpp"
+
+namespace fewbits {
+namespace {
+
+// A product fetches the diagonal of the one this many places on, which is time enough for memory to answer.
+constexpr Size kAhead = 16;
+
+void check_rotations(const RingQP& ring, Size level, const Rotations& rotations) {
+    ring.basis().check_level(level);
+    for (const auto& [source, key] : rotations) {
+        check_sources(ring, level, std::array{source});
+        if (!key) continue;
+        key->check(ring, level);
+        require(key->galois() != 1, "a rotation needs a Galois key, not the relinearisation key");
+    }
+}
+
+Ciphertext sum_of(const RingPointer& ring, Size level, const Ciphertexts& sources) {
+    Ciphertext result(ring, level);
+    FusedSums fused(*ring);
+    std::vector<Scaled> terms(sources.size());
+    for (Size i = 0; i < level; ++i) {
+        for (Size poly = 0; poly < 2; ++poly) {
+            for (Size s = 0; s < sources.size(); ++s) terms[s] = {sources[s]->limbs.at(poly, i), 1};
+            fused.scalar_sum(result.limbs.at(poly, i), ring->primes()[i], terms);
+        }
+    }
+    fused.run();
+    return result;
+}
+
+std::vector<Limbs> raised_pairs(const RingQP& ring, Size level, Size count) {
+    std::vector<Limbs> pairs;
+    for (Size k = 0; k < count; ++k) pairs.push_back(ring.limbs(2, ring.basis().raised_limbs(level)));
+    return pairs;
+}
+
+std::vector<Ciphertext> mod_down_each(const RingPointer& ring, Size level, std::vector<Limbs>& raised) {
+    return make_each(*ring, raised.size(), [&](Size k) { return mod_down(ring, level, std::move(raised[k])); });
+}
+
+// Writes limb `index` of each row's sum. A chunk of every rotation is made, and used by all rows, before the next is.
+void multiply_limb(const RingQP& ring, Size level, Size index, const Rotations& babies,
+                   const std::vector<std::vector<DiagonalTerm>>& rows, std::vector<Limbs>& sums) {
+    const HoistedLimb hoisted(ring, level, index, babies);
+    std::vector<std::pair<Size, const Packed*>> terms;
+    std::vector<Size> starts{0};
+    for (const auto& row : rows) {
+        for (const auto& [baby, diagonal] : row) {
+            if (!hoisted.is_zero(baby)) terms.emplace_back(baby, diagonal->limbs.at(0, index));
+        }
+        starts.push_back(terms.size());
+    }
+    const Size chunk = ring.chunk(), stride = chunk + Buffer::kLine / sizeof(double);
+    const Modulus modulus = ring.basis().key_prime(index, level).modulus();
+    ring.for_each_range([&](Size begin, Size end) {
+        const Buffer room(2 * babies.size() * stride * sizeof(double));
+        std::vector<std::pair<const double*, const double*>> rotated(babies.size());
+        std::vector<DiagonalProduct> products(terms.size());
+        for (; begin < end; begin += chunk) {
+            for (Size b = 0; b < babies.size(); ++b) {
+                double* at = room.as<double>() + 2 * b * stride;
+                if (!hoisted.is_zero(b)) rotated[b] = hoisted.chunk(b, begin, at, at + stride);
+            }
+            for (Size k = 0, ahead = std::min(kAhead, terms.size()); k < terms.size(); ++k, ++ahead) {
+                const Packed* soon = ahead < terms.size()
+                                         ? terms[ahead].second + begin
+                                         : terms[ahead - terms.size()].second + ((begin + chunk) & (ring.n() - 1));
+                const auto& [first, second] = rotated[terms[k].first];
+                products[k] = {terms[k].second + begin, first, second, {soon}};
+            }
+            for (Size r = 0; r < rows.size(); ++r) {
+                ring.kernels().diagonal_products(sums[r].at(0, index) + begin, sums[r].at(1, index) + begin,
+                                                 products.data() + starts[r], starts[r + 1] - starts[r], nullptr, chunk,
+                                                 modulus);
+            }
+        }
+    });
+}
+
+}  // namespace
+
+Diagonal::Diagonal(RingPointer of, Size at, const double* coefficients) : ring(std::move(of)), level(at) {
+    ring->basis().check_level(level);
+    limbs = ring->packed_limbs(1, ring->basis().raised_limbs(level));
+    ring->for_each(ring->basis().raised_limbs(level), [&](Size i) {
+        Limbs transformed = ring->limbs(1, 1);
+        ring->basis().key_prime(i, level).forward(transformed.at(0, 0), coefficients);
+        pack(limbs.at(0, i), transformed.at(0, 0), ring->n());
+    });
+}
+
+std::vector<Ciphertext> hoisted_rotations(const RingPointer& ring, Size level, const Rotations& babies) {
+    check_rotations(*ring, level, babies);
+    for (const auto& baby : babies) require(baby.second, "a rotation needs a key");
+    std::vector<Limbs> raised = raised_pairs(*ring, level, babies.size());
+    for (Size i = 0; i < ring->basis().raised_limbs(level); ++i) {
+        const HoistedLimb hoisted(*ring, level, i, babies);
+        ring->for_each(babies.size(), [&](Size b) { hoisted.write(b, raised[b].at(0, i), raised[b].at(1, i)); });
+    }
+    return mod_down_each(ring, level, raised);
+}
+
+std::vector<Ciphertext> diagonal_products(const RingPointer& ring, Size level, const Rotations& babies,
+                                          const std::vector<std::vector<DiagonalTerm>>& rows) {
+    check_rotations(*ring, level, babies);
+    for (const auto& row : rows) {
+        for (const auto& [baby, diagonal] : row) {
+            require(baby < babies.size(), "a product names a rotation that is not there");
+            require(diagonal && diagonal->ring == ring, "a diagonal is missing, or belongs to another ring");
+            require(diagonal->level == level, "a diagonal is encoded for another level");
+        }
+    }
+    std::vector<Limbs> sums = raised_pairs(*ring, level, rows.size());
+    ring->for_each(ring->basis().raised_limbs(level),
+                   [&](Size i) { multiply_limb(*ring, level, i, babies, rows, sums); });
+    return mod_down_each(ring, level, sums);
+}
+
+Ciphertext rotate_sum(const RingPointer& ring, Size level, const Rotations& terms) {
+    check_rotations(*ring, level, terms);
+    Ciphertexts unrotated;
+    Rotations rotations;
+    for (const auto& term : terms) term.second ? rotations.push_back(term) : unrotated.push_back(term.first);
+    Ciphertext direct = sum_of(ring, level, unrotated);
+    if (rotations.empty()) return direct;
+
+    Limbs switched = ring->limbs(2, ring->basis().raised_limbs(level));
+    ring->for_each(ring->basis().raised_limbs(level), [&](Size i) {
+        for (const auto& rotation : rotations) {
+            const auto& [source, key] = rotation;
+            Limbs digits = mod_up(*ring, level, i, source->limbs, 1);
+            key->multiply(switched.at(0, i), switched.at(1, i), {level, i, digits, nullptr},
+                          &rotation != &rotations[0]);
+            if (i >= level) continue;
+            double *rotated = digits.at(0, 0), *sum = direct.limbs.at(0, i);
+            key->automorphism(rotated, source->limbs.at(0, i));
+            ring->primes()[i].add(sum, rotated, ring->n());
+        }
+    });
+    return mod_down(ring, level, std::move(switched), &direct.limbs);
+}
+
+Ciphertext switch_modulus(const Ciphertext& source, Size level) {
+    require(level >= 1 && level < source.level, "a modulus switch must go down, and leave a prime");
+    const RingQP& ring = *source.ring;
+    const Size last = source.level - 1;
+    Ciphertext result(source.ring, last);
+    ring.for_each(2, [&](Size poly) {
+        for (Size i = 0; i < last; ++i) {
+            const double factor = ring.reciprocal(last, i);
+            ring.primes()[i].sum(result.limbs.at(poly, i),
+                                 {{source.limbs.at(poly, i), factor}, {source.limbs.at(poly, last), -factor}});
+        }
+    });
+    if (last > level) return switch_modulus(result, level);
+    return result;
+}
+
+}  // namespace fewbits

@@ -1,0 +1,55 @@
+// The ring of a scheme that switches keys. Q is the product of a ciphertext's primes, and P that of the special ones.
+#pragma once
+
+#include <array>
+
+#include "ring/ring.hpp"
+
+namespace fewbits {
+
+inline constexpr Size kMaxDigits = 63;
+
+// The primes that key switching works in, as in schemes/keyswitch.py. Only SEAL's case is built: there is one special
+// prime, and one prime in each digit. The arithmetic of mod_up and mod_down relies on that.
+class KeySwitchBasis {
+  public:
+    // `q` holds the data primes, and then the special one.
+    explicit KeySwitchBasis(std::span<const Prime> q) : primes_(q.first(q.size() - 1)), special_(q.last(1)) {}
+
+    void check_level(Size level) const { require(level >= 1 && level <= primes_.size(), "the level is out of range"); }
+    std::span<const Prime> primes(Size level) const { return primes_.first(level); }
+    std::span<const Prime> special() const { return special_; }
+    Size digits(Size level) const { return level; }
+
+    // A polynomial modulo Q P is called raised. It has the limbs of its level, and then those of the special primes.
+    Size raised_limbs(Size level) const { return level + special_.size(); }
+    const Prime& key_prime(Size index, Size level) const {
+        return index < level ? primes_[index] : special_[index - level];
+    }
+
+    // The residues of a key for ciphertexts up to `level` have this shape.
+    std::array<Size, 4> key_shape(Size level, Size n) const { return {digits(level), 2, raised_limbs(level), n}; }
+
+  private:
+    std::span<const Prime> primes_, special_;
+};
+
+class RingQP : public Ring {
+  public:
+    RingQP(Size n, const std::vector<Word>& q, const Kernels& kernels, Size cores)
+        : Ring(n, counted(q), kernels, cores), basis_(primes()) {}
+
+    const KeySwitchBasis& basis() const { return basis_; }
+
+  private:
+    static const std::vector<Word>& counted(const std::vector<Word>& q) {
+        require(q.size() >= 2 && q.size() <= kMaxDigits + 1, "q must have 1 to 63 data primes and the special one");
+        return q;
+    }
+
+    KeySwitchBasis basis_;
+};
+
+using RingPointer = std::shared_ptr<const RingQP>;
+
+}  // namespace fewbits
