@@ -17,6 +17,7 @@ from bfv_runtime.protocol.errors import PlanReplacedError, ServiceError
 from bfv_runtime.remote.client import Remote, connect
 from bfv_runtime.server import Server
 from bfv_runtime.server.engine import Engine
+from fewbits.inputs import read_inputs
 from fewbits.report import WidthReport, width_report
 from fewbits.shipped import pretrained, pretrained_names, sample_mnist
 from fewbits.sweep.pareto import pareto_front
@@ -35,10 +36,9 @@ from fewbits_base.extras import require_extra
 from fiw.analysis import analyze
 from fiw.network import Network, load
 from fiw.processing import ClippedInputWarning
-from qat.data.checks import DataWarning
-from qat.data.inputs import read_inputs
 from qat.data.sources import load_data
 from qat.metrics import measure_network as measure
+from qat.readers.checks import DataWarning
 from qat.training.errors import ConfigError, TrainingError
 
 if TYPE_CHECKING:

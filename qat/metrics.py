@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from fewbits_base.errors import InputError
 from fiw.network import Network
 from fiw.processing import ClippedInputWarning, Task
-from qat.data.checks import listing
 from qat.data.dataset import Dataset, Split
+from qat.readers.checks import listing
 
 
 def predicted_classes(task: Task, scores: NDArray[Any]) -> NDArray[np.int64]:

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fewbits.inputs import read_image_inputs, read_inputs
 from fewbits_base.errors import InputError
 from fewbits_base.files import PathLike
 from fiw.processing import InputSpec
-from qat.data.checks import existing_path
-from qat.data.examples import MISSING_POLICIES
-from qat.data.folders import IMAGE_SUFFIXES, find_images
-from qat.data.inputs import read_image_inputs, read_inputs
+from qat.readers.checks import MISSING_POLICIES, existing_path
+from qat.readers.images import IMAGE_SUFFIXES, find_images
 
 
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:

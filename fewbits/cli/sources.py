@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fewbits.inputs import read_inputs
 from fewbits.shipped import pretrained_names, sample_mnist
 from fewbits_base.errors import InputError
 from fiw.network import Network
 from qat.data.builtin import BUILTIN
-from qat.data.inputs import read_inputs
 from qat.data.sources import load_data
 
 

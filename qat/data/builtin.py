@@ -14,13 +14,9 @@ _READERS = {"mnist": read_idx_set, "fashion-mnist": read_idx_set, "cifar10": rea
 BUILTIN = tuple(_READERS)
 
 
-def default_root() -> Path:
-    """The user's own cache of data sets."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fewbits", "data")
-
-
-def load_builtin(name: str, root: Path, validation: float, seed: int, *, download: bool) -> Dataset:
+def load_builtin(name: str, root: Path | None, validation: float, seed: int, *, download: bool) -> Dataset:
     """The official test split, and the official training split less a `validation` share."""
+    root = root or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fewbits", "data")
     found = _READERS[name](name, root)
     if found is None and download:
         _download(name, root)

@@ -2,17 +2,16 @@
 
 import os
 import tarfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from fewbits_base.errors import FileError
 from fewbits_base.files import read_bytes
-from qat.data.checks import FETCH_AGAIN
+from fewbits_base.records import require
 from qat.data.dataset import Split
 from qat.data.pickles import read_batch
+from qat.readers.checks import undamaged
 
 MAX_BATCH_BYTES = 2**28
 _PIXELS = 3 * 32 * 32
@@ -53,9 +52,9 @@ def read_cifar_set(name: str, root: Path) -> tuple[Split, Split, tuple[str, ...]
     if batches is None:
         return None
     *train, test = batches
-    if any(len(batch) * len(train) != 5 * len(test) for batch in train):  # shows a cut between two records too
-        counts = ", ".join(f"{file} {len(batch):,}" for file, batch in zip(edition.files, batches, strict=True))
-        raise FileError(f"a file of {name} under {root} is cut short (images: {counts}); {FETCH_AGAIN}")
+    counts = ", ".join(f"{file} {len(batch):,}" for file, batch in zip(edition.files, batches, strict=True))
+    with undamaged(f"a file of {name} under {root}"):  # this shows a cut between two records too
+        require(all(len(batch) * len(train) == 5 * len(test) for batch in train), f"images: {counts}")
     joined = Split(np.concatenate([batch.x for batch in train]), np.concatenate([batch.y for batch in train]))
     return joined, Split(test.x.copy(), test.y), edition.class_names
 
@@ -76,41 +75,28 @@ def _from_archive(edition: _Edition, homes: list[Path]) -> list[Split] | None:
     if path is None:
         return None
     batches: dict[str, Split] = {}
-    try:
-        with tarfile.open(path, "r:gz") as archive:
-            for member in archive:
-                if member.offset_data + member.size > MAX_BATCH_BYTES:
-                    raise FileError(f"{path} unpacks to more than {MAX_BATCH_BYTES:,} bytes; {FETCH_AGAIN}")
-                name = PurePosixPath(member.name).name
-                file = name.removesuffix(".bin")
-                if file in edition.files and member.isfile() and (stream := archive.extractfile(member)):
-                    batches[file] = _parse(edition, stream.read(), path / name)
-            while archive.fileobj.read(2**20):  # gzip checks its checksum only at the end
-                pass
-    except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
-        raise FileError(f"{path} is damaged or cut short ({error}); {FETCH_AGAIN}") from error
-    if absent := [file for file in edition.files if file not in batches]:
-        raise FileError(f"{path} lacks {', '.join(absent)}; {FETCH_AGAIN}")
+    with undamaged(path), tarfile.open(path, "r:gz") as archive:
+        for member in archive:
+            require(member.offset_data + member.size <= MAX_BATCH_BYTES, f"it unpacks past {MAX_BATCH_BYTES:,} bytes")
+            name = PurePosixPath(member.name).name
+            file = name.removesuffix(".bin")
+            if file in edition.files and member.isfile() and (stream := archive.extractfile(member)):
+                batches[file] = _parse(edition, stream.read(), path / name)
+        while archive.fileobj.read(2**20):  # gzip checks its checksum only at the end
+            pass
+        require(len(batches) == len(edition.files), f"it lacks {', '.join(sorted({*edition.files} - {*batches}))}")
     return [batches[file] for file in edition.files]
 
 
 def _parse(edition: _Edition, raw: bytes, path: Path) -> Split:
-    if path.suffix == ".bin":
-        record_bytes = edition.label_bytes + _PIXELS
-        if not raw or len(raw) % record_bytes:
-            raise FileError(
-                f"{path} is damaged or cut short: {len(raw):,} bytes are not whole records of {record_bytes:,}; "
-                f"{FETCH_AGAIN}"
-            )
-        records = np.frombuffer(raw, np.uint8).reshape(-1, record_bytes)
-        pixels, labels = records[:, edition.label_bytes :], records[:, edition.label_bytes - 1].tolist()
-    else:
-        try:
+    record_bytes, last = edition.label_bytes + _PIXELS, len(edition.class_names) - 1
+    with undamaged(path):
+        if path.suffix == ".bin":
+            require(raw and not len(raw) % record_bytes, f"its bytes are not whole records of {record_bytes:,}")
+            records = np.frombuffer(raw, np.uint8).reshape(-1, record_bytes)
+            pixels, labels = records[:, edition.label_bytes :], records[:, edition.label_bytes - 1].tolist()
+        else:
             pixels, labels = read_batch(raw, edition.label_key)
-        except ValueError as error:
-            raise FileError(f"{path} is not a CIFAR batch, or is cut short: {error}; {FETCH_AGAIN}") from error
-    if not labels or pixels.shape != (len(labels), _PIXELS):
-        raise FileError(f"{path} has pixels of shape {pixels.shape} for {len(labels):,} labels; {FETCH_AGAIN}")
-    if min(labels) < 0 or max(labels) >= len(edition.class_names):
-        raise FileError(f"{path} holds a label outside 0 to {len(edition.class_names) - 1}; {FETCH_AGAIN}")
+        require(pixels.shape == (len(labels), _PIXELS), f"it has pixels of {pixels.shape} for {len(labels):,} labels")
+        require(0 <= min(labels) <= max(labels) <= last, f"it holds a label outside 0 to {last}")
     return Split(pixels.reshape(-1, 3, 32, 32), np.array(labels, np.int64))

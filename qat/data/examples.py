@@ -7,20 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewbits_base.arrays import first_of
 from fewbits_base.errors import InputError
 from fiw.processing import Task
-from qat.data.checks import listing, warn
 from qat.data.dataset import Dataset, Split
 from qat.data.labels import encode_labels
-
-MISSING_POLICIES = ("fill", "refuse")
-TRAIN, VALIDATION, TEST = range(3)
-PART_NAMES = {
-    **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
-    **dict.fromkeys(("test", "testing"), TEST),
-}
+from qat.readers.arrays import TEST, TRAIN, VALIDATION, columns_named, fill_missing
+from qat.readers.checks import listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +21,7 @@ class Examples:
 
     x: NDArray[Any]
     labels: NDArray[Any]
-    parts: NDArray[np.intp] | None = None  # TRAIN, VALIDATION or TEST for each, where the source says so
+    splits: NDArray[np.intp] | None = None  # TRAIN, VALIDATION or TEST for each, where the source says so
     feature_names: tuple[str, ...] | None = None
     one_hot: NDArray[np.bool_] | None = None  # the features that stand for a category
     class_names: tuple[str, ...] | None = None
@@ -49,48 +41,30 @@ def make_dataset(
     """Encode the labels, cut the splits that the source lacks, and fill in missing features."""
     indexed = not class_names and (examples.indexed or examples.class_names is not None)
     y, task, classes = encode_labels(examples.labels, task, class_names or examples.class_names, indexed=indexed)
-    parts = np.full(len(y), TRAIN) if examples.parts is None else examples.parts.copy()
-    if classes and (untrained := np.setdiff1d(y, y[parts == TRAIN])).size:
+    splits = np.full(len(y), TRAIN) if examples.splits is None else examples.splits.copy()
+    if classes and (untrained := np.setdiff1d(y, y[splits == TRAIN])).size:
         raise InputError(
             f"{name} has no training example of the class(es) {listing(classes[i] for i in untrained)}; "
             "add some, or remove these classes from the other splits"
         )
     rng = np.random.default_rng(seed)
-    for part, share in ((TEST, test), (VALIDATION, validation)):
-        if part not in parts:
-            pool = np.flatnonzero(parts == TRAIN)
-            parts[pool[_draw(y[pool] if classes else np.zeros(len(pool), np.int64), share, rng)]] = part
+    for split, share in ((TEST, test), (VALIDATION, validation)):
+        if split not in splits:
+            pool = np.flatnonzero(splits == TRAIN)
+            splits[pool[_draw(y[pool] if classes else np.zeros(len(pool), np.int64), share, rng)]] = split
 
     x, features = examples.x, examples.feature_names
     if features and examples.one_hot is not None:  # a network learns nothing about a category that it never sees
-        kept = ~examples.one_hot | x[parts == TRAIN].any(axis=0)
+        kept = ~examples.one_hot | x[splits == TRAIN].any(axis=0)
         x, features = x[:, kept], tuple(feature for feature, keep in zip(features, kept, strict=True) if keep)
     if x.ndim == 2 and (absent := np.isnan(x)).any():
-        if (empty := np.flatnonzero(absent[parts == TRAIN].all(axis=0))).size:
-            raise InputError(f"{_columns(empty, features)} of {name} have no value in the training split; drop them")
-        x = fill_missing(x, np.nanmedian(x[parts == TRAIN], axis=0), features, name)
-    train, held, tested = (Split(x[parts == part], y[parts == part]) for part in (TRAIN, VALIDATION, TEST))
+        if (empty := np.flatnonzero(absent[splits == TRAIN].all(axis=0))).size:
+            raise InputError(
+                f"{columns_named(empty, features)} of {name} have no value in the training split; drop them"
+            )
+        x = fill_missing(x, np.nanmedian(x[splits == TRAIN], axis=0), features, name)
+    train, held, tested = (Split(x[splits == split], y[splits == split]) for split in (TRAIN, VALIDATION, TEST))
     return Dataset(name, train, held, tested, task, classes, features)
-
-
-def check_complete(x: NDArray[Any], source: str) -> None:
-    """Refuse rows of features that lack a value."""
-    if x.ndim == 2 and (absent := np.isnan(x)).any():
-        raise InputError(f"{source} has a missing value ({first_of(x, absent)}); fill it in, or drop the example")
-
-
-def fill_missing(
-    x: NDArray[np.float64], fill: NDArray[np.float64], features: Sequence[str] | None, source: str
-) -> NDArray[np.float64]:
-    """`x` with each NaN replaced by the `fill` of its column."""
-    absent = np.isnan(x)
-    columns = _columns(np.flatnonzero(absent.any(axis=0)), features)
-    warn(f"{source}: {absent.sum():,} missing value(s) in {columns} became the median of the training split")
-    return np.where(absent, fill, x)
-
-
-def _columns(indices: NDArray[np.intp], features: Sequence[str] | None) -> str:
-    return f"column(s) {listing(features[i] if features else i for i in indices)}"
 
 
 def _draw(classes: NDArray[np.int64], share: float, rng: np.random.Generator) -> NDArray[np.intp]:

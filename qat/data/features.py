@@ -1,11 +1,11 @@
-"""Turn the columns of a table into features, for training and again for a trained network.
+"""Choose the label and the features among the columns of a table.
 
 A column of numbers is one feature, under its own name. A column of categories is one 0/1 feature for each of them,
 called `column=category`. The names alone are thus enough to encode a new table.
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewbits_base.errors import InputError
-from qat.data.cells import Numbers, is_missing, is_number
-from qat.data.checks import check_bytes, listing, warn
 from qat.data.examples import Examples
-from qat.data.table import Table, read_table
-from qat.data.text import spelled_alike, tidy
+from qat.readers.cells import Feature, encode, is_missing, is_number, read_numbers
+from qat.readers.checks import ReadOptions, listing, warn
+from qat.readers.table import Table, read_table
+from qat.readers.text import spelled_alike, tidy
 
 MAX_CATEGORIES = 100
 LABEL_NAMES = ("label", "target", "class", "y")
@@ -28,21 +28,18 @@ _QUANTITY = re.compile(r"[<>~≤≥]? ?[-+]?\d[\d.,]* ?[^\d]{0,8}|[A-Z]{3} [-+]?
 
 def read_examples(
     path: Path,
-    *,
+    options: ReadOptions,
     label: str | None,
     features: Sequence[str] | None,
     ignore: Sequence[str],
     categorical: Sequence[str],
-    refuse_missing: bool,
-    decimal: str | None,
-    encoding: str | None,
 ) -> Examples:
     """The features and the labels of a CSV file."""
-    table = read_table(path, LABEL_NAMES if label is None else [label], encoding)
+    table = read_table(path, LABEL_NAMES if label is None else [label], options.encoding)
     target = _label_column(table) if label is None else table.column(label)
     forced = {table.column(name) for name in categorical}
     numeric_labels = target not in forced and _holds_numbers(table.columns[target]) and not _holds_codes(table, target)
-    table = _labelled_rows(table, target, numeric_labels, refuse_missing)
+    table = _labelled_rows(table, target, numeric_labels, options.missing == "refuse")
 
     unwanted = {target, *map(table.column, ignore)}
     if features is None:
@@ -54,70 +51,18 @@ def read_examples(
     if not chosen:
         raise InputError(f"{path} has no column of features beside its label; add some, or list them in features")
 
-    numeric = {i for i in chosen if i not in forced and _holds_numbers(table.columns[i])}
-    numbers = Numbers(table, [*numeric, *[target] * numeric_labels], decimal, or_else="list the column in categorical")
-    categories = {i: _categories(table, i, forced=i in forced) for i in chosen if i not in numeric}
-    check_bytes(8 * len(table.lines) * (len(numeric) + sum(map(len, categories.values()))), str(path))
-    names: list[str] = []
-    blocks = []
+    layout: list[Feature] = []
     for i in chosen:
-        if i in numeric:
-            names.append(table.names[i])
-            blocks.append(numbers.read(i)[:, None])
-        else:
-            names += [f"{table.names[i]}={category}" for category in categories[i]]
-            blocks.append(_one_hot(table, i, categories[i]))
+        is_numeric = i not in forced and _holds_numbers(table.columns[i])
+        layout += [(i, None)] if is_numeric else [(i, each) for each in _categories(table, i, forced=i in forced)]
+    names = tuple(table.names[i] if category is None else f"{table.names[i]}={category}" for i, category in layout)
     if repeated := [name for name, count in Counter([*names, table.names[target]]).items() if count > 1]:
         raise InputError(f"{path} has more than one column called {listing(repeated)}; give each a name of its own")
-    if refuse_missing:
-        _refuse_gaps(table, numeric, set(categories))
-    one_hot = np.repeat([i not in numeric for i in chosen], [block.shape[1] for block in blocks])
-    labels = numbers.read(target) if numeric_labels else _text_labels(table, target)
-    return Examples(np.hstack(blocks), labels, feature_names=tuple(names), one_hot=one_hot)
-
-
-def read_features(
-    path: Path, names: Sequence[str], *, refuse_missing: bool, decimal: str | None, encoding: str | None
-) -> NDArray[np.float64]:
-    """The features `names` of each row of a CSV file, with NaN for missing numbers."""
-    table = read_table(path, [*names, *(column for name in names for column, _ in _readings(name))], encoding)
-    numeric: dict[int, int] = {}  # feature -> column
-    categories: dict[int, dict[int, str]] = defaultdict(dict)  # column -> feature -> category
-    absent = []
-    for feature, name in enumerate(names):
-        if (column := table.find(name)) is not None:
-            numeric[feature] = column
-        elif found := [(i, category) for stem, category in _readings(name) if (i := table.find(stem)) is not None]:
-            categories[found[-1][0]][feature] = found[-1][1]
-        else:
-            absent.append(name.split("=")[0] or name)
-    if absent:
-        raise InputError(
-            f"{path} lacks the column(s) {listing(dict.fromkeys(absent))} that the network needs, "
-            f"and has {listing(table.names)}; add or rename them in the header"
-        )
-    if shared := [table.names[column] for column, count in Counter(numeric.values()).items() if count > 1]:
-        raise InputError(f"{path}: {listing(shared)} fits more than one feature; spell the names as {listing(names)}")
-
-    check_bytes(8 * len(table.lines) * len(names), str(path))
-    x = np.zeros((len(table.lines), len(names)))
-    numbers = Numbers(table, numeric.values(), decimal)
-    for feature, column in numeric.items():
-        x[:, feature] = numbers.read(column)
-    for column, known in categories.items():
-        x[:, list(known)] = _one_hot(table, column, list(known.values()))
-    if refuse_missing:
-        _refuse_gaps(table, set(numeric.values()), set(categories))
-    blank = np.isnan(x[:, list(numeric)]).all(axis=1)
-    for row in np.flatnonzero(blank):
-        if not any(table.columns[column][row] for column in categories):
-            raise InputError(f"{path}, line {table.lines[row]}: every feature is missing; complete or delete the line")
-    return x
-
-
-def _readings(name: str) -> list[tuple[str, str]]:
-    """Each way to read a feature's name as `column=category`."""
-    return [(name[:at], name[at + 1 :]) for at in range(1, len(name) - 1) if name[at] == "="]
+    numeric = [i for i, category in layout if category is None] + ([target] if numeric_labels else [])
+    numbers = read_numbers(table, numeric, options.decimal, or_else="list the column in categorical")
+    labels = numbers[target] if numeric_labels else _text_labels(table, target)
+    one_hot = np.array([category is not None for _, category in layout], dtype=bool)
+    return Examples(encode(table, layout, numbers, options.missing), labels, feature_names=names, one_hot=one_hot)
 
 
 def _label_column(table: Table) -> int:
@@ -134,12 +79,7 @@ def _label_column(table: Table) -> int:
 def _holds_numbers(cells: Sequence[str]) -> bool:
     """Whether half or more of the values are numbers. The others are then mistakes, not categories."""
     counts = {cell: count for cell, count in Counter(cells).items() if not is_missing(cell)}
-    lead, total = 0, sum(counts.values())
-    for cell, count in counts.items():
-        lead += count * is_number(cell)
-        if 2 * lead >= total:
-            return True
-    return False
+    return 2 * sum(count for cell, count in counts.items() if is_number(cell)) >= sum(counts.values())
 
 
 def _holds_codes(table: Table, column: int) -> bool:
@@ -209,31 +149,3 @@ def _categories(table: Table, column: int, *, forced: bool) -> list[str]:
     if alike := spelled_alike(found):
         warn(f"{table.source}: in column {name!r}, {listing(alike)} look alike, and are different categories")
     return found
-
-
-def _one_hot(table: Table, column: int, categories: list[str]) -> NDArray[np.float64]:
-    """An empty cell and an unknown category set no feature."""
-    cells, codes = table.columns[column], {}
-    for cell in dict.fromkeys(cells):
-        text = tidy(cell)
-        found = [i for i, category in enumerate(categories) if category == text]
-        found = found or [i for i, category in enumerate(categories) if _respelled(category) == _respelled(text)]
-        codes[cell] = found[0] if len(found) == 1 else -1
-    if unknown := [cell for cell, code in codes.items() if code < 0]:
-        warn(
-            f"{table.source}: column {table.names[column]!r} holds {listing(unknown)}, "
-            f"which count as none of its categories ({listing(categories)})"
-        )
-    return np.equal.outer([codes[cell] for cell in cells], np.arange(len(categories))).astype(np.float64)
-
-
-def _respelled(category: str) -> str:
-    """A spreadsheet saves true as TRUE, and pandas saves 3 as 3.0 once a column has a gap."""
-    return re.sub(r"^(\d+)[.,]0$", r"\1", category.casefold())
-
-
-def _refuse_gaps(table: Table, numeric: set[int], categorical: set[int]) -> None:
-    for column in sorted(numeric | categorical):
-        for cell in dict.fromkeys(table.columns[column]):
-            if not cell or (column in numeric and is_missing(cell)):
-                raise InputError(f"{table.place(column, cell)}, a missing value; fill it in, or delete the line")

@@ -2,19 +2,16 @@
 
 import gzip
 import io
-import math
 import os
-import struct
-import zlib
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewbits_base.errors import FileError
 from fewbits_base.files import read_bytes
-from qat.data.checks import FETCH_AGAIN
+from fewbits_base.records import require
 from qat.data.dataset import Split
+from qat.readers.checks import undamaged
 
 MAX_IDX_BYTES = 2**28
 CLASS_NAMES = {
@@ -64,28 +61,20 @@ def _identify(test_labels: Path) -> str | None:
 
 def _split(images_path: Path, labels_path: Path) -> Split:
     images, labels = _read_array(images_path, 3), _read_array(labels_path, 1)
-    if images.shape[1:] != (28, 28):
-        raise FileError(f"{images_path} holds images of size {images.shape[1:]}, not (28, 28); {FETCH_AGAIN}")
-    if len(images) != len(labels):
-        raise FileError(f"{images_path} has {len(images):,} images for {len(labels):,} labels; {FETCH_AGAIN}")
-    if labels.max() > 9:
-        raise FileError(f"{labels_path} holds the label {labels.max()}, and the last class is 9; {FETCH_AGAIN}")
+    with undamaged(images_path.parent):
+        require(images.shape[1:] == (28, 28), f"{images_path.name} holds images of size {images.shape[1:]}")
+        require(len(images) == len(labels), f"{images_path.name} has {len(images):,} images for {len(labels):,} labels")
+        require(labels.max() <= 9, f"{labels_path.name} holds the label {labels.max()}, and the last class is 9")
     return Split(images[:, None].copy(), labels.astype(np.int64))
 
 
 def _read_array(path: Path, axes: int) -> NDArray[np.uint8]:
     raw = read_bytes(path, MAX_IDX_BYTES)
-    if raw.startswith(b"\x1f\x8b"):
-        try:
+    with undamaged(path):
+        if raw.startswith(b"\x1f\x8b"):
             raw = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(MAX_IDX_BYTES + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise FileError(f"{path} is damaged or cut short ({error}); {FETCH_AGAIN}") from error
-        if len(raw) > MAX_IDX_BYTES:
-            raise FileError(f"{path} unpacks to more than the limit of {MAX_IDX_BYTES:,} bytes; {FETCH_AGAIN}")
-    header = struct.Struct(f">4s{axes}I")
-    if len(raw) < header.size or raw[:4] != bytes([0, 0, 8, axes]):
-        raise FileError(f"{path} is not an IDX file of bytes on {axes} axes; {FETCH_AGAIN}")
-    shape = header.unpack_from(raw)[1:]
-    if not 0 < (size := len(raw) - header.size) == math.prod(shape):
-        raise FileError(f"{path} is damaged or cut short: it has {size:,} values for the shape {shape}; {FETCH_AGAIN}")
-    return np.frombuffer(raw, np.uint8, offset=header.size).reshape(shape)
+        require(len(raw) <= MAX_IDX_BYTES, f"it unpacks to more than the limit of {MAX_IDX_BYTES:,} bytes")
+        require(raw[:4] == bytes([0, 0, 8, axes]), f"it is not an IDX file of bytes on {axes} axes")
+        shape = np.frombuffer(raw, ">u4", axes, offset=4).tolist()
+        require(all(shape), "it is empty")
+        return np.frombuffer(raw, np.uint8, offset=4 + 4 * axes).reshape(shape)

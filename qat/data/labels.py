@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from fewbits_base.arrays import finite_numbers
 from fewbits_base.errors import InputError
 from fiw.processing import Task
-from qat.data.checks import listing, warn
-from qat.data.text import spelled_alike, tidy
+from qat.readers.checks import listing, warn
+from qat.readers.text import spelled_alike, tidy
 
 MAX_CLASSES = 1000
 

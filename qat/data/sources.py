@@ -6,21 +6,20 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from fewbits_base.checks import int_tuple
+from fewbits_base.checks import check_one_of, int_tuple
 from fewbits_base.errors import FileError, InputError
-from fewbits_base.files import PathLike
+from fewbits_base.files import PathLike, as_path
 from fiw.processing import Task
 from qat.data.arrays import from_memory, from_named
-from qat.data.builtin import BUILTIN, default_root, load_builtin
-from qat.data.cells import DECIMAL_MARKS
-from qat.data.checks import check_choice, existing_path, listing
+from qat.data.builtin import BUILTIN, load_builtin
 from qat.data.dataset import Dataset
-from qat.data.examples import MISSING_POLICIES, check_complete, make_dataset
+from qat.data.examples import make_dataset
 from qat.data.features import read_examples
 from qat.data.folders import read_image_folder
-from qat.data.npz import read_arrays
-from qat.data.table import TABLE_SUFFIXES
-from qat.data.text import tidy
+from qat.readers.arrays import check_complete, read_arrays
+from qat.readers.checks import ReadOptions, existing_path, listing
+from qat.readers.table import TABLE_SUFFIXES
+from qat.readers.text import tidy
 
 DEFAULT_TEST_SHARE = 0.2
 
@@ -56,12 +55,10 @@ def load_data(
     """
     test_share = DEFAULT_TEST_SHARE if test is None else test
     _check_split(validation, test_share, seed)
-    check_choice("task", task, get_args(Task))
-    check_choice("missing", missing, MISSING_POLICIES)
-    check_choice("decimal", decimal, DECIMAL_MARKS)
-    if root is not None and not isinstance(root, str | os.PathLike):
-        raise InputError(f"root={root!r} is not a path; give the name of a folder")
-    folder = None if root is None else Path(os.path.expanduser(root))
+    if task is not None:
+        check_one_of("task", task, get_args(Task), InputError)
+    options = ReadOptions(missing, decimal, encoding)
+    folder = None if root is None else as_path(root or ".")
     table_options = {"label": label, "features": features, "ignore": ignore, "categorical": categorical}
     table_options |= {"decimal": decimal, "encoding": encoding}
 
@@ -71,7 +68,7 @@ def load_data(
         _refuse(name, test=test, task=other_task, class_names=class_names, shape=shape, **table_options)
         if isinstance(source, Dataset):
             return source
-        return load_builtin(source, folder or default_root(), validation, seed, download=download)
+        return load_builtin(source, folder, validation, seed, download=download)
 
     sizes = None if shape is None else int_tuple(shape, "shape", least=1)
     if not isinstance(source, str | os.PathLike):
@@ -88,16 +85,8 @@ def load_data(
             examples = from_named(read_arrays(path), sizes, str(path))
         elif path.suffix.lower() in TABLE_SUFFIXES:
             _refuse("a table", shape=shape)
-            examples = read_examples(
-                path,
-                label=None if label is None else str(label),
-                features=_names(features),
-                ignore=_names(ignore) or (),
-                categorical=_names(categorical) or (),
-                refuse_missing=missing == "refuse",
-                decimal=decimal,
-                encoding=encoding,
-            )
+            columns = _names(features), _names(ignore) or (), _names(categorical) or ()
+            examples = read_examples(path, options, None if label is None else str(label), *columns)
         else:
             raise FileError(f"{path} is of no known kind; give a folder of images per class, a .csv or a .npz file")
     if missing == "refuse":

@@ -3,11 +3,12 @@ import pytest
 import torch
 from PIL import Image
 
+from fewbits.inputs import read_inputs
 from fewbits_base.errors import FileError, InputError
 from fiw.processing import InputSpec
-from qat.data.checks import DataWarning
-from qat.data.inputs import read_inputs
 from qat.data.sources import load_data
+from qat.readers import checks
+from qat.readers.checks import DataWarning
 
 X = np.arange(40.0).reshape(20, 2)
 Y = np.arange(20) % 2
@@ -142,6 +143,18 @@ def test_npy_inputs(tmp_path, array):
     np.testing.assert_array_equal(read_inputs(tmp_path / "x.npy", spec), PIXELS[:1], strict=True)
 
 
+def test_the_unpacked_size_of_an_archive_is_limited(tmp_path, monkeypatch):
+    np.savez_compressed(tmp_path / "zeros.npz", x=np.zeros(10_000))
+    monkeypatch.setattr(checks, "MAX_DATA_BYTES", 5000)
+    with pytest.raises(InputError, match=r"80,\d+ bytes in memory and the limit is 5,000"):
+        load_data(tmp_path / "zeros.npz")
+
+
+def test_labels_that_are_not_utf_8_are_refused():
+    with pytest.raises(InputError, match="is not UTF-8; decode the names"):
+        load_data((X, np.array([b"K\xf6ln", b"K\xe4ln"])[Y]))
+
+
 def test_bad_numpy_files(tmp_path):
     path, spec = tmp_path / "bad.npz", InputSpec((2,), (0, 3))
     np.savez(path, x=X.astype(object), y=Y)
@@ -155,7 +168,7 @@ def test_bad_numpy_files(tmp_path):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(FileError, match="is damaged"):
         load_data(path)
-    for rows, message in ((3, "cut short"), (2**40, "the limit is")):
+    for rows, message in ((3, "cut short"), (2**40, "is damaged")):
         with (tmp_path / "x.npy").open("wb") as file:
             np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (rows, 2)})
         with pytest.raises((FileError, InputError), match=message):

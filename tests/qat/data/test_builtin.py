@@ -6,6 +6,7 @@ import struct
 import subprocess
 import sys
 import tarfile
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -115,7 +116,7 @@ def test_reading_needs_numpy_alone(tmp_path):
 import sys
 sys.modules.update(dict.fromkeys(["torch", "torchvision", "PIL", "sklearn"]))
 from fiw.processing import InputSpec
-from qat.data.inputs import read_inputs
+from fewbits.inputs import read_inputs
 from qat.data.sources import load_data
 assert len(load_data("mnist", root={str(SAMPLE)!r}, download=False).test) == 1000
 assert read_inputs({str(tmp_path / "new.csv")!r}, InputSpec((1,), (0, 1), feature_names=("a",))).tolist() == [[1]]
@@ -236,6 +237,29 @@ def test_a_pickle_runs_nothing(tmp_path):
     with pytest.raises(FileError, match=r"asks to run '\w+.mkdir'"):
         load_data("cifar10", root=tmp_path)
     assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\x80\x02Nr\xff\xff\xff\x7f.",  # a memo of 2^31 entries
+        b"\x80\x04\x95" + (2**40).to_bytes(8, "little") + b"N.",  # a frame of a terabyte
+        b"\x80\x05\x96" + (2**33).to_bytes(8, "little") + b".",  # a bytearray of 8 GiB
+        b"\x80\x04" + b"\x8f" * 2**19 + b".",  # empty sets
+        b"\x80\x02}N" + b"\x85" * 2**18 + b"Ns.",  # a key that is nested past the C stack
+        b"\x80\x02\x82\x01.",  # an extension code
+    ],
+    ids=["memo", "frame", "bytearray", "sets", "nesting", "extension"],
+)
+def test_a_small_pickle_takes_little_memory(tmp_path, content):
+    write_files(tmp_path, cifar_files("cifar10", "python") | {"data_batch_1": content})
+    tracemalloc.start()
+    try:
+        with pytest.raises(FileError, match="is damaged or cut short"):
+            load_data("cifar10", root=tmp_path)
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
 
 
 def test_missing_sets_are_downloaded_once_into_the_cache(tmp_path, monkeypatch, downloads):

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fewbits.inputs import read_inputs
 from fewbits_base.errors import FewbitsError, FileError, InputError
 from fiw.processing import InputSpec
-from qat.data import checks, images
-from qat.data.checks import DataWarning
-from qat.data.inputs import read_inputs
 from qat.data.sources import load_data
+from qat.readers import checks, images
+from qat.readers.checks import DataWarning
 
-pytestmark = pytest.mark.filterwarnings("error::qat.data.checks.DataWarning")
+pytestmark = pytest.mark.filterwarnings("error::qat.readers.checks.DataWarning")
 
 GREY = np.array([[0, 40, 80], [120, 200, 255]], np.uint8)
 SPEC = InputSpec((1, 2, 3), (0, 255), raw_type="uint8")

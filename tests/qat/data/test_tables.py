@@ -3,15 +3,16 @@ import warnings
 import numpy as np
 import pytest
 
+from fewbits.inputs import read_inputs
 from fewbits_base.errors import FewbitsError, InputError
 from fiw.processing import InputSpec
-from qat.data import table
-from qat.data.checks import DataWarning
-from qat.data.inputs import read_inputs
 from qat.data.quantiser import fit_input_spec
 from qat.data.sources import load_data
+from qat.readers import table
+from qat.readers.checks import DataWarning
+from qat.readers.text import decode
 
-pytestmark = pytest.mark.filterwarnings("error::qat.data.checks.DataWarning")
+pytestmark = pytest.mark.filterwarnings("error::qat.readers.checks.DataWarning")
 
 NAMES = ("body mass", "pay", "town=Köln", "town=Rome")
 SPEC = InputSpec((4,), (0, 3), feature_names=NAMES, fill=(7, 8, 0, 0))
@@ -37,7 +38,8 @@ def rows_of(data):
 @pytest.mark.parametrize(
     "content",
     [
-        *(PLAIN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        *(PLAIN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
+        *(f"\ufeff{PLAIN}".encode(encoding) for encoding in ("utf-16-be", "utf-32-be")),
         *(PLAIN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",\n", "\n,,\n")),
         *(PLAIN.replace(",", delimiter) for delimiter in (";", "\t", "|", " , ")),
         PLAIN.replace("ö", "o\u0308"),
@@ -46,7 +48,7 @@ def rows_of(data):
         "Survey, 2024\npay,,\n\n" + PLAIN,
         "# " + PLAIN,
         PLAIN.replace("0.25", "body mass,pay,town\n0.25"),
-        '"body\nmass" , "pay","town"\n"-1.50","$1,200.00","Köln"\n"25%","3E+1","Rome"\n',
+        '"body\nmass" , "pay","town"\n"-150%","$1,200.00","Köln"\n"25%","3E+1","Rome"\n',
         "body mass;pay;town\n\u22121,5;1\u00a0200 €;Köln\n,25;'30;Rome\n",
         ",Town,note,PAY,Body_Mass\n0,Köln,a,1200,(1.5)\n1,Rome,,30,.25\n",
     ],
@@ -79,6 +81,9 @@ def test_changes_are_announced(save, content, message, expected):
         (PLAIN.replace("pay", "wage"), "lacks the column.* 'pay'"),
         (PLAIN.replace("town", "pay"), "2 columns called 'pay'"),
         (PLAIN.replace("30", "3O"), "line 3: column 'pay' holds '3O'"),
+        (PLAIN.replace("30", "18-"), "line 3: column 'pay' holds '18-'.*write it like -1.5"),
+        (PLAIN.replace("30", "5%"), r"line 3: column 'pay' holds '5%'.*mixes units \('1200', '5%'\); convert"),
+        (PLAIN.replace("1200", "$5").replace("30", "5 €"), "line 3: column 'pay' holds '5 €'.*mixes units"),
         (PLAIN.replace("30", "1e999"), "not a finite number"),
         (PLAIN.replace("0.25", '"0,25"'), "line 3: column 'body mass' holds '0,25'"),
         (PLAIN.replace("1200", "1,200"), "line 2: there are 4 cell"),
@@ -103,6 +108,25 @@ def test_options_settle_doubts(save):
     path = save("body mass;pay;town\n1;1.200;Köln\n".encode("mac-roman"))
     assert read_inputs(path, SPEC, decimal=",", encoding="mac-roman").tolist() == [[1, 1200, 1, 0]]
     assert read_inputs(path, SPEC, decimal=".", encoding="mac-roman").tolist() == [[1, 1.2, 1, 0]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_its_mark_needs_its_name(save, encoding):
+    path = save(PLAIN.encode(encoding))
+    assert read_inputs(path, SPEC, encoding=encoding).tolist() == EXPECTED
+    with pytest.raises(FewbitsError, match=r"zero bytes.*set encoding"):
+        read_inputs(path, SPEC)
+
+
+@pytest.mark.parametrize("text", ["température (°C)\tµg/m³\t€\n1\t1\t1\n", "€|½\nÄÖÜ|£7\n", "1.5,2,3\né,1,é\né,é,1\n"])
+def test_text_full_of_symbols_keeps_its_encoding(text):
+    assert decode(text.encode(), None, "it") == text
+    with pytest.warns(DataWarning, match="Windows-1252"):
+        assert decode(text.encode("cp1252"), None, "it") == text
+
+
+def test_zero_suits_any_unit(save):
+    assert read_inputs(save("a\n0\n5%\n"), InputSpec((1,), (0, 3))).tolist() == [[0], [0.05]]
 
 
 def test_missing_values_can_be_refused(save):
@@ -189,6 +213,8 @@ def test_labels(save, labels, options, task, names):
         ("y\n0\n1\n", "no column of features"),
         ("a,a,y\n1,2,0\n1,2,1\n", "more than one column called 'a'"),
         ("a,y\n1,sick\n2,SICK\n3,well\n", "'SICK', 'sick' look like spellings of one class"),
+        ("a,y\n18-,0\n25-,1\n40,1\n", "line 2: column 'a' holds '18-'.*categorical"),
+        ("a,y\n$5,0\n5,1\n¥500,1\n", "line 4: column 'a' holds '¥500'.*mixes units"),
         ("a,y\n1,0\n<5,1\n3,1\n", "line 3: column 'a' holds '<5'.*categorical"),
         ("a,y\n" + "".join(f"{i} kg,{i % 2}\n" for i in range(12)), "'0 kg', a number with text"),
         ("a,y\n" + "".join(f"w{i // 2},{i % 2}\n" for i in range(202)), "101 different values"),

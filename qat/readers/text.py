@@ -1,42 +1,38 @@
 """Decode text files, and compare the names in them."""
 
-import codecs
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from fewbits_base.errors import FileError, InputError
-from qat.data.checks import warn
+from charset_normalizer import from_bytes
 
-_MARKS = (  # UTF-32 first: its little-endian mark starts with that of UTF-16
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+from fewbits_base.errors import FileError, InputError
+from qat.readers.checks import warn
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def decode(raw: bytes, encoding: str | None, source: str) -> str:
-    """The text of a file in `encoding`, or else in UTF-8, UTF-16, UTF-32 or, failing those, Windows-1252."""
+    """The text of a file in `encoding`, or else in UTF-8, in UTF-16 or UTF-32 with its mark, or in Windows-1252."""
     if raw.startswith(_WORKBOOKS):
         raise FileError(f"{source} is a workbook or an archive, not text; save the sheet as CSV")
-    known = encoding or next((name for mark, name in _MARKS if raw.startswith(mark)), None)
-    if known is None and (head := raw[:200]).count(0) * 4 > len(head):
-        known = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        text = raw.decode(known or "utf-8")
-    except LookupError as error:
-        raise InputError(f"encoding={encoding!r} is unknown; give one such as 'utf-8' or 'cp1250'") from error
-    except UnicodeError as error:
-        text = raw.decode("cp1252", "replace")
-        if known or "\ufffd" in text or "\0" in text:
-            raise FileError(f"{source} is not text ({error}); save it as CSV in UTF-8, or set encoding") from error
-        warn(f"{source} is not UTF-8 and was read as Windows-1252; if its names look wrong, set encoding")
+    if encoding:
+        try:
+            text = raw.decode(encoding)
+        except LookupError as error:
+            raise InputError(f"encoding={encoding!r} is unknown; give one such as 'utf-8' or 'cp1250'") from error
+        except UnicodeError as error:
+            raise FileError(f"{source} is not text in {encoding} ({error}); set another encoding") from error
+    else:  # Empty samples turn off the scoring by language, which takes a table's valid UTF-8 for something else.
+        match = from_bytes(raw, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+        if match is None:
+            raise FileError(f"{source} is not text in a known encoding; save it as CSV in UTF-8, or set encoding")
+        if "\0" not in (text := str(match)) and match.encoding == "cp1252":
+            warn(f"{source} is not UTF-8 and was read as Windows-1252; if its names look wrong, set encoding")
     if "\0" in text:
-        raise FileError(f"{source} is not text: it holds zero bytes; save it as CSV in UTF-8")
+        raise FileError(f"{source} is not text: it holds zero bytes; save it as UTF-8, or set encoding='utf-16-le'")
     return text.replace("\ufeff", "").rstrip("\x1a")
 
 

@@ -7,14 +7,14 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from fewbits_base.errors import FileError, InputError
 from fewbits_base.files import read_bytes
-from qat.data.checks import listing, warn
-from qat.data.text import decode, loose, tidy
+from qat.readers.checks import listing, warn
+from qat.readers.text import decode, loose, tidy
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 MAX_TABLE_BYTES = 2**27
@@ -58,7 +58,7 @@ class Table:
     def take(self, rows: list[int]) -> "Table":
         """The chosen rows."""
         columns = tuple(tuple(column[i] for i in rows) for column in self.columns)
-        return Table(self.source, self.delimiter, self.names, columns, tuple(self.lines[i] for i in rows))
+        return replace(self, columns=columns, lines=tuple(self.lines[i] for i in rows))
 
     @cached_property
     def _by_loose_name(self) -> dict[str, list[int]]:

@@ -1,6 +1,7 @@
 """Read image files as a viewer shows them, in one size and with one number of channels."""
 
 import contextlib
+import os
 import struct
 import warnings
 from collections import Counter
@@ -13,15 +14,43 @@ from numpy.typing import NDArray
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import FewbitsError, FileError, InputError
-from qat.data.checks import check_bytes, existing_path, warn
+from qat.readers.checks import check_bytes, existing_path, listing, warn
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+MAX_FILES = 1_000_000
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".pbm", ".pgm", ".ppm", ".pnm"),
+    *(".heic", ".heif"),  # these cannot be read, and must not pass for stray files
+)
+_CLUTTER = ("__macosx", "@eadir", "thumbs.db", "desktop.ini")
 MAX_PIXELS = 2**26  # in one file
 MAX_OWN_SIDE = 256  # larger images are read only at a size that the caller gives
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _ORIENTATION = 0x0112  # the EXIF tag; its values 5 to 8 swap width and height
+
+
+def find_images(folder: Path) -> list[Path]:
+    """The image files at any depth under `folder`, sorted by path."""
+    images: list[Path] = []
+    strays: list[Path] = []
+    seen: set[str] = set()
+    for parent, folders, files in os.walk(folder, onerror=_refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            raise FileError(f"{parent} is a link to a folder that was read before; remove the link")
+        seen.add(real)
+        folders[:] = filter(is_visible, folders)
+        for path in (Path(parent, name) for name in filter(is_visible, files)):
+            (images if path.suffix.lower() in IMAGE_SUFFIXES else strays).append(path)
+        if len(images) + len(strays) + len(seen) > MAX_FILES:
+            raise InputError(f"{folder} holds more than the limit of {MAX_FILES:,} files; give a smaller folder")
+    if not images:
+        raise FileError(f"{folder} holds no image files; give a folder of images, or a .csv or .npz file itself")
+    if strays:
+        warn(f"{folder}: left out {listing(sorted(path.relative_to(folder) for path in strays))}: not image files")
+    return sorted(images)
 
 
 def read_images(paths: Sequence[Path], shape: Shape | None) -> NDArray[np.uint8]:
@@ -125,3 +154,12 @@ def _opaque(image: "Image") -> "Image":
     if np.asarray(flat).min() == 255:
         flat = Image.alpha_composite(Image.new("RGBA", layer.size, "black"), layer)
     return flat.convert(mode)
+
+
+def is_visible(name: str) -> bool:
+    """Whether a file or a folder is the user's own, and not the system's."""
+    return not name.startswith(".") and name.lower() not in _CLUTTER
+
+
+def _refuse(error: OSError) -> None:
+    raise FileError(f"cannot read {error.filename}: {error.strerror}; check the path and its permissions") from error
