@@ -28,7 +28,7 @@ from fewbits_base.errors import FewbitsError
 from fewbits_base.files import PathLike
 from fewbits_base.progress import progress_bar
 from fiw.network import Network
-from qat.metrics import headline, measure
+from qat.metrics import headline, measure_logits
 
 
 class WrongResultError(FewbitsError):
@@ -128,7 +128,7 @@ def evaluate(
                 save_record(path, record)
     every = np.concatenate(logits)
     if labels is not None:
-        record = structs.replace(record, score=headline(measure(net.output.task, net.dequantize(every), labels)))
+        record = structs.replace(record, score=headline(measure_logits(net.output, every, labels)))
         save_record(path, record)
     return Evaluation(plan, every, record, setup.seconds, earlier)
 

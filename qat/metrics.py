@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fewbits_base.arrays import Integers
 from fewbits_base.errors import InputError
 from fiw.network import Network
-from fiw.processing import ClippedInputWarning, Task
+from fiw.processing import ClippedInputWarning, OutputSpec, Task
 from qat.data.dataset import Dataset, Split
 from qat.readers.checks import listing
 
 
 def predicted_classes(task: Task, scores: NDArray[Any]) -> NDArray[np.int64]:
-    """The class that each row of scores stands for. A binary score above 0 means class 1."""
+    """The class of each row of a float model's scores. An integer network has `OutputSpec.classify` instead."""
     return np.asarray(scores[:, 0] > 0 if task == "binary" else scores.argmax(axis=1), dtype=np.int64)
 
 
@@ -26,12 +27,14 @@ def measure(task: Task, scores: NDArray[np.float64], labels: NDArray[Any]) -> di
     """
     if task == "regression":
         return {"rmse": float(np.sqrt(np.mean((scores[:, 0] - labels) ** 2)))}
-    predicted, classes = predicted_classes(task, scores), max(scores.shape[1], 2)
-    confusion = np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
-    figures: dict[str, Any] = {"accuracy": float(np.mean(predicted == labels)), "confusion": confusion.tolist()}
-    if task == "binary":
-        figures["auc"] = _auc(scores[labels == 0, 0], scores[labels == 1, 0])
-    return figures
+    return _class_figures(task, scores, predicted_classes(task, scores), labels)
+
+
+def measure_logits(output: OutputSpec, logits: Integers, labels: NDArray[Any]) -> dict[str, Any]:
+    """The same for an integer network. Its logits decide classes and ranks, as floats may not tell them apart."""
+    if output.task == "regression":
+        return measure(output.task, output.dequantize(logits), labels)
+    return _class_figures(output.task, logits, output.classify(logits), labels)
 
 
 def measure_network(net: Network, data: Dataset | Split) -> dict[str, Any]:
@@ -41,20 +44,15 @@ def measure_network(net: Network, data: Dataset | Split) -> dict[str, Any]:
     """
     split = _matched_test_split(net, data) if isinstance(data, Dataset) else data
     if not isinstance(split, Split):
-        raise InputError(
-            f"measure() takes a data set or one of its splits, not a {type(data).__name__}; see load_data()"
-        )
+        raise InputError(f"measure() takes a data set or a split, not a {type(data).__name__}; see load_data()")
     if not len(split):
         raise InputError("the split is empty; give at least one example")
     with warnings.catch_warnings(action="ignore", category=ClippedInputWarning):
         x = net.quantize(split.x)
-    scores = net.dequantize(net(x))
-    classes = max(scores.shape[1], 2)
+    classes = max(net.outputs, 2)
     if net.output.task != "regression" and (split.y.dtype.kind == "f" or split.y.max() >= classes):
-        raise InputError(
-            f"the labels are not the network's {classes} classes; give data like that which it learned from"
-        )
-    return measure(net.output.task, scores, split.y)
+        raise InputError(f"the labels are not the network's {classes} classes; give data like its training data")
+    return measure_logits(net.output, net(x), split.y)
 
 
 def headline(figures: dict[str, Any]) -> str:
@@ -63,6 +61,13 @@ def headline(figures: dict[str, Any]) -> str:
         return f"RMSE {figures['rmse']:.4g}"
     auc = "" if figures.get("auc") is None else f", AUC {figures['auc']:.4f}"
     return f"accuracy {figures['accuracy']:.2%}{auc}"
+
+
+def _class_figures(task: Task, scores: NDArray[Any], predicted: Integers, labels: Integers) -> dict[str, Any]:
+    classes = max(scores.shape[1], 2)
+    confusion = np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
+    figures: dict[str, Any] = {"accuracy": float(np.mean(predicted == labels)), "confusion": confusion.tolist()}
+    return figures | ({"auc": _auc(scores[labels == 0, 0], scores[labels == 1, 0])} if task == "binary" else {})
 
 
 def _matched_test_split(net: Network, data: Dataset) -> Split:
@@ -80,7 +85,7 @@ def _positions(names: tuple[str, ...], among: tuple[str, ...], fault: str) -> ND
     return np.array([among.index(name) for name in names], dtype=np.int64)
 
 
-def _auc(negatives: NDArray[np.float64], positives: NDArray[np.float64]) -> float | None:
+def _auc(negatives: NDArray[Any], positives: NDArray[Any]) -> float | None:
     """The chance that a positive outscores a negative, ties counting half. None if a class is absent."""
     if not len(negatives) or not len(positives):
         return None
