@@ -42,7 +42,7 @@ def check_within(name: str, value: object, low: float, high: float, error: type[
     """Raise `error` unless the option `name` lies from `low` to `high`. A whole `low` asks for a whole value."""
     kind, noun = (Integral, "whole number") if isinstance(low, int) else (Real, "number")
     if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:  # type: ignore[operator]
-        raise error(f"{name} is {value!r}; give a {noun} from {low} to {high}")
+        raise error(f"{name}={value!r} is unsupported; give a {noun} from {low} to {high}")
 
 
 def store_checked(instance: object, **fields: object) -> None:

@@ -6,14 +6,16 @@ each of them, or a single one for all.
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fewbits_base.arrays import Shape
+from fewbits_base.errors import NetworkError
 from fiw.graph import INPUT, Node, infer_shapes
 from fiw.layers import Add, Conv, Dense, KnownLayer, Reshape, Square, SumPool
+from qat.channels import by_channel
 
 Floats = NDArray[np.float64]
 
@@ -41,7 +43,7 @@ class Weighted:
 
 
 @dataclass(frozen=True)
-class Pool:
+class FloatPool:
     """`factor` times the sum over each window. Padding is (top, bottom, left, right), with zeros."""
 
     kernel: tuple[int, ...]
@@ -49,9 +51,13 @@ class Pool:
     padding: tuple[int, ...] = (0, 0, 0, 0)
     factor: float = 1.0
 
+    def layer(self) -> SumPool:
+        """The integer layer of this geometry."""
+        return SumPool(self.kernel, self.stride, self.padding)
+
 
 @dataclass(frozen=True, eq=False)
-class Affine:
+class ScaleShift:
     """scale * x + shift per channel: a BatchNorm, or a normalisation of the input."""
 
     scale: Floats
@@ -66,10 +72,14 @@ class Quadratic:
     b: Floats
     c: Floats
 
+    @property
+    def is_square(self) -> bool:
+        return bool((self.a == 1).all() and not self.b.any() and not self.c.any())
+
 
 SQUARE = Quadratic(np.ones(1), np.zeros(1), np.zeros(1))
 
-Op = Weighted | Pool | Affine | Quadratic | Add | Reshape
+Op = Weighted | FloatPool | ScaleShift | Quadratic | Add | Reshape
 
 
 @dataclass(frozen=True)
@@ -103,6 +113,22 @@ class FloatNet:
         """How often the input and each node are read."""
         return Counter(name for node in self.nodes for name in node.inputs)
 
+    def check_input(self, shape: Shape) -> None:
+        """Refuse an input of another shape than the network's."""
+        if tuple(self.input_shape) != shape:
+            raise NetworkError(f"the network takes shape {self.input_shape}, its input has {shape}; make them agree")
+
+    def check_parameters(self) -> None:
+        """Refuse parameters that are not finite, or that do not fit the channels."""
+        shapes = self.shapes
+        for node in self.nodes:
+            channels = shapes[node.name][0]
+            for name, value in vars(node.op).items():
+                if isinstance(value, np.ndarray | float) and not np.isfinite(value).all():
+                    raise NetworkError(f"{node.name}: its {name} holds NaN or an infinity; train the model again")
+                if isinstance(value, np.ndarray) and name != "weight" and value.shape not in ((1,), (channels,)):
+                    raise NetworkError(f"{node.name}: its {name} has shape {value.shape}; give 1 or {channels} values")
+
     def pruned(self) -> "FloatNet":
         """The same network, without the nodes that the output does not depend on."""
         needed = {self.output}
@@ -121,56 +147,38 @@ class FloatNet:
 
 def geometry(op: Op) -> KnownLayer:
     """An integer layer that reads the same places as `op` and gives the same shape."""
-    if isinstance(op, Weighted):
-        return op.layer(np.zeros(op.weight.shape, dtype=np.int64), np.zeros(op.bias.shape, dtype=np.int64))
-    if isinstance(op, Pool):
-        return SumPool(op.kernel, op.stride, op.padding)
-    return op if isinstance(op, Add | Reshape) else Square()
+    match op:
+        case Weighted():
+            return op.layer(np.zeros(op.weight.shape, dtype=np.int64), np.zeros(op.bias.shape, dtype=np.int64))
+        case FloatPool():
+            return op.layer()
+        case ScaleShift() | Quadratic():
+            return Square()  # as any layer would that goes value by value
+        case Add() | Reshape():
+            return op
+        case _:
+            assert_never(op)
 
 
-def by_channel(values: NDArray[Any], ndim: int) -> NDArray[Any]:
-    """A per-channel array, shaped to broadcast along the first of `ndim` axes."""
-    return values.reshape(-1, *[1] * (ndim - 1))
-
-
-def by_input(values: NDArray[Any], weight_shape: Shape, groups: int) -> NDArray[Any]:
-    """An array with an entry per input channel, shaped to broadcast against the weights that read that channel."""
-    outputs, per_group, *kernel = weight_shape
-    rows = np.broadcast_to(values, groups * per_group).reshape(groups, per_group)
-    return np.repeat(rows, outputs // groups, axis=0).reshape(outputs, per_group, *[1] * len(kernel))
-
-
-def response(weight: NDArray[Any], groups: int, values: NDArray[Any]) -> NDArray[Any]:
-    """What each output channel gets, away from any padding, when each input channel holds one of `values`."""
-    totals = weight.reshape(*weight.shape[:2], -1).sum(axis=2)
-    sums: NDArray[Any] = (totals * by_input(values, totals.shape, groups)).sum(axis=1)
-    return sums
-
-
-def regrouped(values: NDArray[Any], old: Shape, new: Shape) -> NDArray[Any] | None:
-    """A per-channel array after a reshape, or None if unequal entries then share a channel.
-
-    >>> regrouped(np.array([1, 2]), (2, 2), (4,)), regrouped(np.array([1, 2]), (2, 2), (1, 4))
-    (array([1, 1, 2, 2]), None)
-    """
-    rows = np.broadcast_to(by_channel(values, len(old)), old).reshape(new[0], -1)
-    return rows[:, 0].copy() if (rows == rows[:, :1]).all() else None
-
-
-def _apply(op: Op, *inputs: Floats) -> Floats:
+def _apply(op: Op, x: Floats, *others: Floats) -> Floats:
     """One operation on tensors with the batch last."""
-    x, layer = inputs[0], geometry(op)
-    shape = (*layer.output_shape(*(value.shape[:-1] for value in inputs)), x.shape[-1])
-    result: Floats
-    if isinstance(op, Weighted) and isinstance(layer, Conv | Dense):
-        result = (op.weight.reshape(layer.matrix.shape) @ layer.patches(x)).reshape(shape)
-        result += by_channel(op.bias, len(shape))
-    elif isinstance(op, Pool) and isinstance(layer, SumPool):
-        result = op.factor * layer.patches(x).sum(axis=1)
-    elif isinstance(op, Affine):
-        result = by_channel(op.scale, x.ndim) * x + by_channel(op.shift, x.ndim)
-    elif isinstance(op, Quadratic):
-        result = (by_channel(op.a, x.ndim) * x + by_channel(op.b, x.ndim)) * x + by_channel(op.c, x.ndim)
-    else:
-        result = x + inputs[1] if isinstance(op, Add) else x
-    return result.reshape(shape)
+    layer = geometry(op)
+    shape = (*layer.output_shape(*(value.shape[:-1] for value in (x, *others))), x.shape[-1])
+    match op:
+        case Weighted():
+            assert isinstance(layer, Conv | Dense)
+            x = (op.weight.reshape(layer.matrix.shape) @ layer.patches(x)).reshape(shape)
+            x += by_channel(op.bias, len(shape))
+        case FloatPool():
+            x = op.factor * op.layer().patches(x).sum(axis=1)
+        case ScaleShift():
+            x = by_channel(op.scale, x.ndim) * x + by_channel(op.shift, x.ndim)
+        case Quadratic():
+            x = (by_channel(op.a, x.ndim) * x + by_channel(op.b, x.ndim)) * x + by_channel(op.c, x.ndim)
+        case Add():
+            x = x + others[0]
+        case Reshape():
+            pass
+        case _:
+            assert_never(op)
+    return x.reshape(shape)

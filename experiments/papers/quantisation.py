@@ -11,9 +11,8 @@ import numpy as np
 import fewbits as fb
 from fiw.processing import InputSpec
 from qat.export.integer import export
-from qat.export.ptq import PtqScale, quantise
+from qat.export.ptq import PtqScale, quantise, row_norm
 from qat.floatnet import FloatNet, Weighted
-from qat.training.fixed_scale import row_norm
 
 from .workshop import Record, Run, Workshop
 
@@ -90,13 +89,13 @@ def _histogram(net: FloatNet) -> Record:
 
 def _float_model(folder: Path, outputs: int) -> tuple[FloatNet, InputSpec]:
     """The best epoch of a finished run."""
-    from qat.training.architecture import build_parts
+    from qat.training.architecture import build_nodes
     from qat.training.checkpoint import Checkpoint
     from qat.training.model import Model
     from qat.training.settings import QuantSettings
 
     checkpoint = Checkpoint.load(folder)
     spec, layers = checkpoint.facts.input.build(InputSpec), checkpoint.facts.identity["layers"]
-    model = Model(spec, build_parts(layers, spec.shape, outputs, 0), QuantSettings(method="float"))
+    model = Model(spec, build_nodes(layers, spec.shape, outputs, 0), QuantSettings(method="float"))
     model.load_state_dict(checkpoint.groups["best"])
     return model.freeze(), spec

@@ -1,6 +1,7 @@
 """A data set in memory: raw inputs and their labels, in three splits."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class Dataset:
     task: Task = "classes"
     class_names: tuple[str, ...] | None = None
     feature_names: tuple[str, ...] | None = None
+    path: Path | None = None  # of the user's file or folder, which a run must not write over
 
     @property
     def outputs(self) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewbits_base.arrays import finite_numbers
+from fewbits_base.checks import check_within
 from fewbits_base.errors import InputError
 from fiw.processing import InputSpec
 from qat.data.dataset import Dataset
@@ -23,27 +24,19 @@ def fit_input_spec(data: Dataset, bits: int, *, centred: bool) -> InputSpec:
     The range of uint8 images is 0 to 255. Any other data has one for each feature or channel, fitted to the training
     split; values beyond it are clipped.
     """
-    if not isinstance(bits, int | np.integer) or not 1 <= bits <= 8:
-        raise InputError(f"the input cannot have {bits!r} bits; pick 1 to 8")
+    check_within("input_bits", bits, 1, 8, InputError)
     x, steps = data.train.x, 2**bits - 1
     low = -(2 ** (bits - 1)) if centred else 0
+    shape, ends = x.shape[1:], (low, low + steps)
     if x.dtype == np.uint8 and x.ndim > 2:
         scale = 255 / steps
-        return InputSpec(x.shape[1:], (low, low + steps), (scale,), (-low * scale,), raw_type="uint8")
+        return InputSpec(shape, ends, (scale,), (-low * scale,), raw_type="uint8")
     finite_numbers(x, "the training split")
     sample = x if x.ndim == 2 else x[:: math.ceil(x[:, 0].size / _SAMPLE_VALUES)]
     grids = [_grid(sample[:, i].astype(np.float64).ravel(), bits, low, image=x.ndim > 3) for i in range(x.shape[1])]
     scales, offsets = zip(*grids, strict=True)
     fill = tuple(np.median(x, axis=0).tolist()) if x.ndim == 2 else None
-    return InputSpec(
-        x.shape[1:],
-        (low, low + steps),
-        scales,
-        offsets,
-        out_of_range="clip",
-        feature_names=data.feature_names,
-        fill=fill,
-    )
+    return InputSpec(shape, ends, scales, offsets, out_of_range="clip", feature_names=data.feature_names, fill=fill)
 
 
 def _grid(values: NDArray[np.float64], bits: int, low: int, *, image: bool) -> tuple[float, float]:

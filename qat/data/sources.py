@@ -1,12 +1,14 @@
 """Load a data set from a name, a path or memory."""
 
+import math
 import os
 from collections.abc import Iterable
-from numbers import Integral, Real
+from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from fewbits_base.checks import check_one_of, int_tuple
+from fewbits_base.checks import check_one_of, check_within, int_tuple
 from fewbits_base.errors import FileError, InputError
 from fewbits_base.files import PathLike, as_path
 from fiw.processing import Task
@@ -54,7 +56,10 @@ def load_data(
     ('binary', ('no', 'yes'), 14, 2, 4)
     """
     test_share = DEFAULT_TEST_SHARE if test is None else test
-    _check_split(validation, test_share, seed)
+    for option, share in (("validation", validation), ("test", test_share)):
+        if not isinstance(share, Real) or not 0 <= float(share) < 1:
+            raise InputError(f"{option}={share!r} is not a share; give a number from 0 to below 1, such as 0.1")
+    check_within("seed", seed, 0, math.inf, InputError)
     if task is not None:
         check_one_of("task", task, get_args(Task), InputError)
     options = ReadOptions(missing, decimal, encoding)
@@ -73,7 +78,7 @@ def load_data(
     sizes = None if shape is None else int_tuple(shape, "shape", least=1)
     if not isinstance(source, str | os.PathLike):
         _refuse("data in memory", **table_options)
-        name, examples = "the data", from_memory(source, sizes)
+        name, path, examples = "the data", None, from_memory(source, sizes)
     else:
         path = _locate(source, folder)
         name = tidy(Path(os.path.abspath(path)).name) or "the data"
@@ -91,9 +96,10 @@ def load_data(
             raise FileError(f"{path} is of no known kind; give a folder of images per class, a .csv or a .npz file")
     if missing == "refuse":
         check_complete(examples.x, name)
-    return make_dataset(
+    data = make_dataset(
         name, examples, task=task, class_names=_names(class_names), validation=validation, test=test_share, seed=seed
     )
+    return replace(data, path=path and path.absolute())
 
 
 def _locate(source: PathLike, root: Path | None) -> Path:
@@ -101,14 +107,6 @@ def _locate(source: PathLike, root: Path | None) -> Path:
     if not os.fspath(source) or (not os.path.lexists(path) and not path.suffix):
         raise FileError(f"there is no data set or folder {str(source)!r}; give a path, or one of {listing(BUILTIN)}")
     return existing_path(path)
-
-
-def _check_split(validation: float, test: float, seed: int) -> None:
-    for option, share in (("validation", validation), ("test", test)):
-        if not isinstance(share, Real) or not 0 <= float(share) < 1:
-            raise InputError(f"{option}={share!r} is not a share; give a number from 0 to below 1, such as 0.1")
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise InputError(f"seed={seed!r} cannot seed the split; give a whole number of 0 or more")
 
 
 def _refuse(kind: str, **options: object) -> None:

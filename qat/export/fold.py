@@ -5,13 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fiw.graph import INPUT
-from fiw.graph import unused as unused
+from fiw.graph import INPUT, unused
 from fiw.layers import Add
 from fiw.processing import InputSpec
 from qat.export.absorb import IDENTITY, Absorber, is_identity
-from qat.export.checks import check_input, check_parameters
-from qat.floatnet import SQUARE, Affine, FloatNet, FloatNode, Quadratic
+from qat.floatnet import SQUARE, FloatNet, FloatNode, Quadratic, ScaleShift
 
 # Completing the square leaves a channel's linear term to weights that are scaled by its `a`. These are the least
 # shares of the largest |a| that a channel with the largest |b| may have: in floats, and ahead of rounding.
@@ -22,11 +20,11 @@ _FARTHEST_VERTEX = 2.0**20  # beyond it, the constant that completing the square
 
 def on_integers(net: FloatNet, spec: InputSpec) -> FloatNet:
     """From a network on raw units, the same network on the integers of `spec`."""
-    check_input(net, spec)
-    return after(Affine(np.array(spec.scale), np.array(spec.offset)), "input.scale", net)
+    net.check_input(spec.shape)
+    return after(ScaleShift(np.array(spec.scale), np.array(spec.offset)), "input.scale", net)
 
 
-def after(affine: Affine, name: str, net: FloatNet) -> FloatNet:
+def after(affine: ScaleShift, name: str, net: FloatNet) -> FloatNet:
     """The network that applies `affine` to its input, and then `net`."""
     if is_identity(affine):
         return net
@@ -36,9 +34,9 @@ def after(affine: Affine, name: str, net: FloatNet) -> FloatNet:
 
 
 def fold(net: FloatNet) -> FloatNet:
-    """The same function, with each Affine and Quadratic absorbed into float weights and biases where that is exact.
+    """The same function, with each ScaleShift and Quadratic absorbed into float weights and biases where that is exact.
 
-    An Affine stays where it shifts a square or the input ahead of zero padding, or where no weights can take it.
+    A ScaleShift stays where it shifts a square or the input ahead of zero padding, or where no weights can take it.
     A Quadratic stays where some channel is linear, or all but linear. Plain squares are SQUARE itself.
     """
     expanded, _ = _expand(net, _LEAST_FLOAT_SHARE, split=False)
@@ -70,36 +68,36 @@ def fold_for_export(net: FloatNet) -> tuple[FloatNet, dict[str, str]]:
     return absorber.result(), origins
 
 
-def _affines(net: FloatNet, absorber: Absorber) -> Iterator[tuple[str, Affine]]:
+def _affines(net: FloatNet, absorber: Absorber) -> Iterator[tuple[str, ScaleShift]]:
     for node in net.nodes:
-        if isinstance(op := absorber.op(node.name), Affine):
+        if isinstance(op := absorber.op(node.name), ScaleShift):
             yield node.name, op
 
 
-def _factorings(affine: Affine) -> Iterator[tuple[Affine, Affine]]:
+def _factorings(affine: ScaleShift) -> Iterator[tuple[ScaleShift, ScaleShift]]:
     """Pairs that give `affine` when applied in turn."""
     yield affine, IDENTITY
     yield IDENTITY, affine
-    yield Affine(affine.scale, np.zeros(1)), Affine(np.ones(1), affine.shift)
+    yield ScaleShift(affine.scale, np.zeros(1)), ScaleShift(np.ones(1), affine.shift)
     yield _shift_first(affine)
 
 
-def _shift_first(affine: Affine) -> tuple[Affine, Affine]:
+def _shift_first(affine: ScaleShift) -> tuple[ScaleShift, ScaleShift]:
     """s x + t as s (x + t / s). A channel whose scale is all but zero keeps its shift."""
     scale, shift = np.broadcast_arrays(affine.scale, affine.shift)
     live = np.abs(scale) > np.abs(scale).max() / _FARTHEST_VERTEX
     early = np.divide(shift, scale, out=np.zeros(len(scale)), where=live)
-    return Affine(np.ones(1), early), Affine(affine.scale, np.where(live, 0.0, shift))
+    return ScaleShift(np.ones(1), early), ScaleShift(affine.scale, np.where(live, 0.0, shift))
 
 
 def _expand(net: FloatNet, least_share: float, *, split: bool) -> tuple[FloatNet, dict[str, str]]:
     """Write each Quadratic as a (x + h)^2 + k or, failing that and if `split`, as the sum of a x^2 + c and b x."""
-    check_parameters(net)
+    net.check_parameters()
     nodes: list[FloatNode] = []
     origins = {node.name: node.name for node in net.nodes}
     alias: dict[str, str] = {}
 
-    def part(whole: str, role: str, op: Affine | Add, *inputs: str) -> str:
+    def added(whole: str, role: str, op: ScaleShift | Add, *inputs: str) -> str:
         name = unused(f"{whole}.{role}", origins)
         origins[name] = whole
         nodes.append(FloatNode(name, op, inputs))
@@ -110,16 +108,18 @@ def _expand(net: FloatNet, least_share: float, *, split: bool) -> tuple[FloatNet
         if not isinstance(op, Quadratic):
             nodes.append(FloatNode(name, op, inputs))
         elif not op.a.any():
-            nodes.append(FloatNode(name, Affine(op.b, op.c), inputs))
+            nodes.append(FloatNode(name, ScaleShift(op.b, op.c), inputs))
         elif _completes(op, least_share):
             h = op.b / np.where(op.a == 0, 1, 2 * op.a)
-            shifted = part(name, "shift", Affine(np.ones(1), h), *inputs)
+            shifted = added(name, "shift", ScaleShift(np.ones(1), h), *inputs)
             nodes.append(FloatNode(name, SQUARE, (shifted,)))
-            alias[name] = part(name, "scale", Affine(op.a, op.c - op.b * h / 2), name)
+            alias[name] = added(name, "scale", ScaleShift(op.a, op.c - op.b * h / 2), name)
         elif split:
             nodes.append(FloatNode(name, SQUARE, inputs))
-            curved = part(name, "scale", Affine(op.a, op.c), name)
-            alias[name] = part(name, "add", Add(), curved, part(name, "linear", Affine(op.b, np.zeros(1)), *inputs))
+            curved = added(name, "scale", ScaleShift(op.a, op.c), name)
+            alias[name] = added(
+                name, "add", Add(), curved, added(name, "linear", ScaleShift(op.b, np.zeros(1)), *inputs)
+            )
         else:
             nodes.append(FloatNode(name, op, inputs))
     return FloatNet(net.input_shape, tuple(nodes)), origins

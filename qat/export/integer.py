@@ -5,19 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+from fewbits_base.checks import check_within
 from fewbits_base.errors import InputError, WidthError
 from fiw.layers import Add
 from fiw.network import Network
 from fiw.processing import InputSpec, OutputSpec
-from qat.export.checks import check_input
 from qat.export.fold import fold_for_export
 from qat.export.lowering import Precision, lower
 from qat.export.ptq import PtqScale, WeightBits, bits_by_layer
-from qat.floatnet import Affine, FloatNet, Op, Quadratic
+from qat.floatnet import FloatNet, Quadratic, ScaleShift
 
 FOLD_BITS = 8
 BIAS_BITS = 4
-_MAX_PRECISION_BITS = 32
 _PLAIN_OUTPUT = OutputSpec()
 
 
@@ -59,12 +58,13 @@ def export(
     A layer is multiplied by a small integer if rounding its bias would move it by more than 2^-bias_bits of its
     widest interval, which only the few integers of a first layer can; `bias_bits=0` turns that off.
     """
-    check_input(net, spec)
+    net.check_input(spec.shape)
     check_precision(fold_bits, bias_bits)
     precision = Precision(bits_by_layer(net, weight_bits, ptq_scale), ptq_scale, fold_bits, bias_bits)
     folded, origins = fold_for_export(net)
     nodes, result = lower(folded, spec.range, precision)
-    costs = {node.name: 0.0 for node in net.nodes if _is_fold(node.op)}
+    folds = (node for node in net.nodes if isinstance(node.op, ScaleShift | Add | Quadratic))
+    costs = {node.name: 0.0 for node in folds if not (isinstance(node.op, Quadratic) and node.op.is_square)}
     for name, bits in result.costs.items():
         source = origins.get(name, name)
         costs[source] = costs.get(source, 0.0) + bits
@@ -74,9 +74,8 @@ def export(
 
 def check_precision(fold_bits: int, bias_bits: int) -> None:
     """Refuse a precision that is out of range."""
-    for what, bits, least in (("fold_bits", fold_bits, 1), ("bias_bits", bias_bits, 0)):
-        if bits not in range(least, _MAX_PRECISION_BITS + 1):
-            raise InputError(f"{what}={bits!r} is unsupported; pick a whole number, {least} to {_MAX_PRECISION_BITS}")
+    check_within("fold_bits", fold_bits, 1, 32, InputError)
+    check_within("bias_bits", bias_bits, 0, 32, InputError)
 
 
 def composed(output: OutputSpec, scale: Fraction, name: str) -> OutputSpec:
@@ -88,9 +87,3 @@ def composed(output: OutputSpec, scale: Fraction, name: str) -> OutputSpec:
             f"{name}: the output's scale is about 2^{exponent}, beyond a float64; use fewer weight bits or squares"
         )
     return replace(output, scale=float(total))
-
-
-def _is_fold(op: Op) -> bool:
-    if isinstance(op, Quadratic):
-        return bool((op.a != 1).any() or op.b.any() or op.c.any())
-    return isinstance(op, Affine | Add)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +13,11 @@ from fewbits_base.errors import NetworkError, WidthError
 from fiw.bounds import MAX_WIDTH_BITS
 from fiw.graph import INPUT, Node
 from fiw.layers import MAX_WEIGHT, Add, Reshape, Square
+from qat.channels import by_channel, by_input, regrouped, response
 from qat.export.builder import Builder, Exact, fits
 from qat.export.ptq import PtqScale, quantise
 from qat.export.scaled import Scaled, common_scale, exact, rounded, whole_shift
-from qat.floatnet import (
-    Affine,
-    FloatNet,
-    FloatNode,
-    Pool,
-    Weighted,
-    by_channel,
-    by_input,
-    geometry,
-    regrouped,
-    response,
-)
+from qat.floatnet import FloatNet, FloatNode, FloatPool, Quadratic, ScaleShift, Weighted
 
 _FRACTION_BITS = 64  # of an anchor, so that weights multiply ints and not Fractions
 
@@ -43,7 +34,7 @@ class Precision:
 
 def lower(net: FloatNet, input_range: tuple[int, int], precision: Precision) -> tuple[tuple[Node, ...], Scaled]:
     """The integer nodes of a network whose every Quadratic is a plain square, and its output: one scale, no shift."""
-    lowering = _Lowering(Builder(net.input_shape, (node.name for node in net.nodes)), precision)
+    lowering = _Rounder(Builder(net.input_shape, (node.name for node in net.nodes)), precision)
     channels, readers = net.input_shape[0], net.readers
     low, high = (np.full(channels, end, dtype=object) for end in input_range)
     tensors = {INPUT: Scaled(INPUT, exact(np.ones(1), channels), exact(np.zeros(1), channels), low, high)}
@@ -60,29 +51,34 @@ def lower(net: FloatNet, input_range: tuple[int, int], precision: Precision) -> 
 
 
 @dataclass(frozen=True)
-class _Lowering:
+class _Rounder:
     builder: Builder
     precision: Precision
 
     def apply(self, node: FloatNode, *inputs: Scaled) -> Scaled:
         name, op, x = node.name, node.op, inputs[0]
-        if isinstance(op, Weighted | Pool) and any(op.padding):  # an integer zero must then stand for a real one
+        if isinstance(op, Weighted | FloatPool) and any(op.padding):  # an integer zero must then stand for a real one
             x = (self.centred(x, name) if x.shift.any() else x).padded()
-        if isinstance(op, Weighted):
-            return self._weighted(name, op, x)
-        if isinstance(op, Affine):
-            scale, shift = exact(op.scale, len(x.scale)), exact(op.shift, len(x.scale))
-            sources = x.sources if len(set(np.abs(scale))) == 1 else (*x.sources, name)
-            return replace(x, scale=x.scale * scale, shift=x.shift * scale + shift, sources=sources)
-        if isinstance(op, Pool):
-            taps, factor = math.prod(op.kernel), Fraction(op.factor)
-            x = replace(x, scale=x.scale * factor, shift=x.shift * factor * taps, low=x.low * taps, high=x.high * taps)
-            return replace(x, node=self.builder.add(name, geometry(op), x.node), private=True)
-        if isinstance(op, Add):
-            return self._add(name, *inputs)
-        if isinstance(op, Reshape):
-            return self._reshape(name, op, x)
-        return self._square(name, x)
+        match op:
+            case Weighted():
+                return self._weighted(name, op, x)
+            case ScaleShift():
+                scale, shift = exact(op.scale, len(x.scale)), exact(op.shift, len(x.scale))
+                sources = x.sources if len(set(np.abs(scale))) == 1 else (*x.sources, name)
+                return replace(x, scale=x.scale * scale, shift=x.shift * scale + shift, sources=sources)
+            case FloatPool():
+                taps, scale = math.prod(op.kernel), x.scale * Fraction(op.factor)
+                shift, pooled = x.shift * Fraction(op.factor) * taps, self.builder.add(name, op.layer(), x.node)
+                return Scaled(pooled, scale, shift, x.low * taps, x.high * taps, sources=x.sources, costs=x.costs)
+            case Add():
+                return self._add(name, *inputs)
+            case Reshape():
+                return self._reshape(name, op, x)
+            case Quadratic():
+                assert op.is_square, "fold_for_export leaves no other quadratic"
+                return self._square(name, x)
+            case _:
+                assert_never(op)
 
     def centred(self, x: Scaled, blame: str) -> Scaled:
         """With the shift rounded into the integers. What is left in `shift` is the rounding error."""

@@ -1,6 +1,7 @@
 """Post-training quantisation: symmetric, with one step for a whole layer."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -53,3 +54,25 @@ def bits_by_layer(net: FloatNet, weight_bits: WeightBits, rule: PtqScale) -> dic
             "quantise them, or fine-tune the model at a few bits with fb.train"
         )
     return {name: int(bits) for name, bits in chosen.items()}
+
+
+def row_norm(weight: Floats) -> float:
+    """The root mean square of the lengths of the outputs' weight vectors."""
+    return float(np.sqrt(np.square(weight).sum() / len(weight)))
+
+
+def rounded_at_fixed_scale(net: FloatNet, bits: Mapping[str, int]) -> FloatNet:
+    """A network that was trained here, with the weights of each layer rounded to its `bits` at the fixed scale.
+
+    That scale depends on how large the weights are, which training leaves open, since the next layer divides by its
+    input's spread. So each layer is rounded at the size at which its `row_norm` is 1.
+    """
+    nodes = []
+    for node in net.nodes:
+        if isinstance(op := node.op, Weighted):
+            norm = row_norm(op.weight) or 1.0
+            integers, step = quantise(op.weight / norm, bits[node.name], "fixed")
+            step *= norm
+            op = replace(op, weight=integers.astype(np.float64) * step, step=np.full(len(integers), step))
+        nodes.append(replace(node, op=op))
+    return replace(net, nodes=tuple(nodes))

@@ -7,20 +7,20 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import assert_never
 
 import numpy as np
 
 from fewbits_base.errors import NetworkError, WidthError
 from fiw.bounds import MAX_WIDTH_BITS
 from fiw.graph import INPUT
-from fiw.layers import MAX_FAN_IN, Add, Square
+from fiw.layers import MAX_FAN_IN, Add, Reshape, Square
 from fiw.network import Network
 from fiw.processing import InputSpec, OutputSpec
 from qat.export.builder import Builder, Exact
-from qat.export.checks import check_input, check_parameters
 from qat.export.integer import composed
 from qat.export.scaled import exact, rounded
-from qat.floatnet import Affine, FloatNet, FloatNode, Floats, Op, Pool, Quadratic, Weighted, geometry
+from qat.floatnet import FloatNet, FloatNode, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
 
 
 @dataclass(frozen=True)
@@ -32,15 +32,19 @@ class _Quotient:
 
 def is_whole(op: Op) -> bool:
     """Whether an operation holds only whole numbers and divisions by one. A bias is judged on export."""
-    if isinstance(op, Weighted):
-        return op.step is None and all_whole(op.weight)
-    if isinstance(op, Pool):
-        return _as_ratio(np.array([op.factor])) is not None
-    if isinstance(op, Affine):
-        return _as_ratio(op.scale) is not None and all_whole(op.shift)
-    if isinstance(op, Quadratic):
-        return _as_ratio(op.a) is not None and all_whole(op.b) and all_whole(op.c)
-    return True
+    match op:
+        case Weighted():
+            return op.step is None and all_whole(op.weight)
+        case FloatPool():
+            return _as_ratio(np.array([op.factor])) is not None
+        case ScaleShift():
+            return _as_ratio(op.scale) is not None and all_whole(op.shift)
+        case Quadratic():
+            return _as_ratio(op.a) is not None and all_whole(op.b) and all_whole(op.c)
+        case Add() | Reshape():
+            return True
+        case _:
+            assert_never(op)
 
 
 def all_whole(values: Floats) -> bool:
@@ -50,8 +54,8 @@ def all_whole(values: Floats) -> bool:
 
 def export_whole(net: FloatNet, spec: InputSpec, output: OutputSpec, notes: Mapping[str, str]) -> Network:
     """The integer form of a network on the integers of `spec`, all of whose operations pass `is_whole`."""
-    check_input(net, spec)
-    check_parameters(net)
+    net.check_input(spec.shape)
+    net.check_parameters()
     net = net.pruned()
     builder, readers = Builder(spec.shape, (node.name for node in net.nodes)), net.readers
     tensors = {INPUT: _Quotient(INPUT)}
@@ -66,22 +70,28 @@ def export_whole(net: FloatNet, spec: InputSpec, output: OutputSpec, notes: Mapp
 
 def _apply(builder: Builder, node: FloatNode, *inputs: _Quotient) -> _Quotient:
     name, op, x, zero = node.name, node.op, inputs[0], np.zeros(1)
-    if isinstance(op, Weighted):
-        layer = op.layer(op.weight, _whole_bias(name, op.bias, x.denominator))
-        return _Quotient(builder.add(name, layer, x.node), x.denominator)
-    if isinstance(op, Affine):
-        return _affine(builder, x, op.scale, op.shift)
-    if isinstance(op, Add):
-        return _sum(builder, name, *inputs)
-    if isinstance(op, Quadratic):
-        square = _Quotient(builder.add(name, Square(), x.node), x.denominator**2)
-        curved = _affine(builder, square, op.a, op.c)
-        if not op.b.any():
-            return curved
-        linear = _affine(builder, replace(x, private=False), op.b, zero)
-        return _sum(builder, builder.name_after(name, "add"), curved, linear)
-    x = _Quotient(builder.add(name, geometry(op), x.node), x.denominator)
-    return _affine(builder, x, np.array([op.factor]), zero) if isinstance(op, Pool) else x
+    match op:
+        case Weighted():
+            layer = op.layer(op.weight, _whole_bias(name, op.bias, x.denominator))
+            return _Quotient(builder.add(name, layer, x.node), x.denominator)
+        case ScaleShift():
+            return _affine(builder, x, op.scale, op.shift)
+        case Add():
+            return _sum(builder, name, *inputs)
+        case Quadratic():
+            square = _Quotient(builder.add(name, Square(), x.node), x.denominator**2)
+            curved = _affine(builder, square, op.a, op.c)
+            if not op.b.any():
+                return curved
+            linear = _affine(builder, replace(x, private=False), op.b, zero)
+            return _sum(builder, builder.name_after(name, "add"), curved, linear)
+        case FloatPool():
+            sums = _Quotient(builder.add(name, op.layer(), x.node), x.denominator)
+            return _affine(builder, sums, np.array([op.factor]), zero)
+        case Reshape():
+            return _Quotient(builder.add(name, op, x.node), x.denominator)
+        case _:
+            assert_never(op)
 
 
 def _affine(builder: Builder, x: _Quotient, scale: Floats, shift: Floats) -> _Quotient:

@@ -21,7 +21,7 @@ _NO_OPS_IF_SHAPE_IS_KEPT = {"slice", "expand"}
 
 
 @dataclass(frozen=True)
-class Call:
+class AtenCall:
     """An operation with its arguments by name. Tensors that depend on the input are Symbols, the others arrays."""
 
     name: str
@@ -46,7 +46,7 @@ class Call:
         return list(sizes * axes if len(sizes) == 1 else sizes)
 
 
-def translate(graph: Graph, call: Call) -> Symbol:
+def translate(graph: Graph, call: AtenCall) -> Symbol:
     """Record a call. Raises NetworkError if it has no integer form."""
     x = call.args.get("self")
     if call.name in _RESHAPES and isinstance(x, Symbol):
@@ -62,76 +62,73 @@ def translate(graph: Graph, call: Call) -> Symbol:
     return _TRANSLATIONS[call.name](graph, call)
 
 
-def _add(graph: Graph, call: Call) -> Symbol:
+def _add(graph: Graph, call: AtenCall) -> Symbol:
     x, y, alpha = call.operand("self"), call.operand("other"), call.args["alpha"]
     x, y = (y, x) if call.name == "rsub" else (x, y)
     return pointwise.add(graph, x, pointwise.times(graph, y, alpha if call.name == "add" else -alpha))
 
 
-def _dense(graph: Graph, call: Call) -> Symbol:
+def _dense(graph: Graph, call: AtenCall) -> Symbol:
     weight = call.constant("mat2").T * call.args.get("alpha", 1)
     if call.name == "mm":
         return linear.dense(graph, call.operand("self"), weight, np.zeros(1), call.step)
     return linear.dense(graph, call.operand("mat1"), weight, call.constant("self") * call.args["beta"], call.step)
 
 
-def _dot(graph: Graph, call: Call) -> Symbol:
+def _dot(graph: Graph, call: AtenCall) -> Symbol:
     result = linear.dense(graph, call.operand("self"), call.constant("vec")[None], np.zeros(1), call.step)
     return graph.reshape(result, call.full_shape)
 
 
-def _convolution(graph: Graph, call: Call) -> Symbol:
+def _convolution(graph: Graph, call: AtenCall) -> Symbol:
     if call.args["transposed"]:
         raise NetworkError("a transposed convolution is unsupported; use a plain convolution or a dense layer")
     weight = call.constant("weight")
     stride, padding, dilation = (call.per_axis(name, weight.ndim - 2) for name in ("stride", "padding", "dilation"))
-    operands, window = (
-        (call.operand("input"), weight, call.operand("bias")),
-        Window(weight.shape[2:], stride, padding, padding),
-    )
+    operands = call.operand("input"), weight, call.operand("bias")
+    window = Window(weight.shape[2:], stride, padding, padding)
     return linear.convolve(graph, operands, window, dilation, call.args["groups"], call.step)
 
 
-def _image(call: Call) -> Symbol:
+def _image(call: AtenCall) -> Symbol:
     x: Symbol = call.args["self"]
     if len(x.shape) != 3:
         raise NetworkError(f"it pools shape {x.shape} as an image; give it (channels, height, width)")
     return x
 
 
-def _average_pool(graph: Graph, call: Call) -> Symbol:
+def _average_pool(graph: Graph, call: AtenCall) -> Symbol:
     kernel, stride, padding = (call.per_axis(name, 2) for name in ("kernel_size", "stride", "padding"))
     window, divisor = Window(kernel, stride or kernel, padding, padding), call.args["divisor_override"]
     counts_padding = call.args["count_include_pad"]
     return linear.sliding_pool(graph, _image(call), window, call.full_shape[2:], divisor, counts_padding=counts_padding)
 
 
-def _reduce(graph: Graph, call: Call) -> Symbol:
+def _reduce(graph: Graph, call: AtenCall) -> Symbol:
     axes = call.args.get("dim") or ()
     return linear.reduce(graph, call.args["self"], axes, call.full_shape, average=call.name == "mean")
 
 
-def _pad(graph: Graph, call: Call) -> Symbol:
+def _pad(graph: Graph, call: AtenCall) -> Symbol:
     last_first = [*call.args["pad"], *[0] * (2 * len(call.full_shape) - len(call.args["pad"]))]
     return linear.pad(graph, call.args["self"], last_first[-2::-2], last_first[::-2], call.args["value"])
 
 
-def _batch_norm(graph: Graph, call: Call) -> Symbol:
+def _batch_norm(graph: Graph, call: AtenCall) -> Symbol:
     if call.args.get("training") or call.args.get("running_mean") is None:
         raise NetworkError("it normalises by statistics of the data; use BatchNorm with track_running_stats=True")
-    statistics = call.constant("running_mean"), call.constant("running_var") + call.args["eps"]
-    return pointwise.batch_norm(
-        graph, call.args["input"], call.constant("weight", 1), call.constant("bias"), *statistics
-    )
+    mean, variance = call.constant("running_mean"), call.constant("running_var") + call.args["eps"]
+    gain, bias = call.constant("weight", 1), call.constant("bias")
+    return pointwise.batch_norm(graph, call.args["input"], gain, bias, mean, variance)
 
 
-def _add_product(graph: Graph, call: Call) -> Symbol:
+def _add_product(graph: Graph, call: AtenCall) -> Symbol:
     x, y = call.operand("tensor1"), call.operand("tensor2")
     product = pointwise.multiply(graph, x, y) if isinstance(x, Symbol) or isinstance(y, Symbol) else x * y
     return pointwise.add(graph, call.operand("self"), pointwise.times(graph, product, call.args["value"]))
 
 
-_TRANSLATIONS: dict[str, Callable[[Graph, Call], Symbol]] = {
+_TRANSLATIONS: dict[str, Callable[[Graph, AtenCall], Symbol]] = {
     **dict.fromkeys(("add", "sub", "rsub"), _add),
     **dict.fromkeys(("mm", "addmm"), _dense),
     **dict.fromkeys(("mean", "sum"), _reduce),

@@ -7,11 +7,12 @@ from torch import nn
 
 from fewbits_base.extras import require_extra
 from fewbits_base.files import PathLike
-from qat.importing.convert_calls import closing_parts, sum_pool, with_calls_replaced
+from qat.importing.convert_calls import closing_modules, sum_pool, with_calls_replaced
 from qat.importing.float_module import FloatModule
-from qat.importing.modules import copy_of, is_brevitas, is_layer, parts
+from qat.importing.modules import copy_of, is_brevitas, is_layer, submodules
 from qat.importing.refusals import ACTIVATION, UnsupportedModelError, no_integer_form, plain_name
-from qat.importing.trace import trace
+from qat.importing.torch_adapter import children
+from qat.importing.trace import trace_module
 from qat.layers import Square
 
 if TYPE_CHECKING:
@@ -44,12 +45,12 @@ def convert(model: "nn.Module | PathLike | onnx.ModelProto", input_shape: Iterab
 
         return FloatModule(trace_onnx(model, input_shape, convert=True).net)
     result = copy_of(model)
-    layers = [layer for _, layer in parts(result) if is_layer(layer)]
+    layers = [layer for _, layer in submodules(result) if is_layer(layer)]
     first = next((x for x in layers if is_brevitas(x, "QuantLayerMixin") or any(True for _ in x.parameters())), None)
-    result = _converted(result, first, closing_parts(result), done={}).train(model.training)
+    result = _converted(result, first, closing_modules(result), done={}).train(model.training)
     if input_shape is not None:
-        trace(result, input_shape)
-    elif left := [(path, type(x).__name__) for path, x in parts(result) if _is_unsupported(x)]:
+        trace_module(result, input_shape)
+    elif left := [(path, type(x).__name__) for path, x in submodules(result) if _is_unsupported(x)]:
         raise UnsupportedModelError((path or kind, kind, no_integer_form(kind)) for path, kind in left)
     return result
 
@@ -57,10 +58,9 @@ def convert(model: "nn.Module | PathLike | onnx.ModelProto", input_shape: Iterab
 def _converted(
     module: nn.Module, first: nn.Module | None, last: set[nn.Module], done: dict[nn.Module, nn.Module]
 ) -> nn.Module:
-    """Convert a module's parts in place, then itself. `first` may quantise the input; `done` keeps sharing intact."""
+    """Convert the submodules in place, then the module. `first` may quantise the input; `done` keeps sharing."""
     if module not in done:
-        children = [] if is_layer(module) else [(name, x) for name, x in module._modules.items() if x is not None]
-        for name, child in children:
+        for name, child in [] if is_layer(module) else children(module):
             module.add_module(name, _converted(child, first, last, done))
         is_last = module in last
         if is_brevitas(module, "QuantLayerMixin"):

@@ -17,7 +17,7 @@ _RESHAPES = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "getitem", "o
 _RESHAPERS = (nn.Flatten, nn.Unflatten, nn.Identity)
 
 
-class _Tracer(fx.Tracer):
+class _ShallowTracer(fx.Tracer):
     """Follows one `forward`, and enters none of the modules that it calls."""
 
     def is_leaf_module(self, module: nn.Module, path: str) -> bool:
@@ -56,17 +56,16 @@ def sum_pool(axes: int, kernel_size: Any, stride: Any = None, padding: Any = 0, 
     return SumPool2d(kernel_size, stride or None, padding, ceil_mode)
 
 
-def closing_parts(module: nn.Module) -> set[nn.Module]:
-    """The module, and those of its parts whose result it returns. Any part may, if `forward` cannot be followed."""
+def closing_modules(module: nn.Module) -> set[nn.Module]:
+    """The module, and the submodules whose result it returns. Any may, if `forward` cannot be followed."""
     if is_layer(module):
         return {module}
     if (graph := _graph_of(module)) is None:
         ends = list(module.children())
     else:
-        ends = [
-            part for node in graph.nodes if (part := _part_called(node, module)) is not None and _closes(node, module)
-        ]
-    return {module}.union(*map(closing_parts, ends))
+        calls = (node for node in graph.nodes if node.op == "call_module" and _closes(node, module))
+        ends = [module.get_submodule(_spelling(node)) for node in calls]
+    return {module}.union(*map(closing_modules, ends))
 
 
 def with_calls_replaced(module: nn.Module, *, is_last: bool) -> nn.Module:
@@ -96,12 +95,12 @@ def with_calls_replaced(module: nn.Module, *, is_last: bool) -> nn.Module:
 
 def _graph_of(module: nn.Module) -> fx.Graph | None:
     try:
-        return _Tracer().trace(module.eval())
+        return _ShallowTracer().trace(module.eval())
     except Exception:  # a forward that needs real tensors, if only for len(x), may raise anything
         return None
 
 
-def _part_called(node: fx.Node, module: nn.Module) -> nn.Module | None:
+def _module_called(node: fx.Node, module: nn.Module) -> nn.Module | None:
     return module.get_submodule(_spelling(node)) if node.op == "call_module" else None
 
 
@@ -128,7 +127,7 @@ def _works_in_place(spelling: str, kwargs: Mapping[str, Any]) -> bool:
 
 
 def _layer_for(node: fx.Node, module: nn.Module, is_last: bool) -> nn.Module | None:
-    if isinstance(_part_called(node, module), nn.Sigmoid):  # one layer may serve at the end and before it
+    if isinstance(_module_called(node, module), nn.Sigmoid):  # one layer may serve at the end and before it
         return None if _closes(node, module) else Square()
     if node.op not in ("call_function", "call_method") or not _reads_input(node):
         return None
@@ -169,7 +168,7 @@ def _reads_input(node: fx.Node) -> bool:
 def _closes(node: fx.Node, module: nn.Module) -> bool:
     """Whether a result is at most reshaped before `module` returns it."""
     return all(
-        (_name(user) in _RESHAPES if (part := _part_called(user, module)) is None else isinstance(part, _RESHAPERS))
+        (_name(user) in _RESHAPES if (child := _module_called(user, module)) is None else isinstance(child, _RESHAPERS))
         and _closes(user, module)
         for user in node.users
     )

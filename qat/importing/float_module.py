@@ -1,11 +1,14 @@
 """A FloatNet as a trainable PyTorch module."""
 
+from typing import Any, assert_never
+
 import torch
 from torch import nn
 
 from fiw.graph import INPUT
 from fiw.layers import Add, Reshape
-from qat.floatnet import SQUARE, Affine, FloatNet, Floats, Op, Pool, Quadratic, Weighted, by_channel
+from qat.channels import by_channel
+from qat.floatnet import SQUARE, FloatNet, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
 from qat.layers import Square, SumPool2d
 
 
@@ -46,56 +49,42 @@ class _Polynomial(nn.Module):
         return torch.as_tensor(result)
 
 
-class _Add(nn.Module):
+class _Sum(nn.Module):
     def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return x + y
 
 
 def _module(op: Op, ndim: int) -> nn.Module:
-    if isinstance(op, Affine):
-        return _Polynomial(ndim, op.scale, op.shift)
-    if isinstance(op, Quadratic):
-        return Square() if op is SQUARE else _Polynomial(ndim, op.a, op.b, op.c)
-    if isinstance(op, Add):
-        return _Add()
-    if isinstance(op, Reshape):
-        return nn.Flatten() if len(op.shape) == 1 else nn.Sequential(nn.Flatten(), nn.Unflatten(1, op.shape))
-    layer = _pool(op) if isinstance(op, Pool) else _weighted(op)
-    top, bottom, left, right = op.padding
-    return nn.Sequential(nn.ZeroPad2d((left, right, top, bottom)), layer) if any(op.padding) else layer
+    match op:
+        case ScaleShift():
+            return _Polynomial(ndim, op.scale, op.shift)
+        case Quadratic():
+            return Square() if op is SQUARE else _Polynomial(ndim, op.a, op.b, op.c)
+        case Add():
+            return _Sum()
+        case Reshape():
+            return nn.Flatten() if len(op.shape) == 1 else nn.Sequential(nn.Flatten(), nn.Unflatten(1, op.shape))
+        case FloatPool() | Weighted():
+            layer = _pool(op) if isinstance(op, FloatPool) else _weighted(op)
+            top, bottom, left, right = op.padding
+            return nn.Sequential(nn.ZeroPad2d((left, right, top, bottom)), layer) if any(op.padding) else layer
+        case _:
+            assert_never(op)
 
 
-def _pool(op: Pool) -> nn.Module:
-    kernel, stride = _pair(op.kernel), _pair(op.stride)
-    return (
-        SumPool2d(kernel, stride)
-        if op.factor == 1
-        else nn.AvgPool2d(kernel, stride, divisor_override=round(1 / op.factor))
-    )
+def _pool(op: FloatPool) -> nn.Module:
+    window: tuple[Any, Any] = op.kernel, op.stride
+    return SumPool2d(*window) if op.factor == 1 else nn.AvgPool2d(*window, divisor_override=round(1 / op.factor))
 
 
 def _weighted(op: Weighted) -> nn.Module:
-    outputs, inputs, *kernel = op.weight.shape
-    layer: nn.Conv2d | nn.Linear
-    if kernel:
-        layer = nn.Conv2d(
-            inputs * op.groups,
-            outputs,
-            _pair(op.weight.shape[2:]),
-            _pair(op.stride),
-            0,
-            _pair(op.dilation),
-            op.groups,
-            device="meta",
-        )
-    else:
-        layer = nn.Linear(inputs, outputs, device="meta")
+    outputs, inputs = op.weight.shape[:2]
+    window: tuple[Any, Any, int, Any] = op.weight.shape[2:], op.stride, 0, op.dilation
+    layer: nn.Module = nn.Linear(inputs, outputs, device="meta")
+    if op.weight.ndim == 4:
+        layer = nn.Conv2d(inputs * op.groups, outputs, *window, groups=op.groups, device="meta")
     layer.weight, layer.bias = _parameter(op.weight), _parameter(op.bias)
     return layer
-
-
-def _pair(sizes: tuple[int, ...]) -> tuple[int, int]:
-    return sizes[0], sizes[1]
 
 
 def _parameter(values: Floats) -> nn.Parameter:

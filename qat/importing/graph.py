@@ -10,8 +10,8 @@ from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
 from fiw.graph import INPUT, unused
 from fiw.layers import Reshape
-from qat.export.checks import check_parameters
-from qat.floatnet import Affine, FloatNet, FloatNode, Floats, Op, Weighted, geometry, regrouped
+from qat.channels import regrouped
+from qat.floatnet import FloatNet, FloatNode, Floats, Op, ScaleShift, Weighted, geometry
 from qat.importing.refusals import QUANTISER, UnsupportedModelError, no_integer_form
 
 _BATCH_MOVED = "it moves or merges the batch axis; keep the batch first, and flatten each input before a dense layer"
@@ -127,7 +127,7 @@ class Graph:
     def quantise(self, x: Symbol, step: Floats, low: float, high: float) -> Symbol:
         """Rounding to between `low` and `high` steps. Only the input may be rounded, after scaling and shifting."""
         before = [self.entries[name].op for name in self._ancestors([x.node])]
-        if self._quantiser is not None or not all(isinstance(op, Affine | Reshape) for op in before):
+        if self._quantiser is not None or not all(isinstance(op, ScaleShift | Reshape) for op in before):
             raise NetworkError(QUANTISER)
         shape = self.input.shape
         shift, at_one = self._net(x.node)(np.stack([np.zeros(shape), np.ones(shape)]))
@@ -149,7 +149,7 @@ class Graph:
         if offences := [(entry.place.name, entry.place.kind, entry.cause) for entry in needed if entry.op is None]:
             raise UnsupportedModelError(offences)
         net = self._net(self.node_in(output, output.shape or (1,)))
-        check_parameters(net)
+        net.check_parameters()
         return Traced(net, self._quantiser, dropped)
 
     def _append(self, entry: Entry) -> Symbol:

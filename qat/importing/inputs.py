@@ -7,16 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fewbits_base.arrays import Shape, finite_numbers
-from fewbits_base.checks import name_tuple
+from fewbits_base.checks import check_within, name_tuple
 from fewbits_base.errors import InputError
 from fiw.processing import InputSpec, OutOfRange
-from qat.floatnet import Affine, Floats
+from qat.floatnet import Floats, ScaleShift
 from qat.importing.graph import InputQuantiser
 
 InputRange = tuple[ArrayLike, ArrayLike]
 """The least and the greatest raw value: two numbers, or two lists with an entry for each channel or feature."""
-
-_MAX_INPUT_BITS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,40 +22,39 @@ class RawInput:
     """What a user says of the raw input. The model itself takes (raw - mean) / std."""
 
     shape: Shape
-    range: InputRange | None
-    bits: int | None
-    mean: ArrayLike
-    std: ArrayLike
-    out_of_range: OutOfRange | None
-    feature_names: Iterable[str] | None
+    range: InputRange | None = None
+    input_bits: int | None = None
+    mean: ArrayLike = 0.0
+    std: ArrayLike = 1.0
+    out_of_range: OutOfRange | None = None
+    feature_names: Iterable[str] | None = None
 
     @property
-    def normalisation(self) -> Affine:
+    def normalisation(self) -> ScaleShift:
         """From raw values to what the model takes."""
         mean, std = self._per_channel(self.mean, "mean"), self._per_channel(self.std, "std")
         if (std <= 0).any():
             raise InputError(f"std holds {std.min():g}; give positive numbers")
-        return Affine(1 / std, -mean / std)
+        return ScaleShift(1 / std, -mean / std)
 
     def is_whole(self, quantiser: InputQuantiser | None) -> bool:
         """Whether raw values are the network's integers as they are."""
-        return quantiser is None and self.bits is None
+        return quantiser is None and self.input_bits is None
 
     def spec(self, quantiser: InputQuantiser | None) -> InputSpec:
         """The model's own quantiser if it has one; else `bits` spread over the range; else the range's integers."""
         if quantiser is not None:
             return self._of_quantiser(quantiser)
         low, high = self._ends()
-        if self.bits is None:
+        if self.input_bits is None:
             if any(np.asarray(end).dtype.kind == "f" or np.size(end) > 1 for end in self.range or ()):
                 raise InputError(
                     f"input_range is {self.range!r}; for real values or a range per feature pass input_bits (8 is a "
                     "good start), and for whole-number inputs give two ints"
                 )
             return self._spec((int(low[0]), int(high[0])), np.ones(1), np.zeros(1), "refuse")
-        if self.bits not in range(1, _MAX_INPUT_BITS + 1):
-            raise InputError(f"input_bits={self.bits!r} is unsupported; pick a whole number, 1 to {_MAX_INPUT_BITS}")
-        steps = 2 ** int(self.bits) - 1
+        check_within("input_bits", self.input_bits, 1, 32, InputError)
+        steps = 2 ** int(self.input_bits) - 1
         scale = (high - low) / steps
         # The integer zero goes where the model sees zero, on average: that keeps the integers and the biases small.
         norm = self.normalisation
@@ -65,7 +62,7 @@ class RawInput:
         return self._spec((-zero, steps - zero), scale, low + zero * scale, "refuse")
 
     def _of_quantiser(self, quantiser: InputQuantiser) -> InputSpec:
-        if self.bits is not None:
+        if self.input_bits is not None:
             raise InputError(f"{quantiser.layer} quantises the input already; leave out input_bits, or remove it")
         norm, (least, most) = self.normalisation, quantiser.range
         scale, offset = quantiser.scale / norm.scale, (quantiser.offset - norm.shift) / norm.scale

@@ -8,7 +8,8 @@ import numpy as np
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
-from qat.floatnet import Floats, Pool, Weighted, by_channel
+from qat.channels import by_channel
+from qat.floatnet import FloatPool, Floats, Weighted
 from qat.importing.graph import Graph, Symbol
 from qat.importing.pointwise import Operand
 
@@ -54,7 +55,7 @@ def convolve(
 def pool(graph: Graph, x: Symbol, window: Window, divisor: int) -> Symbol:
     """The sum over each window, over `divisor`."""
     node, padding = _padded_image(graph, x, window)
-    return _like(x, graph.emit(Pool(_two(window.kernel, 1), _two(window.stride, 1), padding, 1 / divisor), node))
+    return _like(x, graph.emit(FloatPool(_two(window.kernel, 1), _two(window.stride, 1), padding, 1 / divisor), node))
 
 
 def sliding_pool(
@@ -131,7 +132,7 @@ def _padded_image(graph: Graph, x: Symbol, window: Window) -> tuple[str, tuple[i
     node = graph.node_in(x, (x.shape[0], *_two(x.shape[1:], 1)))
     (top, left), (bottom, right) = _two(window.before, 0), _two(window.after, 0)
     op, padding = graph.entries[node].op, (top, bottom, left, right)
-    if isinstance(op, Pool) and (op.kernel, op.stride, op.factor) == ((1, 1), (1, 1), 1):
+    if isinstance(op, FloatPool) and (op.kernel, op.stride, op.factor) == ((1, 1), (1, 1), 1):
         return graph.entries[node].inputs[0], tuple(a + b for a, b in zip(padding, op.padding, strict=True))
     return node, padding
 

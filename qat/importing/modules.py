@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from fewbits_base.errors import InputError
+from qat.importing.torch_adapter import children
 
 
 def copy_of(module: nn.Module) -> nn.Module:
@@ -30,15 +31,12 @@ def is_brevitas(value: object, *classes: str) -> bool:
 def is_layer(module: nn.Module) -> bool:
     """Whether a module is one layer, though it may hold quantisers or parametrisations."""
     whole = isinstance(module, nn.Conv1d | nn.Conv2d | nn.Linear) or is_brevitas(module, "QuantLayerMixin")
-    return whole or not (
-        isinstance(module, nn.Sequential | nn.ModuleList | nn.ModuleDict) or any(True for _ in module.children())
-    )
+    return whole or not (isinstance(module, nn.Sequential | nn.ModuleList | nn.ModuleDict) or children(module))
 
 
-def parts(module: nn.Module, path: str = "") -> Iterator[tuple[str, nn.Module]]:
-    """The module and all its parts down to single layers, by path. A shared part comes once for each path."""
+def submodules(module: nn.Module, path: str = "") -> Iterator[tuple[str, nn.Module]]:
+    """The module and all its submodules down to single layers, by path. A shared one comes once for each path."""
     yield path, module
     if not is_layer(module):
-        for name, child in module._modules.items():
-            if child is not None:
-                yield from parts(child, f"{path}.{name}" if path else name)
+        for name, child in children(module):
+            yield from submodules(child, f"{path}.{name}" if path else name)

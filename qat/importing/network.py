@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from fiw.network import Network
 from fiw.processing import OutOfRange, OutputSpec, Task
 from qat.export.fold import after, on_integers
 from qat.export.integer import BIAS_BITS, FOLD_BITS, check_precision, export
+from qat.export.lowering import Precision
 from qat.export.ptq import PtqScale, WeightBits, bits_by_layer
 from qat.export.whole import all_whole, export_whole, is_whole
 from qat.floatnet import FloatNet, FloatNode, Weighted
@@ -46,24 +47,14 @@ class ImportOptions(TypedDict, total=False):
 
 def check_options(options: ImportOptions) -> None:
     """Refuse unknown options."""
-    if unknown := options.keys() - ImportOptions.__annotations__.keys():
-        raise InputError(
-            f"{', '.join(sorted(unknown))}: no such option; pick from {', '.join(ImportOptions.__annotations__)}"
-        )
+    if unknown := sorted(options.keys() - ImportOptions.__annotations__.keys()):
+        raise InputError(f"{', '.join(unknown)}: no such option; pick from {', '.join(ImportOptions.__annotations__)}")
     check_precision(options.get("fold_bits", FOLD_BITS), options.get("bias_bits", BIAS_BITS))
 
 
 def to_network(traced: Traced, input_range: InputRange | None, options: ImportOptions) -> Network:
     """The integer network. Its notes hold the report, which is empty where nothing was changed or measured."""
-    raw = RawInput(
-        traced.net.input_shape,
-        input_range,
-        options.get("input_bits"),
-        options.get("mean", 0.0),
-        options.get("std", 1.0),
-        options.get("out_of_range"),
-        options.get("feature_names"),
-    )
+    raw = RawInput(traced.net.input_shape, input_range, **_given(options, RawInput.__annotations__))
     spec, output = raw.spec(traced.quantiser), _output_spec(traced, options)
     original = after(raw.normalisation, "input.normalise", traced.net)
     net, notes = on_integers(original, spec), {}
@@ -74,16 +65,7 @@ def to_network(traced: Traced, input_range: InputRange | None, options: ImportOp
     if weight_bits is None and all(is_whole(node.op) for node in net.nodes):
         network = export_whole(net, spec, output, notes)
     else:
-        fold_bits, bias_bits = options.get("fold_bits", FOLD_BITS), options.get("bias_bits", BIAS_BITS)
-        result = export(
-            stepped,
-            spec,
-            weight_bits=weight_bits,
-            ptq_scale=ptq_scale,
-            fold_bits=fold_bits,
-            bias_bits=bias_bits,
-            output=output,
-        )
+        result = export(stepped, spec, output=output, **_given(options, Precision.__annotations__))
         network = result.network
         _check_weights_are_left(stepped, network)
         span = f"from {spec.range[0]} to {spec.range[1]}"
@@ -105,6 +87,10 @@ def to_network(traced: Traced, input_range: InputRange | None, options: ImportOp
     return replace(network, notes=notes)
 
 
+def _given(options: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: options[name] for name in names if name in options}
+
+
 def _output_spec(traced: Traced, options: ImportOptions) -> OutputSpec:
     names, task = name_tuple(options.get("class_names"), "class names"), options.get("task")
     if task is None and np.prod(traced.net.shapes[traced.net.output]) == 1:
@@ -123,9 +109,7 @@ def _with_unit_steps(net: FloatNet, weight_bits: WeightBits, ptq_scale: PtqScale
             return node
         return replace(node, op=replace(op, step=np.ones(1)))
 
-    asked: Mapping[str, int] = bits_by_layer(
-        replace(net, nodes=tuple(marked(n, None) for n in net.nodes)), weight_bits, ptq_scale
-    )
+    asked = bits_by_layer(replace(net, nodes=tuple(marked(n, None) for n in net.nodes)), weight_bits, ptq_scale)
     return replace(net, nodes=tuple(marked(node, asked.get(node.name)) for node in net.nodes))
 
 
@@ -153,10 +137,10 @@ def _agreement(network: Network, original: FloatNet, sample: ArrayLike, *, round
         original = on_integers(original, network.input)
     given = x if rounds_input else finite_numbers(sample, "the sample")
     theirs = np.concatenate([original(given[i : i + _SAMPLE_CHUNK]) for i in range(0, len(x), _SAMPLE_CHUNK)])
-    ours, unit = network.dequantize(network(x)), np.abs(theirs).max() or 1.0
+    ours, unit = network.dequantize(logits := network(x)), np.abs(theirs).max() or 1.0
     error, size = (unit * np.sqrt(np.mean((values / unit) ** 2)) for values in (ours - theirs, theirs))
     scores = f"the scores differ by {error:.3g} RMS, against a size of {size:.3g}"
     if network.output.task == "regression":
         return f"on {len(x):,} sample inputs {scores}"
-    same = predicted_classes(network.output.task, ours) == predicted_classes(network.output.task, theirs)
+    same = network.output.classify(logits) == predicted_classes(network.output.task, theirs)
     return f"{same.mean():.2%} of {len(x):,} sample inputs get the model's class; {scores}"

@@ -20,7 +20,7 @@ RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout",
 
 
 @dataclass(frozen=True)
-class Call:
+class OnnxCall:
     """A node. Inputs that depend on the model's input are Symbols, the others arrays, and those left out None."""
 
     kind: str
@@ -50,7 +50,7 @@ class Call:
         return np.asarray(self.attributes.get(attribute, default) if value is None else value, dtype=np.float64)
 
 
-def translate(graph: Graph, call: Call) -> Symbol:
+def translate(graph: Graph, call: OnnxCall) -> Symbol:
     """Record a node. Raises NetworkError if it has no integer form."""
     if call.kind in RESHAPES and isinstance(first := call.inputs[0], Symbol):
         return graph.reshape(first, call.full_shape)
@@ -63,7 +63,7 @@ def translate(graph: Graph, call: Call) -> Symbol:
     return _TRANSLATIONS[call.kind](graph, call)
 
 
-def substitute(graph: Graph, call: Call) -> Symbol:
+def substitute(graph: Graph, call: OnnxCall) -> Symbol:
     """Like `translate`, with squares for activations and sums for the pools that have no integer form."""
     if ACTIVATION.fullmatch(plain_name(call.kind)):
         return pointwise.multiply(graph, call.x, call.x)
@@ -78,13 +78,13 @@ def substitute(graph: Graph, call: Call) -> Symbol:
     return translate(graph, call)
 
 
-def _takes_the_only_entry(call: Call) -> bool:
+def _takes_the_only_entry(call: OnnxCall) -> bool:
     """Whether a Gather just drops an axis of length 1, as x[:, 0] does to a single output."""
     x = call.inputs[0]
     return isinstance(x, Symbol) and (0, *x.shape)[call.attributes.get("axis", 0)] == 1 and call.constant(1).size == 1
 
 
-def _window(call: Call, kernel: Sequence[int]) -> tuple[Window, Sequence[int]]:
+def _window(call: OnnxCall, kernel: Sequence[int]) -> tuple[Window, Sequence[int]]:
     """The window of a convolution or a pool, and its dilation."""
     axes, mode = len(kernel), call.attributes.get("auto_pad", "NOTSET")
     stride, dilation = (call.attributes.get(name, [1] * axes) for name in ("strides", "dilations"))
@@ -97,14 +97,14 @@ def _window(call: Call, kernel: Sequence[int]) -> tuple[Window, Sequence[int]]:
     return Window(kernel, stride, pads[:axes], pads[axes:]), dilation
 
 
-def _convolution(graph: Graph, call: Call) -> Symbol:
+def _convolution(graph: Graph, call: OnnxCall) -> Symbol:
     weight = call.constant(1)
     window, dilation = _window(call, weight.shape[2:])
     operands = call.x, weight, call.constant(2)
     return linear.convolve(graph, operands, window, dilation, call.attributes.get("group", 1), call.step)
 
 
-def _dense(graph: Graph, call: Call) -> Symbol:
+def _dense(graph: Graph, call: OnnxCall) -> Symbol:
     get = call.attributes.get
     if get("transA"):
         raise NetworkError("it transposes the batch; keep the batch first")
@@ -113,7 +113,7 @@ def _dense(graph: Graph, call: Call) -> Symbol:
     return graph.reshape(result, call.full_shape)
 
 
-def _pool(graph: Graph, call: Call, divisor: int | None = None) -> Symbol:
+def _pool(graph: Graph, call: OnnxCall, divisor: int | None = None) -> Symbol:
     window, dilation = _window(call, call.attributes["kernel_shape"])
     if max(dilation) > 1:
         raise NetworkError("a dilated pool is unsupported; use a convolution with one group for each channel")
@@ -121,12 +121,12 @@ def _pool(graph: Graph, call: Call, divisor: int | None = None) -> Symbol:
     return linear.sliding_pool(graph, call.x, window, call.full_shape[2:], divisor, counts_padding=counts_padding)
 
 
-def _reduce(graph: Graph, call: Call) -> Symbol:
+def _reduce(graph: Graph, call: OnnxCall) -> Symbol:
     axes = call.constant(1, "axes", ()).astype(int).ravel().tolist()
     return linear.reduce(graph, call.x, axes, call.full_shape, average=call.kind == "ReduceMean")
 
 
-def _pad(graph: Graph, call: Call) -> Symbol:
+def _pad(graph: Graph, call: OnnxCall) -> Symbol:
     if call.attributes.get("mode", "constant") != "constant":
         raise NetworkError(f"it pads in mode {call.attributes['mode']!r}; pad with zeros")
     rank = len(call.full_shape)
@@ -135,18 +135,18 @@ def _pad(graph: Graph, call: Call) -> Symbol:
     return linear.pad(graph, call.x, pads[0].tolist(), pads[1].tolist(), call.constant(2, "value").item())
 
 
-def _batch_norm(graph: Graph, call: Call) -> Symbol:
+def _batch_norm(graph: Graph, call: OnnxCall) -> Symbol:
     if call.attributes.get("training_mode"):
         raise NetworkError("it normalises by statistics of the batch; export the model in evaluation mode")
     gain, bias, mean, variance = map(call.constant, (1, 2, 3, 4))
     return pointwise.batch_norm(graph, call.x, gain, bias, mean, variance + call.attributes.get("epsilon", 1e-5))
 
 
-def _binary(operation: Callable[[Graph, Operand, Operand], Symbol]) -> Callable[[Graph, Call], Symbol]:
+def _binary(operation: Callable[[Graph, Operand, Operand], Symbol]) -> Callable[[Graph, OnnxCall], Symbol]:
     return lambda graph, call: operation(graph, call.operand(0), call.operand(1))
 
 
-_TRANSLATIONS: dict[str, Callable[[Graph, Call], Symbol]] = {
+_TRANSLATIONS: dict[str, Callable[[Graph, OnnxCall], Symbol]] = {
     "Add": _binary(pointwise.add),
     "Sub": _binary(pointwise.subtract),
     "Mul": _binary(pointwise.multiply),

@@ -26,20 +26,23 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 def run(kind: str, inputs: Sequence[Array], attributes: Attributes) -> Array:
     """The output of a quantiser node."""
     x, (scale, zero) = inputs[0], grid(kind, inputs, attributes)
-    result: Array
-    if kind == "DequantizeLinear":
-        result = (x.astype(np.float64) - zero) * scale
-    elif kind == "BipolarQuant":
-        result = np.where(x >= 0, 1.0, -1.0) * scale
-    elif kind == "QuantizeLinear":
-        result = np.clip(np.rint(x / scale).astype(np.float64) + zero, *limits(kind, inputs, attributes))
-    else:
-        low, high = limits(kind, inputs, attributes)
-        steps = _ROUNDINGS[attributes.get("rounding_mode", "ROUND").upper()](x / scale + zero.astype(scale.dtype))
-        binary = (low, high) in ((-1, 0), (0, 0))  # one signed bit means -1 and +1
-        integers = np.where(x >= 0, 1.0, -1.0) if binary else np.clip(steps.astype(np.float64), low, high) - zero
-        result = integers * scale
-    return result
+    steps: Array
+    match kind:
+        case "DequantizeLinear":
+            steps = x.astype(np.float64) - zero
+        case "BipolarQuant":
+            steps = np.where(x >= 0, 1.0, -1.0)
+        case "QuantizeLinear":
+            steps = np.rint(x / scale).astype(np.float64) + zero
+            return steps.clip(*limits(kind, inputs, attributes))
+        case "Quant" | "IntQuant":
+            low, high = limits(kind, inputs, attributes)
+            steps = _ROUNDINGS[attributes.get("rounding_mode", "ROUND").upper()](x / scale + zero.astype(scale.dtype))
+            binary = (low, high) in ((-1, 0), (0, 0))  # one signed bit means -1 and +1
+            steps = np.where(x >= 0, 1.0, -1.0) if binary else np.clip(steps.astype(np.float64), low, high) - zero
+        case _:
+            raise NotImplementedError(kind)
+    return np.asarray(steps * scale)
 
 
 def grid(kind: str, inputs: Sequence[Array], attributes: Attributes) -> tuple[Array, Array]:

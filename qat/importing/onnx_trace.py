@@ -6,6 +6,7 @@ Nodes that do not depend on the input (shapes, weight quantisers) thus need no r
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import dropwhile
 from typing import Any, cast
 
 import numpy as np
@@ -14,11 +15,12 @@ from onnx.reference import ReferenceEvaluator
 
 from fewbits_base.errors import FewbitsError, FileError, NetworkError
 from fewbits_base.files import PathLike
-from qat.floatnet import Floats, by_channel
+from qat.channels import by_channel
+from qat.floatnet import Floats
 from qat.importing import onnx_ops, onnx_quantisers
 from qat.importing.graph import Graph, Place, Symbol, Traced
 from qat.importing.onnx_file import load_model, model_input
-from qat.importing.onnx_quantisers import QONNX, QUANTISERS, Array, Attributes
+from qat.importing.onnx_quantisers import QONNX, QUANTISERS, Array, Attributes, grid, limits
 from qat.importing.probe import checked_trace
 from qat.importing.refusals import QUANTISER, no_integer_form
 
@@ -37,14 +39,14 @@ def trace_onnx(
 
     def run(x: Floats) -> tuple[Traced, Floats]:
         with np.errstate(all="ignore"):
-            return _Run(model, stored | {name: x}, name, convert).finish()
+            return _OnnxTracer(model, stored | {name: x}, name, convert).finish()
 
     if convert:
         return run(np.zeros((batch or 2, *shape)))[0]
     return checked_trace(run, shape, batches=(batch or 2, batch or 1))
 
 
-class _Run:
+class _OnnxTracer:
     """One pass over the nodes. Values that depend on the input are computed in float64, and have a symbol too."""
 
     def __init__(self, model: onnx.ModelProto, values: dict[str, Array], input_name: str, convert: bool) -> None:
@@ -78,14 +80,13 @@ class _Run:
         attributes = {entry.name: _value_of(entry) for entry in node.attribute}
         inputs = {name: self._values[name] for name in node.input if name}
         sources = [self._symbols[name] for name in inputs if name in self._symbols]
+        reads_no_value = kind in _READS_ONLY_THE_SHAPE or (kind == "CastLike" and node.input[0] not in self._symbols)
         if kind in _HAS_SUBGRAPHS or (node.domain not in ("", "ai.onnx") and kind not in QONNX):
             first = next(iter(inputs.values()), np.zeros(1))
             symbol = self._graph.refuse(no_integer_form(kind), sources, first.shape[1:], fatal=True)
             self._values |= dict.fromkeys(node.output, first)
             self._symbols |= dict.fromkeys(node.output, symbol)
-        elif (
-            not sources or kind in _READS_ONLY_THE_SHAPE or (kind == "CastLike" and node.input[0] not in self._symbols)
-        ):
+        elif not sources or reads_no_value:
             self._evaluate(node, kind, inputs, attributes)
             if kind in QUANTISERS:
                 self._steps[node.output[0]] = self._values[node.input[1]].astype(np.float64).ravel()
@@ -98,9 +99,8 @@ class _Run:
                 self._evaluate(node, kind, {name: _widened(value) for name, value in inputs.items()}, attributes)
             for name in filter(None, node.output):
                 shape = self._values[name].shape
-                self._symbols[name] = self._graph.record(
-                    partial(self._translate, node, kind, attributes, shape), sources, shape
-                )
+                translate = partial(self._translate, node, kind, attributes, shape)
+                self._symbols[name] = self._graph.record(translate, sources, shape)
 
     def _evaluate(self, node: onnx.NodeProto, kind: str, inputs: dict[str, Array], attributes: Attributes) -> None:
         if kind in QUANTISERS:
@@ -113,45 +113,37 @@ class _Run:
             reads, writes = ([onnx.ValueInfoProto(name=n) for n in names if n] for names in (inputs, node.output))
             alone = onnx.helper.make_graph([node], kind, reads, writes)
             results = cast(list[Array], ReferenceEvaluator(alone, opsets={"": self._opset}).run(None, inputs))
-        self._values |= {
-            name: np.asarray(value) for name, value in zip(filter(None, node.output), results, strict=False)
-        }
+        self._values |= zip(filter(None, node.output), map(np.asarray, results), strict=False)
 
     def _translate(self, node: onnx.NodeProto, kind: str, attributes: Attributes, shape: tuple[int, ...]) -> Symbol:
         operands = [self._symbols.get(n) or self._values[n].astype(np.float64) if n else None for n in node.input]
-        call = onnx_ops.Call(
-            kind, operands, attributes, shape, self._steps.get(node.input[1]) if len(node.input) > 1 else None
-        )
+        step = self._steps.get(node.input[1]) if len(node.input) > 1 else None
+        call = onnx_ops.OnnxCall(kind, operands, attributes, shape, step)
         if kind in QUANTISERS or (kind == "Clip" and node.input[0] in self._limits):
             return self._quantise(node, call)
         if kind == "Cast" and attributes["to"] not in _FLOAT_TYPES:
             call = replace(call, kind="Round")
-        last = kind == "Sigmoid" and not any(later.op_type in ("Conv", "Gemm", "MatMul") for later in self._after(node))
+        later = dropwhile(lambda other: other != node, self._model.graph.node)
+        last = kind == "Sigmoid" and not any(other.op_type in ("Conv", "Gemm", "MatMul") for other in later)
         return (onnx_ops.substitute if self._convert and not last else onnx_ops.translate)(self._graph, call)
 
-    def _after(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
-        nodes = list(self._model.graph.node)
-        return nodes[nodes.index(node) + 1 :]
-
-    def _quantise(self, node: onnx.NodeProto, call: onnx_ops.Call) -> Symbol:
+    def _quantise(self, node: onnx.NodeProto, call: onnx_ops.OnnxCall) -> Symbol:
         kind, inputs = call.kind, [self._values[name] for name in node.input if name]
         if kind == "Clip":
             low, high = self._limits[node.input[0]]
-            ends = call.constant(1, "min", low).item(), call.constant(2, "max", high).item()
-            self._limits[node.output[0]] = max(low, ends[0]), min(high, ends[1])
+            least, most = call.constant(1, "min", low).item(), call.constant(2, "max", high).item()
+            self._limits[node.output[0]] = max(low, least), min(high, most)
             return call.x
         if kind == "QuantizeLinear":
-            self._limits[node.output[0]] = onnx_quantisers.limits(kind, inputs, call.attributes)
+            self._limits[node.output[0]] = limits(kind, inputs, call.attributes)
             return call.x
         if self._convert:
             return call.x
-        step, zero = onnx_quantisers.grid(kind, inputs, call.attributes)
-        limits = (
-            onnx_quantisers.limits(kind, inputs, call.attributes) if kind in QONNX else self._limits.get(node.input[0])
-        )
-        if limits is None or len(set(zero.flat)) > 1:
+        step, zero = grid(kind, inputs, call.attributes)
+        ends = limits(kind, inputs, call.attributes) if kind in QONNX else self._limits.get(node.input[0])
+        if ends is None or len(set(zero.flat)) > 1:
             raise NetworkError(QUANTISER)
-        return self._graph.quantise(call.x, step.astype(np.float64), limits[0] - zero.flat[0], limits[1] - zero.flat[0])
+        return self._graph.quantise(call.x, step.astype(np.float64), ends[0] - zero.flat[0], ends[1] - zero.flat[0])
 
 
 def _widened(value: Array) -> Array:
@@ -160,10 +152,8 @@ def _widened(value: Array) -> Array:
 
 def _value_of(attribute: onnx.AttributeProto) -> Any:
     value = onnx.helper.get_attribute_value(attribute)
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def _printable(text: str | bytes) -> str:
-    return "".join(
-        c if c.isprintable() else "?" for c in (text.decode(errors="replace") if isinstance(text, bytes) else text)
-    )
+    return "".join(c if c.isprintable() else "?" for c in str(text))  # a name that is not UTF-8 comes as bytes

@@ -8,7 +8,8 @@ import numpy as np
 
 from fewbits_base.errors import NetworkError
 from fiw.layers import Add
-from qat.floatnet import SQUARE, Affine, Floats, Op, Quadratic, by_channel, regrouped
+from qat.channels import by_channel, regrouped
+from qat.floatnet import SQUARE, Floats, Op, Quadratic, ScaleShift
 from qat.importing.graph import Graph, Symbol
 
 Operand = Symbol | Floats
@@ -134,14 +135,13 @@ def _forms(graph: Graph, node: str) -> Iterator[tuple[str, Polynomial]]:
 def _polynomial(op: Op | None) -> Polynomial | None:
     if isinstance(op, Quadratic):
         return [op.c, op.b, op.a]
-    return [op.shift, op.scale] if isinstance(op, Affine) else None
+    return [op.shift, op.scale] if isinstance(op, ScaleShift) else None
 
 
 def _emit(graph: Graph, base: str, polynomial: Polynomial, like: Symbol) -> Symbol:
     c, b, a = (v[:1].copy() if (v == v[0]).all() else v for v in [*polynomial, np.zeros(1)][:3])
-    op: Op = Quadratic(a, b, c) if a.any() else Affine(b, c)
-    plain = (a == 1).all() and not b.any() and not c.any()
-    return replace(like, node=graph.emit(SQUARE if plain else op, base).node)
+    op: Op = Quadratic(a, b, c) if a.any() else ScaleShift(b, c)
+    return replace(like, node=graph.emit(SQUARE if Quadratic(a, b, c).is_square else op, base).node)
 
 
 def _sum(p: Polynomial, q: Polynomial) -> Polynomial:

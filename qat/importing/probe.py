@@ -6,16 +6,17 @@ import numpy as np
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
-from qat.floatnet import Floats, by_channel
+from qat.channels import by_channel
+from qat.floatnet import Floats
 from qat.importing.graph import InputQuantiser, Traced
 
-Run = Callable[[Floats], tuple[Traced, Floats]]
+TracingRun = Callable[[Floats], tuple[Traced, Floats]]
 """Runs a model in float64 on a batch. Gives its trace, and its outputs ahead of any softmax or sigmoid."""
 
 _TOLERANCE = 1e-6  # of the largest output; a model may hold parts of its arithmetic in float32
 
 
-def checked_trace(run: Run, shape: Shape, batches: tuple[int, int]) -> Traced:
+def checked_trace(run: TracingRun, shape: Shape, batches: tuple[int, int]) -> Traced:
     """The trace of a first batch, if it also computes what the model does on a second one."""
     rng = np.random.default_rng(0)
     traced, _ = run(rng.uniform(0, 1, (batches[0], *shape)))

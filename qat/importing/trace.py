@@ -12,19 +12,18 @@ import numpy as np
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fewbits_base.checks import int_tuple
 from fewbits_base.errors import FewbitsError, NetworkError
 from fiw.graph import unused
 from fiw.layers import check_size
-from qat.floatnet import FloatNet, Floats
+from qat.floatnet import Floats
 from qat.importing import aten
 from qat.importing.graph import Graph, Place, Symbol, Traced
-from qat.importing.modules import copy_of, is_brevitas, is_layer, parts
+from qat.importing.modules import copy_of, is_brevitas, is_layer, submodules
 from qat.importing.probe import checked_trace
 from qat.importing.refusals import QUANTISER, no_integer_form
+from qat.importing.torch_adapter import TorchDispatchMode, by_name, tree_leaves, tree_map_only, unwatched, writes
 
 _READS_ONLY_THE_SHAPE = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full"}
 _READS_VALUES = {"_local_scalar_dense", "equal", "is_nonzero"}
@@ -33,34 +32,24 @@ _REFUSED_CALLS = {
     **dict.fromkeys(("tolist", "numpy", "__array__"), _READ_INTO_PYTHON),
     "instance_norm": no_integer_form("instance_norm"),
 }
-_SHORT_NAMES = {
-    "convolution": "conv",
-    "addmm": "dense",
-    "mm": "dense",
-    "mv": "dense",
-    "view": "reshape",
-    "constant_pad_nd": "pad",
-}
-
-
-def trace(module: nn.Module, input_shape: Iterable[int]) -> FloatNet:
-    """What `module` computes in evaluation mode, less any quantiser on its input and a last softmax or sigmoid.
-
-    Nodes are named after the module's layers. Refuses a module with unsupported layers, and names them all.
-    """
-    return trace_module(module, input_shape).net
+_DENSE = dict.fromkeys(("addmm", "mm", "mv"), "dense")
+_SHORT_NAMES = {"convolution": "conv", "view": "reshape", "constant_pad_nd": "pad", **_DENSE}
+_VALUE_QUANTISERS = ("ActQuantProxyFromInjectorBase", "TruncQuantProxyFromInjector", "ClampQuantProxyFromInjector")
 
 
 def trace_module(module: nn.Module, input_shape: Iterable[int]) -> Traced:
-    """The network of `trace`, with what was taken off its ends."""
+    """What `module` computes in evaluation mode, with any quantiser on its input and a last softmax or sigmoid apart.
+
+    Nodes are named after the module's layers. Refuses a module with unsupported layers, and names them all.
+    """
     shape = int_tuple(input_shape, "input_shape", least=1)
     check_size(shape)
     model = copy_of(module).cpu()
     with suppress(NotImplementedError):  # torch.export has fixed the mode of its modules
         model.eval()
-    for part in model.modules():
-        if isinstance(part, torch.jit.ScriptModule):  # its calls do not pass through _Calls
-            part.double()
+    for child in model.modules():
+        if isinstance(child, torch.jit.ScriptModule):  # its calls do not pass through _Calls
+            child.double()
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         return checked_trace(partial(_run, model), shape, batches=(2, 3))
 
@@ -137,23 +126,18 @@ class _Tracer(TorchDispatchMode):
         self.graph.refuse(cause, sources, fatal=True)
 
     def hook_into(self, model: nn.Module) -> Iterator[torch.utils.hooks.RemovableHandle]:
-        named = {id(part): (path, part) for path, part in reversed(list(parts(model)))}
+        named = {id(child): (path, child) for path, child in reversed(list(submodules(model)))}
         self._call_names.update(path for path, _ in named.values())
-        for path, part in named.values():
-            if not isinstance(part, torch.jit.ScriptModule):
-                yield part.register_forward_pre_hook(partial(self._enter, path), prepend=True)
-                yield part.register_forward_hook(self._leave)
-        for part in model.modules():
-            if is_brevitas(part, "WeightQuantProxyFromInjectorBase"):
-                yield part.register_forward_hook(self._note_step)
-            elif (
-                is_brevitas(
-                    part, "ActQuantProxyFromInjectorBase", "TruncQuantProxyFromInjector", "ClampQuantProxyFromInjector"
-                )
-                and part.is_quant_enabled
-            ):
-                yield part.register_forward_pre_hook(self._enter_quantiser)
-                yield part.register_forward_hook(self._leave_quantiser)
+        for path, child in named.values():
+            if not isinstance(child, torch.jit.ScriptModule):
+                yield child.register_forward_pre_hook(partial(self._enter, path), prepend=True)
+                yield child.register_forward_hook(self._leave)
+        for child in model.modules():
+            if is_brevitas(child, "WeightQuantProxyFromInjectorBase"):
+                yield child.register_forward_hook(self._note_step)
+            elif is_brevitas(child, *_VALUE_QUANTISERS) and child.is_quant_enabled:
+                yield child.register_forward_pre_hook(self._enter_quantiser)
+                yield child.register_forward_hook(self._leave_quantiser)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.overloadpacket.__name__.removesuffix("_")
@@ -162,37 +146,31 @@ class _Tracer(TorchDispatchMode):
             self.refuse(name, no_integer_form(name), sources)
         if not sources or self._in_quantiser or name in _READS_ONLY_THE_SHAPE:
             return func(*args, **kwargs)
-        arguments = tree_map_only(torch.Tensor, lambda t: self.symbol(t) or _array(t), _by_name(func, args, kwargs))
+        arguments = tree_map_only(torch.Tensor, lambda t: self.symbol(t) or _array(t), by_name(func, args, kwargs))
         result = _in_float64(func, name, args, kwargs)
-        if name in _READS_VALUES and not any(is_brevitas(part, "QuantLayerMixin") for _, part in self._scopes):
+        if name in _READS_VALUES and not any(is_brevitas(child, "QuantLayerMixin") for _, child in self._scopes):
             self.refuse(name, _READ_INTO_PYTHON, sources)
         self._locate(name)
         if name == "_to_copy" and not result.is_floating_point():
             name = "round"
         for index, tensor in enumerate(leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)):
-            call = aten.Call(
-                name if index == 0 or name not in aten.TRANSLATED else "statistics",
-                arguments,
-                tuple(tensor.shape),
-                self._step,
-            )
-            self._symbols[id(tensor)] = (
-                tensor,
-                self.graph.record(partial(aten.translate, self.graph, call), sources, call.full_shape),
-            )
+            is_result = index == 0 or name not in aten.TRANSLATED
+            call = aten.AtenCall(name if is_result else "statistics", arguments, tuple(tensor.shape), self._step)
+            symbol = self.graph.record(partial(aten.translate, self.graph, call), sources, call.full_shape)
+            self._symbols[id(tensor)] = tensor, symbol
         return result
 
     def _locate(self, operation: str) -> None:
         """Name an operation after its layer. One that `forward` calls as a function gets a name of its own."""
-        path, part = self._scopes[-1] if self._scopes else ("", nn.Sequential())
+        path, child = self._scopes[-1] if self._scopes else ("", nn.Sequential())
         short = _SHORT_NAMES.get(operation, operation.strip("_").removesuffix("_with_indices"))
-        if not (path and is_layer(part)):
+        if not (path and is_layer(child)):
             path = unused(f"{path}.{short}" if path else short, self._call_names)
             self._call_names.add(path)
-        self.graph.place = Place(path, type(part).__name__ if is_layer(part) else f"in {type(part).__name__}")
+        self.graph.place = Place(path, type(child).__name__ if is_layer(child) else f"in {type(child).__name__}")
 
-    def _enter(self, path: str, part: nn.Module, _: object) -> None:
-        self._scopes.append((path, part))
+    def _enter(self, path: str, child: nn.Module, _: object) -> None:
+        self._scopes.append((path, child))
 
     def _leave(self, *_: object) -> None:
         self._scopes.pop()
@@ -219,11 +197,8 @@ class _Tracer(TorchDispatchMode):
             raise NetworkError(f"{no_integer_form(activation)}, with no quantiser")
         if inner is None or not is_brevitas(result, "IntQuantTensor") or result.zero_point.numel() > 1:
             raise NetworkError(QUANTISER)
-        levels, narrow, zero = (
-            2 ** round(float(result.bit_width)),
-            bool(quantiser.is_narrow_range),
-            float(result.zero_point),
-        )
+        levels, zero = 2 ** round(float(result.bit_width)), float(result.zero_point)
+        narrow = 1 if quantiser.is_narrow_range else 0
         low, high = (narrow - levels // 2, levels // 2 - 1) if result.signed else (0, levels - 1 - narrow)
         return self.graph.quantise(x, _array(result.scale), low - zero, high - zero)
 
@@ -231,10 +206,10 @@ class _Tracer(TorchDispatchMode):
 def _in_float64(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Run an operation without float32's rounding. A softmax or a sigmoid is skipped: it is dropped or refused."""
     if name in aten.SQUASHES or (name == "_to_copy" and kwargs.get("dtype", args[0].dtype).is_floating_point):
-        return args[0] if func._schema.is_mutable else args[0].clone()
+        return args[0] if writes(func) else args[0].clone()
     if name not in aten.TRANSLATED and not any(getattr(a, "dtype", None) == torch.float64 for a in tree_leaves(args)):
         return func(*args, **kwargs)
-    kept = int(func._schema.is_mutable)
+    kept = 1 if writes(func) else 0
     wider = tree_map_only(torch.Tensor, torch.Tensor.double if name in aten.TRANSLATED else _widened, args[kept:])
     return func(*args[:kept], *wider, **kwargs)
 
@@ -243,15 +218,10 @@ def _widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.double() if tensor.is_floating_point() else tensor
 
 
-def _by_name(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    formal = func._schema.arguments
-    return {a.name: a.default_value for a in formal} | {a.name: v for a, v in zip(formal, args, strict=False)} | kwargs
-
-
 def _unwrapped(value: Any) -> Any:
     return value.value if is_brevitas(value, "QuantTensor") else value
 
 
 def _array(tensor: torch.Tensor) -> Floats:
-    with torch.utils._python_dispatch._disable_current_modes():
+    with unwatched():
         return np.array(tensor.detach().double().numpy(), dtype=np.float64)

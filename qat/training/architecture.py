@@ -1,4 +1,4 @@
-"""From the `layers` list of a model config to the parts of a model, freshly initialised."""
+"""From the `layers` list of a model config to the nodes of a model, freshly initialised."""
 
 import inspect
 import math
@@ -12,16 +12,16 @@ from fewbits_base.checks import int_tuple, name_tuple
 from fewbits_base.errors import FewbitsError
 from fiw import layers
 from fiw.graph import INPUT
-from qat.floatnet import SQUARE, Op, Pool, Weighted
+from qat.floatnet import SQUARE, FloatPool, Op, Weighted
 from qat.training.blocks import AespaBlock, BatchNormBlock, Block, ReluBlock, ShortcutBlock
 from qat.training.errors import ConfigError
-from qat.training.model import Part
+from qat.training.model import ModelNode
 from qat.training.weighted import HIDDEN_BIAS
 
 Built = tuple[Op | Block, Shape]
 
 
-class _Builder:
+class _LayerTypes:
     """One method per layer type. Each takes the input's shape and the layer's options, and gives the output's shape."""
 
     def __init__(self, outputs: int, seed: int) -> None:
@@ -55,7 +55,7 @@ class _Builder:
 
     def pool(self, shape: Shape, kernel: Any, stride: Any = (), padding: Any = 0) -> Built:
         pool = layers.SumPool(kernel, stride, padding)
-        return Pool(pool.kernel, pool.stride, pool.padding), pool.output_shape(shape)
+        return FloatPool(pool.kernel, pool.stride, pool.padding), pool.output_shape(shape)
 
     def square(self, shape: Shape) -> Built:
         return SQUARE, shape
@@ -84,13 +84,13 @@ class _Builder:
         return layers.Add(), layers.Add().output_shape(shape, other)
 
 
-_TYPES = [name for name in vars(_Builder) if not name.startswith("_")]
+_TYPES = [name for name in vars(_LayerTypes) if not name.startswith("_")]
 
 
-def build_parts(entries: Sequence[Mapping[str, Any]], input_shape: Shape, outputs: int, seed: int) -> list[Part]:
+def build_nodes(entries: Sequence[Mapping[str, Any]], input_shape: Shape, outputs: int, seed: int) -> list[ModelNode]:
     """Each entry has a `type` and its options. It may have a `name`, and an `input` other than the layer before."""
-    builder, shapes = _Builder(outputs, seed), {INPUT: input_shape}
-    parts: list[Part] = []
+    builder, shapes = _LayerTypes(outputs, seed), {INPUT: input_shape}
+    nodes: list[ModelNode] = []
     seen: list[str] = []
     for place, entry in enumerate(entries, start=1):
         if not isinstance(entry, Mapping) or entry.get("type") not in _TYPES:
@@ -103,7 +103,7 @@ def build_parts(entries: Sequence[Mapping[str, Any]], input_shape: Shape, output
         name = options.pop("name", f"{kind}{seen.count(kind)}")
         try:
             name_tuple([name], "layer names")
-            inputs = [options.pop("input", parts[-1].name if parts else INPUT)]
+            inputs = [options.pop("input", nodes[-1].name if nodes else INPUT)]
             inputs += [options["other"]] if kind == "add" and "other" in options else []
             if name in shapes or not all(isinstance(source, str) and source in shapes for source in inputs):
                 raise ConfigError(f"it needs a new name, and inputs out of {', '.join(shapes)}")
@@ -111,10 +111,10 @@ def build_parts(entries: Sequence[Mapping[str, Any]], input_shape: Shape, output
             source, shapes[name] = _call(getattr(builder, kind), shapes[inputs[0]], options)
         except FewbitsError as error:
             raise ConfigError(f"layer {place} of the model ({name}): {error}") from None
-        parts.append(Part(name, source, tuple(inputs)))
-    if not parts or math.prod(shapes[parts[-1].name]) != outputs:
+        nodes.append(ModelNode(name, source, tuple(inputs)))
+    if not nodes or math.prod(shapes[nodes[-1].name]) != outputs:
         raise ConfigError(f"the data needs {outputs} output(s); end the model with {{type: dense}}, which gives them")
-    return parts
+    return nodes
 
 
 def _call(build: Callable[..., Built], shape: Shape, options: dict[str, Any]) -> Built:

@@ -1,4 +1,4 @@
-"""The parts of a trainable network, other than its weighted layers.
+"""The blocks of a trainable network, other than its weighted layers.
 
 A block runs on floats, bounds its own output in a way that has a gradient, and freezes into an op of a FloatNet.
 """
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fiw.layers import Add, Reshape
-from qat.floatnet import SQUARE, Affine, Floats, Op, Pool, Quadratic
+from qat.floatnet import SQUARE, FloatPool, Floats, Op, Quadratic, ScaleShift
 from qat.training.errors import ConfigError
 
 
@@ -65,7 +65,7 @@ def _along_channels(values: Tensor, x: Tensor) -> Tensor:
 
 
 class PoolBlock(Block):
-    def __init__(self, op: Pool) -> None:
+    def __init__(self, op: FloatPool) -> None:
         super().__init__()
         self.op = op
 
@@ -172,17 +172,16 @@ class PolynomialBlock(Block):
 
     def freeze(self) -> Op:
         terms = [to_floats(term) for term in reversed(self.coefficients())]
-        return Affine(*terms) if len(terms) == 2 else Quadratic(*terms)
+        return ScaleShift(*terms) if len(terms) == 2 else Quadratic(*terms)
 
 
 class FixedPolynomialBlock(PolynomialBlock):
-    """An Affine or a Quadratic of an imported model that had no weights to be folded into."""
+    """A ScaleShift or a Quadratic of an imported model that had no weights to be folded into."""
 
     terms: Tensor
 
-    def __init__(self, op: Affine | Quadratic) -> None:
+    def __init__(self, *terms: Floats) -> None:
         super().__init__()
-        terms = (op.shift, op.scale) if isinstance(op, Affine) else (op.c, op.b, op.a)
         self.register_buffer("terms", torch.tensor(np.array(np.broadcast_arrays(*terms)), dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:

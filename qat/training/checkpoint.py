@@ -31,7 +31,7 @@ class BudgetRecord(Record, frozen=True):
     weight: float
 
 
-class Facts(Record, frozen=True):
+class RunState(Record, frozen=True):
     """All of a run's state that is not a tensor."""
 
     identity: dict[str, Any]  # all that decides the run's result
@@ -43,22 +43,23 @@ class Facts(Record, frozen=True):
 
 class _Version1(Record, frozen=True):
     version: int
-    facts: Facts
+    facts: RunState
 
 
 class _Version2(Record, frozen=True):
     version: int
     sha256: str
-    facts: Facts
+    facts: RunState
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Named groups of tensors, the facts that go with them, and the version of the file that they came from."""
+    """Named groups of tensors, the facts that go with them, and the file that they came from, if any."""
 
     groups: dict[str, dict[str, Tensor]]
-    facts: Facts
+    facts: RunState
     version: int = VERSION
+    path: Path | None = None
 
     def save(self, folder: Path) -> None:
         header = json.dumps(msgspec.to_builtins(_Version2(VERSION, _BLANK, self.facts)))
@@ -83,11 +84,11 @@ class Checkpoint:
             version = msgspec.convert(tree["version"], int)
         check_version("checkpoint", str(path), version, VERSION)
         with refusing("checkpoint", str(path), REMEDY):
-            header: _Version1 | _Version2 = msgspec.convert(tree, _Version1 if version == 1 else _Version2)
+            header = msgspec.convert(tree, _Version1) if version == 1 else msgspec.convert(tree, _Version2)
             if isinstance(header, _Version2):
                 blanked = raw.replace(header.sha256.encode(), _BLANK.encode(), 1)
                 require(_sha256(blanked) == header.sha256, "its checksum does not match")
-            return cls(_groups(raw), header.facts, version)
+            return cls(_groups(raw), header.facts, version, path)
 
     def result_digest(self) -> str:
         """A name for the best epoch's network, which is all that another run takes from this one."""

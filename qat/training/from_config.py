@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fewbits_base.files import PathLike
+from fewbits_base.files import PathLike, as_path
 from fiw.processing import InputSpec
 from qat.data.quantiser import fit_input_spec
 from qat.data.sources import load_data
 from qat.floatnet import Op
-from qat.training.architecture import build_parts
+from qat.training.architecture import build_nodes
 from qat.training.checkpoint import Checkpoint
 from qat.training.errors import ConfigError
 from qat.training.folder import CHECKPOINT_FILE
@@ -39,18 +39,18 @@ def train_from_config(config: Mapping[str, Any], *, in_sweep: bool = False) -> t
     model.calibrate(quantised(model, calibration_sample(data, settings).x), imitate)
     teacher = teacher_from_run(job) if "teacher" in earlier else None
     folder = Path(config["output_dir"] or _folder_of(job, Path(config["output_root"]), config["model"]["name"]))
-    return run(job, model, teacher, folder.expanduser()), folder
+    return run(job, model, teacher, as_path(folder)), folder
 
 
 def fresh_model(job: Job) -> Model:
     """The untrained model of a job whose origin is a list of layers."""
     spec = fit_input_spec(job.data, job.quant.input_bits, centred=job.quant.centred_input)
-    return Model(spec, build_parts(job.origin["layers"], spec.shape, job.data.outputs, job.settings.seed), job.quant)
+    return Model(spec, build_nodes(job.origin["layers"], spec.shape, job.data.outputs, job.settings.seed), job.quant)
 
 
 def earlier_run(folder: PathLike) -> Checkpoint:
     """The checkpoint of a run that another starts from, or learns from."""
-    checkpoint = Checkpoint.load(Path(folder).expanduser())
+    checkpoint = Checkpoint.load(as_path(folder))
     if "layers" not in checkpoint.facts.identity or "best" not in checkpoint.groups:
         raise ConfigError(f"{folder} holds no finished run of a model config; give the folder of one")
     return checkpoint
@@ -71,21 +71,18 @@ def _folder_of(job: Job, root: Path, model_name: str) -> Path:
         return root / f"{model_name}-{width}-{digest}"
 
     folder, by_path = named_after(job.identity), named_after(job.identity_by_path)
-    began_by_path = by_path != folder and (by_path.expanduser() / CHECKPOINT_FILE).exists()
-    return by_path if began_by_path and not job.differences(Checkpoint.load(by_path.expanduser())) else folder
+    began_by_path = by_path != folder and (as_path(by_path) / CHECKPOINT_FILE).exists()
+    return by_path if began_by_path and not job.differences(Checkpoint.load(as_path(by_path))) else folder
 
 
 def _earlier_model(job: Job, role: str) -> Model:
     checkpoint, data = job.earlier[role], job.data
     identity, spec = checkpoint.facts.identity, checkpoint.facts.input.build(InputSpec)
-    mismatch = ConfigError(
-        f"the run in train.{role} has other inputs or outputs than {data.name}; train it on this data"
-    )
+    mismatch = ConfigError(f"train.{role} has other inputs or outputs than {data.name}; train that run on this data")
     if spec.shape != data.train.x.shape[1:]:
         raise mismatch
-    model = Model(
-        spec, build_parts(identity["layers"], spec.shape, data.outputs, 0), QuantSettings(**identity["quant"])
-    )
+    nodes = build_nodes(identity["layers"], spec.shape, data.outputs, 0)
+    model = Model(spec, nodes, QuantSettings(**identity["quant"]))
     try:
         model.load_state_dict(checkpoint.groups["best"])
     except RuntimeError:

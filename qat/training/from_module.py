@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,22 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
-from fewbits_base.files import PathLike
+from fewbits_base.files import PathLike, as_path
+from fiw.graph import unused
 from fiw.network import Network
+from qat.channels import by_channel
 from qat.data.dataset import Dataset
 from qat.data.quantiser import fit_input_spec
 from qat.data.sources import load_data
-from qat.export.fold import after, fold, on_integers, unused
-from qat.floatnet import Affine, FloatNet, FloatNode, Weighted
+from qat.export.fold import after, fold, on_integers
+from qat.floatnet import FloatNet, FloatNode, ScaleShift, Weighted
 from qat.importing.inputs import RawInput
 from qat.importing.modules import copy_of
-from qat.importing.trace import trace
+from qat.importing.trace import trace_module
 from qat.training.errors import ConfigError
 from qat.training.from_config import earlier_run, teacher_from_run
 from qat.training.job import Job
-from qat.training.model import Model, Part
+from qat.training.model import Model, ModelNode
 from qat.training.objective import Objective, output_spec
 from qat.training.run import run
 from qat.training.settings import QuantSettings, TrainSettings, check_names, names_of
@@ -60,8 +61,8 @@ def train(
     if std is None:
         std = 255.0 if dataset.train.x.dtype == np.uint8 else 1.0
     spec = fit_input_spec(dataset, quant.input_bits, centred=quant.centred_input)
-    normalise = RawInput(spec.shape, None, None, mean, std, None, None).normalisation
-    traced = trace(module, spec.shape)
+    normalise = RawInput(spec.shape, mean=mean, std=std).normalisation
+    traced = trace_module(module, spec.shape).net
     dataset = _for_outputs(dataset, int(np.prod(traced.shapes[traced.output])))
     net = fold(on_integers(_standardised(after(normalise, "input.normalise", traced), dataset), spec))
 
@@ -69,9 +70,9 @@ def train(
     origin["teacher"] = _digest(teacher) if isinstance(teacher, nn.Module) else str(teacher)
     earlier = {"teacher": earlier_run(teacher)} if isinstance(teacher, str | os.PathLike) else {}
     job = Job(dataset, quant, options, origin, earlier)
-    model = Model(spec, [Part(node.name, node.op, node.inputs) for node in net.nodes], quant).to(job.device())
+    model = Model(spec, [ModelNode(node.name, node.op, node.inputs) for node in net.nodes], quant).to(job.device())
     _start_from(model, net, job)
-    folder = None if output_dir is None else Path(output_dir).expanduser()
+    folder = None if output_dir is None else as_path(output_dir or ".")
     network = run(job, model, _teacher(teacher, normalise, job), folder).network
     assert network is not None
     return network
@@ -80,9 +81,7 @@ def train(
 def _split(settings: dict[str, Any]) -> tuple[QuantSettings, TrainSettings]:
     quant_names = names_of(QuantSettings)
     if misplaced := sorted(settings.keys() & inspect.signature(load_data).parameters.keys() - {"seed"}):
-        raise ConfigError(
-            f"{', '.join(misplaced)} describes the data; pass it to fb.load_data, and its result to train"
-        )
+        raise ConfigError(f"{', '.join(misplaced)} describes the data; pass it to fb.load_data, and train on that")
     check_names(settings, quant_names + names_of(TrainSettings))
     quant = QuantSettings(**{name: value for name, value in settings.items() if name in quant_names})
     options = TrainSettings(**{name: value for name, value in settings.items() if name not in quant_names})
@@ -103,7 +102,7 @@ def _for_outputs(data: Dataset, outputs: int) -> Dataset:
 def _standardised(net: FloatNet, data: Dataset) -> FloatNet:
     """The network whose outputs are on the scale that training uses."""
     output = output_spec(data)
-    affine = Affine(np.array([1 / output.scale]), np.array([-output.offset / output.scale]))
+    affine = ScaleShift(np.array([1 / output.scale]), np.array([-output.offset / output.scale]))
     last = FloatNode(unused("output.standardise", {node.name for node in net.nodes}), affine, (net.output,))
     return FloatNet(net.input_shape, (*net.nodes, last))
 
@@ -120,7 +119,7 @@ def _start_from(model: Model, net: FloatNet, job: Job) -> None:
         model.calibrate(x, {})
 
 
-def _teacher(teacher: object, normalise: Affine, job: Job) -> Teacher | None:
+def _teacher(teacher: object, normalise: ScaleShift, job: Job) -> Teacher | None:
     if teacher is None:
         return None
     if "teacher" in job.earlier:
@@ -132,7 +131,7 @@ def _teacher(teacher: object, normalise: Affine, job: Job) -> Teacher | None:
 
     @torch.no_grad()
     def scores(raw: NDArray[Any]) -> NDArray[np.float64]:
-        scale, shift = (values.reshape(-1, *[1] * (raw.ndim - 2)) for values in (normalise.scale, normalise.shift))
+        scale, shift = (by_channel(values, raw.ndim - 1) for values in (normalise.scale, normalise.shift))
         try:
             outputs = module(torch.tensor(raw * scale + shift, dtype=torch.float32, device=device))
             taught: NDArray[np.float64] = outputs.reshape(len(raw), job.data.outputs).cpu().double().numpy()

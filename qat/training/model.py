@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fiw.graph import INPUT
 from fiw.layers import Add, Reshape
 from fiw.processing import InputSpec
-from qat.floatnet import Affine, FloatNet, FloatNode, Op, Pool, Quadratic, Weighted
+from qat.floatnet import FloatNet, FloatNode, FloatPool, Op, Quadratic, ScaleShift, Weighted
 from qat.training import blocks
 from qat.training.blocks import Block, Box
 from qat.training.errors import ConfigError
@@ -23,7 +23,7 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Part:
+class ModelNode:
     """A node to be trained: an op to start from, or a block that is ready."""
 
     name: str
@@ -34,21 +34,21 @@ class Part:
 class Model(nn.Module):
     """Takes the integers of `spec`, as floats, and gives [batch, outputs]."""
 
-    def __init__(self, spec: InputSpec, parts: Sequence[Part], quant: QuantSettings) -> None:
+    def __init__(self, spec: InputSpec, nodes: Sequence[ModelNode], quant: QuantSettings) -> None:
         super().__init__()
-        self.spec, self.wiring = spec, [(part.name, part.inputs) for part in parts]
+        self.spec, self.wiring = spec, [(node.name, node.inputs) for node in nodes]
         self.by_name: dict[str, Block] = {}
         integer_tensors = {INPUT}
-        for part in parts:
-            reads_integers = integer_tensors.issuperset(part.inputs)
-            if reads_integers and isinstance(part.source, Reshape):
-                integer_tensors.add(part.name)
-            bits = quant.bits_of(part.name) if quant.method == "qat" else None
-            readers = [other.source for other in parts if part.name in other.inputs]
+        for node in nodes:
+            reads_integers = integer_tensors.issuperset(node.inputs)
+            if reads_integers and isinstance(node.source, Reshape):
+                integer_tensors.add(node.name)
+            bits = quant.bits_of(node.name) if quant.method == "qat" else None
+            readers = [other.source for other in nodes if node.name in other.inputs]
             feeds_batch_norm = bool(readers) and all(isinstance(each, blocks.BatchNormBlock) for each in readers)
-            self.by_name[part.name] = _block(part.source, bits, reads_integers, feeds_batch_norm)
-            if isinstance(part.source, blocks.FloatOnlyBlock) and quant.method != "float":
-                raise ConfigError(f"{part.name}: {part.source.REFUSAL}")
+            self.by_name[node.name] = _block(node.source, bits, reads_integers, feeds_batch_norm)
+            if isinstance(node.source, blocks.FloatOnlyBlock) and quant.method != "float":
+                raise ConfigError(f"{node.name}: {node.source.REFUSAL}")
         self.blocks = nn.ModuleList(self.by_name.values())
         if not self.weighted:
             raise ConfigError("the model has no weights to train; give it a convolution or a dense layer")
@@ -105,11 +105,13 @@ def _block(source: Op | Block, bits: int | None, reads_integers: bool, feeds_bat
     match source:
         case Weighted():
             return WeightedBlock(source, bits, reads_integers=reads_integers, feeds_batch_norm=feeds_batch_norm)
-        case Quadratic() if (source.a == 1).all() and not source.b.any() and not source.c.any():
+        case Quadratic() if source.is_square:
             return blocks.SquareBlock()
-        case Affine() | Quadratic():
-            return blocks.FixedPolynomialBlock(source)
-        case Pool():
+        case Quadratic():
+            return blocks.FixedPolynomialBlock(source.c, source.b, source.a)
+        case ScaleShift():
+            return blocks.FixedPolynomialBlock(source.shift, source.scale)
+        case FloatPool():
             return blocks.PoolBlock(source)
         case Reshape():
             return blocks.ReshapeBlock(source)

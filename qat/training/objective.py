@@ -67,10 +67,7 @@ def _class_weights(data: Dataset, wanted: Any) -> NDArray[np.float64] | None:
         counts = np.maximum(np.bincount(data.train.y, minlength=classes), 1)
         return np.asarray(len(data.train) / (classes * counts), dtype=np.float64)
     weights = np.asarray(wanted)
-    if (
-        weights.shape != (classes,)
-        or weights.dtype.kind not in "iuf"
-        or not (np.isfinite(weights) & (weights > 0)).all()
-    ):
+    are_positive = weights.dtype.kind in "iuf" and (np.isfinite(weights) & (weights > 0)).all()
+    if weights.shape != (classes,) or not are_positive:
         raise ConfigError(f"train.class_weights is {wanted!r}; give 'balanced' or {classes} positive numbers")
     return weights.astype(np.float64)

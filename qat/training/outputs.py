@@ -1,4 +1,4 @@
-"""What a run leaves for people to read: its metrics, and a plot of its curves."""
+"""The files that a run leaves at its end: its network, its metrics, and a plot of its curves."""
 
 import io
 import json
@@ -8,7 +8,10 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fewbits_base.files import write_atomically
+from fewbits_base.files import all_or_nothing, check_distinct, check_output, write_atomically
+from fiw.network import Network
+from qat.readers.images import IMAGE_SUFFIXES
+from qat.training.folder import NETWORK_FILE
 
 METRICS_FILE = "metrics.json"
 CURVES_FILE = "curves.png"
@@ -22,11 +25,22 @@ _PANELS: dict[str, dict[str, str | None]] = {
 }
 
 
-def write_records(folder: Path, metrics: dict[str, Any]) -> None:
-    """Write the metrics file, and the plot if any epoch was run."""
-    write_atomically(folder / METRICS_FILE, json.dumps(metrics, indent=1).encode())
-    if metrics["history"]:
-        write_atomically(folder / CURVES_FILE, _plot(metrics["history"], metrics["best_epoch"]))
+def check_outputs(folder: Path, inputs: list[Path]) -> None:
+    """Before a run starts, refuse a folder where it cannot write, or where it would replace one of its `inputs`."""
+    outputs = [folder / name for name in (NETWORK_FILE, METRICS_FILE, CURVES_FILE)]
+    for path in outputs:
+        check_output(path)
+    check_distinct(outputs, inputs, IMAGE_SUFFIXES)
+
+
+def write_outputs(folder: Path, metrics: dict[str, Any], network: Network | None) -> None:
+    """Write as one set the metrics, the plot if any epoch was run, and the network if there is one."""
+    with all_or_nothing():
+        write_atomically(folder / METRICS_FILE, json.dumps(metrics, indent=1).encode())
+        if metrics["history"]:
+            write_atomically(folder / CURVES_FILE, _plot(metrics["history"], metrics["best_epoch"]))
+        if network is not None:
+            network.save(folder / NETWORK_FILE)
 
 
 def _plot(history: list[dict[str, Any]], best_epoch: int | None) -> bytes:

@@ -9,16 +9,15 @@ from fewbits_base.progress import progress_bar
 from fewbits_base.records import refusing
 from fiw.network import Network
 from qat.export.integer import Export, export
-from qat.export.ptq import PtqScale
+from qat.export.ptq import PtqScale, rounded_at_fixed_scale
 from qat.metrics import headline, measure_network
 from qat.training.checkpoint import REMEDY, Checkpoint
 from qat.training.errors import ConfigError, TrainingError
-from qat.training.fixed_scale import rounded_at_fixed_scale
-from qat.training.folder import CHECKPOINT_FILE, NETWORK_FILE
+from qat.training.folder import CHECKPOINT_FILE
 from qat.training.job import Job
 from qat.training.model import Model
 from qat.training.objective import output_spec
-from qat.training.records import write_records
+from qat.training.outputs import check_outputs, write_outputs
 from qat.training.trainer import Teacher, Trainer
 
 _log = logging.getLogger(__name__)
@@ -34,6 +33,8 @@ class Result:
 
 def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None) -> Result:
     """Train, resuming from `folder` if it holds this job's checkpoint, and export the best epoch."""
+    if folder is not None:
+        check_outputs(folder, [path for path in (job.data.path, *(each.path for each in job.earlier.values())) if path])
     trainer = Trainer(model, job.data, job.settings, teacher, job.quant.max_fiw, lambda: _export(job, model).network)
     _train(job, trainer, folder)
     if trainer.best_epoch is not None:
@@ -50,20 +51,17 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None) ->
             metrics["integer"] = {name: measure_network(exported.network, split) for name, split in splits.items()}
             notes = {name: headline(figures) for name, figures in metrics["integer"].items()}
             network = replace(exported.network, notes={**exported.network.notes, **notes})
-            metrics |= {
-                "proven_bits": network.proven_range.bits,
-                "fold_cost_bits": {cost.name: cost.bits for cost in exported.fold_costs},
-            }
+            metrics["proven_bits"] = network.proven_range.bits
+            metrics["fold_cost_bits"] = {cost.name: cost.bits for cost in exported.fold_costs}
+    is_too_wide = job.quant.max_fiw is not None and metrics["proven_bits"] > job.quant.max_fiw
     if folder is not None:
-        write_records(folder, metrics)
-    if job.quant.max_fiw is not None and metrics["proven_bits"] > job.quant.max_fiw:
+        write_outputs(folder, metrics, None if is_too_wide else network)
+    if is_too_wide:
         narrowest = min([metrics["proven_bits"], *(r["proven_bits"] for r in trainer.history if "proven_bits" in r)])
         raise TrainingError(
             f"could not meet quant.max_fiw={job.quant.max_fiw}: the narrowest network was proven at {narrowest} bits; "
             "raise the budget, lower quant.input_bits or quant.weight_bits, or train for more epochs"
         )
-    if folder is not None and network is not None:
-        network.save(folder / NETWORK_FILE)
     return Result(network, metrics)
 
 

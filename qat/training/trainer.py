@@ -17,7 +17,7 @@ from qat.data.dataset import Dataset, Split
 from qat.metrics import measure
 from qat.training.augment import augment
 from qat.training.budget import Budget
-from qat.training.checkpoint import BudgetRecord, Checkpoint, Facts
+from qat.training.checkpoint import BudgetRecord, Checkpoint, RunState
 from qat.training.errors import TrainingError
 from qat.training.model import Model
 from qat.training.objective import Objective
@@ -105,9 +105,8 @@ class Trainer:
                 record["proven_bits"] = proven.bits
             eligible &= record.get("proven_bits", math.inf) <= self.budget.max_fiw
         self.history.append(record)
-        if eligible and (
-            self.best_epoch is None or self._merit(record) > self._merit(self.history[self.best_epoch - 1])
-        ):
+        is_better = self.best_epoch is None or self._merit(record) > self._merit(self.history[self.best_epoch - 1])
+        if eligible and is_better:
             self.best_epoch = epoch
             self.best_state = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
 
@@ -124,7 +123,7 @@ class Trainer:
         groups |= {"model": self.model.state_dict(), "best": self.best_state}
         budget = None if self.budget is None else BudgetRecord.of(self.budget)
         return Checkpoint(
-            groups, Facts(identity, InputRecord.of(self.model.spec), self.history, self.best_epoch, budget)
+            groups, RunState(identity, InputRecord.of(self.model.spec), self.history, self.best_epoch, budget)
         )
 
     def restore(self, checkpoint: Checkpoint) -> None:

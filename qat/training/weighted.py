@@ -42,7 +42,7 @@ class WeightedBlock(Block):
         super().__init__()
         self.geometry, self.bits, self.reads_integers = op, bits, reads_integers
         self.follows_input = not (reads_integers or feeds_batch_norm)  # the network input's statistics never change
-        self.top = 1 if bits in (None, 1) else 2 ** ((bits or 0) - 1) - 1  # the integer that a weight of 1 stands for
+        self.top = 2 ** (bits - 1) - 1 if bits and bits > 1 else 1  # the integer that a weight of 1 stands for
         outputs = len(op.weight)
         self.quantised = QuantLinear(op.weight[0].size, outputs, bias=False, weight_quant=_quantiser(bits))
         self.latent.data.copy_(torch.from_numpy(op.weight).flatten(1))
@@ -129,9 +129,8 @@ class WeightedBlock(Block):
     def settle(self, rate: float) -> None:
         """Pull latent weights towards their quantised values, so that one near a threshold stops flipping over it."""
         if self.bits is not None:
-            self.latent.lerp_(
-                (self.latent * self.top).round() / self.top if self.bits > 1 else self.latent.sign(), rate
-            )
+            nearest = (self.latent * self.top).round() / self.top if self.bits > 1 else self.latent.sign()
+            self.latent.lerp_(nearest, rate)
 
     @torch.no_grad()
     def prune(self, share: float) -> None:

@@ -4,7 +4,7 @@ import pytest
 import fewbits as fb
 from fewbits.shipped import CONFIGS
 from fiw.layers import Conv, Dense
-from qat.training.architecture import build_parts
+from qat.training.architecture import build_nodes
 from qat.training.hydra_app import compose_config
 
 WIDEST = {
@@ -25,7 +25,7 @@ def test_every_model_has_a_recipe():
 @pytest.mark.parametrize("name", WIDEST)
 def test_a_model_is_what_its_recipe_describes_and_no_wider_than_promised(name):
     net, config = fb.pretrained(name), compose_config([CONFIGS], [f"recipe={name}"])
-    parts = build_parts(config["model"]["layers"], net.input.shape, net.outputs, seed=0)
+    parts = build_nodes(config["model"]["layers"], net.input.shape, net.outputs, seed=0)
     weights = [node.layer.weight for node in net.nodes if isinstance(node.layer, Conv | Dense)]
     assert [w.shape for w in weights] == [p.source.weight.shape for p in parts if hasattr(p.source, "weight")]
     assert max(np.abs(w).max() for w in weights) == 2 ** (config["quant"]["weight_bits"] - 1) - 1

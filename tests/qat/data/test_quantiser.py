@@ -62,7 +62,7 @@ def test_float_images_have_a_range_per_channel():
 
 @pytest.mark.parametrize("bits", [0, 9, 2.5])
 def test_bits_are_checked(bits):
-    with pytest.raises(InputError, match="pick 1 to 8"):
+    with pytest.raises(InputError, match="a whole number from 1 to 8"):
         fit_input_spec(data_of(np.zeros((2, 1))), bits, centred=False)
 
 

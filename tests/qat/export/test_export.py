@@ -17,7 +17,7 @@ from fiw.processing import InputSpec, OutputSpec
 from qat.export.fold import fold, on_integers
 from qat.export.integer import export
 from qat.export.ptq import quantise
-from qat.floatnet import SQUARE, Affine, FloatNet, FloatNode, Pool, Quadratic, Weighted
+from qat.floatnet import SQUARE, FloatNet, FloatNode, FloatPool, Quadratic, ScaleShift, Weighted
 
 IMAGE = InputSpec((2, 6, 6), (0, 3))
 FINE = {"weight_bits": 32, "fold_bits": 30, "bias_bits": 30}
@@ -31,15 +31,15 @@ def by_torch(net, batch):
         def column(array, ndim=x.ndim):
             return torch.tensor(array).reshape(-1, *[1] * (ndim - 2))
 
-        if isinstance(op, Weighted | Pool) and x.ndim == 4:
+        if isinstance(op, Weighted | FloatPool) and x.ndim == 4:
             x = F.pad(x, (*op.padding[2:], *op.padding[:2]))
         if isinstance(op, Weighted) and x.ndim == 4:
             x = F.conv2d(x, torch.tensor(op.weight), None, op.stride, 0, op.dilation, op.groups) + column(op.bias)
         elif isinstance(op, Weighted):
             x = x @ torch.tensor(op.weight).T + column(op.bias)
-        elif isinstance(op, Pool):
+        elif isinstance(op, FloatPool):
             x = F.avg_pool2d(x, op.kernel, op.stride, divisor_override=1) * op.factor
-        elif isinstance(op, Affine):
+        elif isinstance(op, ScaleShift):
             x = column(op.scale) * x + column(op.shift)
         elif isinstance(op, Quadratic):
             x = column(op.a) * x**2 + column(op.b) * x + column(op.c)
@@ -65,7 +65,7 @@ def floats(seed, *shape, **geometry):
 
 def norm(seed, channels):
     rng = np.random.default_rng(seed)
-    return Affine(rng.uniform(0.5, 2, channels), rng.normal(size=channels))
+    return ScaleShift(rng.uniform(0.5, 2, channels), rng.normal(size=channels))
 
 
 def error_of(net, network):
@@ -87,7 +87,7 @@ def float_nets(draw):
     def maybe_affine(name):
         if draw(st.booleans()):
             alias[name] = f"{name}_norm"
-            nodes.append(FloatNode(alias[name], Affine(coefficients(name), coefficients(name)), (name,)))
+            nodes.append(FloatNode(alias[name], ScaleShift(coefficients(name), coefficients(name)), (name,)))
 
     maybe_affine(INPUT)
     for node in skeleton.nodes:
@@ -98,7 +98,7 @@ def float_nets(draw):
             op = Weighted((layer.weight.T * step).T, coefficients(node.name), *geometry)
             op = replace(op, step=step) if draw(st.booleans()) else op
         elif isinstance(layer, SumPool):
-            op = Pool(layer.kernel, layer.stride, layer.padding, 1 / math.prod(layer.kernel))
+            op = FloatPool(layer.kernel, layer.stride, layer.padding, 1 / math.prod(layer.kernel))
         elif isinstance(layer, Square):
             op = Quadratic(*(coefficients(node.name) for _ in "abc")) if draw(st.booleans()) else SQUARE
         nodes.append(FloatNode(node.name, op, tuple(alias.get(name, name) for name in node.inputs)))
@@ -121,9 +121,9 @@ def test_quantised_weights_keep_their_integers_and_names():
     net = in_a_row(
         IMAGE.shape,
         conv=quantised(0, 3, 2, 3, 3, bias=0.8),
-        rms=Affine(np.array([0.5]), np.zeros(1)),
+        rms=ScaleShift(np.array([0.5]), np.zeros(1)),
         act=SQUARE,
-        pool=Pool((2, 2), (2, 2), factor=0.25),
+        pool=FloatPool((2, 2), (2, 2), factor=0.25),
         flat=Reshape((12,)),
         fc=quantised(1, 4, 12, bias=-1.0),
     )
@@ -186,7 +186,7 @@ def test_fold_costs_add_up_to_the_growth_in_width(fold_bits):
 def test_the_huge_scale_of_a_dead_channel_does_not_crowd_out_the_others():
     conv = quantised(0, 3, 2, 3, 3)
     conv.weight[0] = 0
-    bn = Affine(np.array([3000.0, 1.0, 0.7]), np.array([1.3, 0.5, -0.25]))
+    bn = ScaleShift(np.array([3000.0, 1.0, 0.7]), np.array([1.3, 0.5, -0.25]))
     net = in_a_row(IMAGE.shape, conv=conv, bn=bn, act=SQUARE, out=quantised(1, 2, 3, 3, 3, padding=(1, 1, 1, 1)))
     assert error_of(net, export(net, IMAGE, bias_bits=8).network) < 0.02
 
@@ -223,7 +223,7 @@ def test_a_skip_over_hundreds_of_bits_is_aligned():
 
 
 def test_scales_may_leave_float64_between_layers_but_not_at_the_output():
-    tiny, huge = (Affine(np.array([scale]), np.zeros(1)) for scale in (1e-200, 1e200))
+    tiny, huge = (ScaleShift(np.array([scale]), np.zeros(1)) for scale in (1e-200, 1e200))
     net = in_a_row((1,), down=tiny, act=SQUARE, fc=quantised(2, 1, 1, step=1e300), up=huge)
     assert export(net, InputSpec((1,), (0, 3))).network.output.scale == pytest.approx(1e100)
     with pytest.raises(WidthError, match=r"out: the output's scale is about 2\^-\d+"):
@@ -232,7 +232,7 @@ def test_scales_may_leave_float64_between_layers_but_not_at_the_output():
 
 def test_fold_leaves_only_weights_and_squares_on_the_integers():
     aespa = Quadratic(np.array([0.3, -0.2, 0.1]), np.array([0.5, 0.4, -0.3]), np.array([0.1, 0.0, 2.0]))
-    pool = Pool((2, 2), (2, 2), factor=0.25)
+    pool = FloatPool((2, 2), (2, 2), factor=0.25)
     net = in_a_row(
         IMAGE.shape,
         conv=floats(0, 3, 2, 3, 3),
@@ -269,4 +269,4 @@ def test_bad_options_are_refused(options, message):
 
 def test_nan_is_refused_by_layer():
     with pytest.raises(FewbitsError, match="bn: its scale holds NaN"):
-        export(in_a_row(IMAGE.shape, bn=Affine(np.array([np.nan]), np.zeros(1))), IMAGE)
+        export(in_a_row(IMAGE.shape, bn=ScaleShift(np.array([np.nan]), np.zeros(1))), IMAGE)

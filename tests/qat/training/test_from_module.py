@@ -9,7 +9,11 @@ from sklearn import metrics
 from torch import nn
 
 import fewbits as fb
-from qat.metrics import measure
+from fiw.graph import chain
+from fiw.layers import Dense
+from fiw.processing import InputSpec, OutputSpec
+from qat.data.dataset import Split
+from qat.metrics import measure, measure_logits
 
 RNG = np.random.default_rng(0)
 FEATURES = RNG.normal([0, 1000], [1, 200], (600, 2))
@@ -137,3 +141,12 @@ def test_metrics_equal_scikit_learns():
     )
     scores, labels = rng.normal(size=(200, 4)), rng.integers(0, 4, 200)
     assert measure("classes", scores, labels)["accuracy"] == metrics.accuracy_score(labels, scores.argmax(1))
+
+
+def test_classes_and_ranks_come_from_the_exact_logits():
+    logits, labels = np.array([[2**60, 2**60 + 1], [2**60 + 1, 2**60]]), np.array([1, 0])
+    assert measure_logits(OutputSpec(), logits, labels)["accuracy"] == 1
+    figures = measure_logits(OutputSpec(offset=-(2.0**70), task="binary"), np.array([[2**70 + 1], [2**70]]), labels)
+    assert (figures["accuracy"], figures["auc"]) == (1, 1)
+    net = fb.Network(InputSpec((1,), (0, 1)), chain([Dense([[0], [1]], [2**60, 2**60])]))
+    assert fb.measure(net, Split(np.array([[1], [0]]), labels))["accuracy"] == 1

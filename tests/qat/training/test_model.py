@@ -11,7 +11,7 @@ from oracle import naive_logits
 from fewbits.shipped import CONFIGS
 from fiw.processing import InputSpec
 from qat.export.integer import export
-from qat.training.architecture import build_parts
+from qat.training.architecture import build_nodes
 from qat.training.augment import augment
 from qat.training.errors import ConfigError
 from qat.training.model import Model
@@ -39,7 +39,7 @@ FOLDED = [
 
 
 def calibrated(layers, **quant):
-    model = Model(SPEC, build_parts(layers, SPEC.shape, 3, seed=0), QuantSettings(**quant))
+    model = Model(SPEC, build_nodes(layers, SPEC.shape, 3, seed=0), QuantSettings(**quant))
     for _ in range(30):  # BatchNorm's running statistics need many looks
         model.calibrate(model.tensor(X), {})
     return model.eval()
@@ -85,7 +85,7 @@ def test_the_bound_with_a_gradient_is_the_interval_bound():
 
 def test_a_float_model_imitates_another_exactly():
     original = calibrated(PLAIN, method="float")
-    copy = Model(SPEC, build_parts(PLAIN, SPEC.shape, 3, seed=1), QuantSettings(method="float"))
+    copy = Model(SPEC, build_nodes(PLAIN, SPEC.shape, 3, seed=1), QuantSettings(method="float"))
     copy.calibrate(copy.tensor(X[:9]), {node.name: node.op for node in original.freeze().nodes})
     torch.testing.assert_close(copy.eval()(copy.tensor(X)), original(original.tensor(X)), rtol=1e-3, atol=1e-3)
 
@@ -106,7 +106,7 @@ def test_a_float_model_imitates_another_exactly():
 )
 def test_the_configs_have_the_papers_sizes(name, features):
     layers = yaml.safe_load((CONFIGS / "model" / f"{name}.yaml").read_text())["model"]["layers"]
-    parts = build_parts(layers, (3, 32, 32) if "cifar" in name else (1, 28, 28), 10, seed=0)
+    parts = build_nodes(layers, (3, 32, 32) if "cifar" in name else (1, 28, 28), 10, seed=0)
     assert [part.source.weight.shape[1] for part in parts if part.name.startswith("dense")] == features
 
 
@@ -126,7 +126,7 @@ def test_the_configs_have_the_papers_sizes(name, features):
 )
 def test_a_bad_layer_list_is_explained(layers, message):
     with pytest.raises(ConfigError, match=message):
-        build_parts(layers, SPEC.shape, 3, seed=0)
+        build_nodes(layers, SPEC.shape, 3, seed=0)
 
 
 def test_shifts_and_flips_move_whole_pixels():
@@ -141,7 +141,7 @@ def test_shifts_and_flips_move_whole_pixels():
 
 def test_resnet20_has_its_parameters_and_trains_in_floats_only():
     layers = yaml.safe_load((CONFIGS / "model" / "resnet20.yaml").read_text())["model"]["layers"]
-    spec, parts = InputSpec((3, 32, 32), (-16, 15)), build_parts(layers, (3, 32, 32), 10, seed=0)
+    spec, parts = InputSpec((3, 32, 32), (-16, 15)), build_nodes(layers, (3, 32, 32), 10, seed=0)
     model = Model(spec, parts, QuantSettings(method="float"))
     assert len(model.weighted) == 20
     assert sum(block.latent.numel() for block in model.weighted.values()) == 268_336  # He et al.'s 0.27 million
@@ -151,7 +151,7 @@ def test_resnet20_has_its_parameters_and_trains_in_floats_only():
 
 
 def test_a_shortcut_subsamples_and_appends_zeros():
-    shortcut, *_ = build_parts([{"type": "shortcut", "maps": 3, "stride": 2}, *HEAD], SPEC.shape, 3, seed=0)
+    shortcut, *_ = build_nodes([{"type": "shortcut", "maps": 3, "stride": 2}, *HEAD], SPEC.shape, 3, seed=0)
     found = shortcut.source(torch.tensor(X)).numpy()
     assert found.shape == (64, 3, 4, 3)
     assert (found[:, :2] == X[:, :, ::2, ::2]).all()

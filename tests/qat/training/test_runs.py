@@ -63,6 +63,24 @@ def test_another_run_or_a_damaged_checkpoint_is_never_overwritten(fit, tmp_path)
         fit(*place)
 
 
+def test_the_outputs_of_a_run_appear_together_or_not_at_all(fit, tmp_path, monkeypatch):
+    def fails(*_):
+        raise fb.FileError("the disk is full")
+
+    monkeypatch.setattr(fb.Network, "save", fails)
+    with pytest.raises(fb.FileError, match="disk is full"):
+        fit("train.epochs=1", f"output_dir={tmp_path}/run")
+    assert [path.name for path in (tmp_path / "run").iterdir()] == [CHECKPOINT_FILE]
+
+
+def test_a_run_never_replaces_its_data(fit, digits, tmp_path):
+    before = digits.read_bytes()
+    (tmp_path / "metrics.json").symlink_to(digits)
+    with pytest.raises(fb.FileError, match="one file would replace the other"):
+        fit(f"output_dir={tmp_path}")
+    assert digits.read_bytes() == before
+
+
 def test_a_budget_is_met_by_the_proof(fit):
     free = fit("train.epochs=8")[0]
     budget = free.network.proven_range.bits - 4
