@@ -1,4 +1,4 @@
-"""Fit the constants of bfv_runtime/compiler/costs.py to the measured times of the shipped models' steps.
+"""Fit the constants of bfv_runtime/compiler/bfv/costs.py to the measured times of the shipped models' steps.
 
     python experiments/costs.py                          # the MNIST models
     python experiments/costs.py hcnn-cifar-2bit:latency  # these too
@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 import fewbits as fb
 from bfv_runtime.backends import calibration
-from bfv_runtime.compiler.lowering import costs
+from bfv_runtime.compiler.bfv import costs
 from bfv_runtime.program import Step
 from bfv_runtime.program.schedule import Task
 from bfv_runtime.server.interpreter import Interpreter
@@ -51,8 +51,9 @@ def measured(net: fb.Network, plan: fb.Plan, runs: int) -> NDArray[np.float64]:
 def predicted(plan: fb.Plan, constants: NDArray[np.float64]) -> NDArray[np.float64]:
     tasks = plan.schedule.tasks
     reads = np.bincount([task.step for task in tasks], [len(task.reads) for task in tasks])
+    basis, steps = plan.params.basis, zip(plan.steps, reads, strict=True)
     with patch.multiple(costs, **dict(zip(CONSTANTS, constants.tolist(), strict=True))):
-        return np.array([costs.by_level(s, int(r))(s.level) for s, r in zip(plan.steps, reads, strict=True)])
+        return np.array([costs.BfvCosts(basis, s.level).step(s, int(r)) for s, r in steps])
 
 
 def main(names: list[str]) -> None:

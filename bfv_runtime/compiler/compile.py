@@ -1,4 +1,4 @@
-"""The passes, in order."""
+"""The compiler's entry: check the options, choose the width, have the planner search, and assemble the plan."""
 
 import math
 from collections.abc import Iterable
@@ -7,25 +7,31 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from bfv_runtime.compiler.bfv.parameters import Fit
+from bfv_runtime.compiler.bfv.parameters import Candidate
+from bfv_runtime.compiler.frontend.stages import MAX_PRODUCTS, products
 from bfv_runtime.compiler.frontend.width import choose_width, miss_chance
-from bfv_runtime.compiler.lowering.draft import Note
-from bfv_runtime.compiler.options import Goal, MethodName, Options, as_tuple
+from bfv_runtime.compiler.lowering.draft import Draft, Note
+from bfv_runtime.compiler.methods import Method
+from bfv_runtime.compiler.options import Goal, Options
 from bfv_runtime.compiler.search.planner import Planner
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer, Width
 from bfv_runtime.program import Hoisting, key_levels
 from bfv_runtime.program.counts import count_operations
+from fewbits_base.resources import check_memory, memory_guard
 from fiw.network import Network
 
+SMALLER = "give its largest layers fewer channels or a larger stride, or compile where there is more memory"
 
+
+@memory_guard("compiling this network", SMALLER)
 def compile(
     net: Network,
-    goal: Goal = "latency",
+    goal: Goal = Options.goal,
     *,
-    method: MethodName = "auto",
+    method: str | Method = Options.method,
     hoisting: Hoisting | None = None,
-    zero_skipping: bool = True,
+    zero_skipping: bool = Options.zero_skipping,
     copies: int | None = None,
     n: int | None = None,
     q: Iterable[int] | None = None,
@@ -41,7 +47,7 @@ def compile(
     """Lay out `net` on ciphertexts, and choose 128-bit parameters under which it decrypts exactly.
 
     goal="latency" runs one input at a time, and goal="throughput" thousands at once. The planner chooses all the
-    rest, unless a paper's `method` or the parameters `n`, `q` and `moduli` are fixed. Limits are in bytes.
+    rest, unless a `method`, by name or of your own, or `n`, `q` and `moduli` are fixed. Limits are in bytes.
 
     width="observed" sizes the plaintext moduli by the integer inputs in `sample` and not by the proof. That can save
     instances, but an input whose logits pass the sample's by more than `headroom_bits` is then refused at decryption,
@@ -49,36 +55,41 @@ def compile(
     """
     if not isinstance(net, Network):
         raise ParameterError(f"compile() takes an integer network, not a {type(net).__name__}; see from_torch()")
-    limits = max_memory, max_key_bytes, max_request_bytes
-    options = Options(
-        goal, method, hoisting, zero_skipping, copies, n, as_tuple("q", q), as_tuple("moduli", moduli), *limits
-    )
-    chosen = choose_width(net, width, sample, headroom_bits, check_bits)
-    return assemble(net, chosen, Planner(net, chosen.modulus_bits, options).best())
+    planner = planner_for(net, Options.among(locals()))
+    return plan_at(net, planner, choose_width(net, width, sample, headroom_bits, check_bits))
 
 
-def assemble(net: Network, chosen: Width, best: Fit) -> Plan:
-    """The plan for what a planner chose."""
+def planner_for(net: Network, options: Options) -> Planner:
+    """A planner, unless its search would not fit this machine's memory."""
+    counts = [products(net, node, options.zero_skipping) for node in net.nodes]
+    if options.chosen_method.product_per_weight and max(counts) <= MAX_PRODUCTS:  # or else no products are listed
+        needed = 64 * sum(counts) + 100 * max(counts)  # bytes, as measured: to hold all layers, and to lower one
+        check_memory(needed, f"compiling this network, with its {sum(counts):,} products,", SMALLER)
+    return Planner(net, options)
+
+
+def plan_at(net: Network, planner: Planner, width: Width) -> Plan:
+    """The best plan for logits of this width. Raises the planner's refusal if there is none."""
+    if not isinstance(best := planner.best(width.modulus_bits), Candidate):
+        raise best
+    draft = best.outline
+    assert isinstance(draft, Draft)
     spec = ClientSpec(
         plan_id="",  # the plan sets it
         params=best.params,
         key_levels=key_levels(best.steps),
-        packing=best.draft.packing,
+        packing=draft.packing,
         response_level=best.steps[-1].level,
         input=net.input,
         output=net.output,
-        width=chosen,
+        width=width,
         logit_dtype=net.logit_dtype,
     )
-    return Plan(spec, best.steps, best.draft.schedule, _layers(best), miss_chance(chosen, best.params.moduli))
-
-
-def _layers(fit: Fit) -> tuple[PlannedLayer, ...]:
     layers = []
-    for name, members in groupby(range(len(fit.steps)), key=lambda index: fit.steps[index].layer):
-        steps, note = list(members), fit.draft.notes.get(name, Note("as it is sent"))
-        operations = count_operations(fit.steps, (task for task in fit.draft.schedule.tasks if task.step in steps))
-        cost = sum(fit.step_costs[index] for index in steps) * len(fit.params.moduli)
-        budget_bits, level = math.floor(fit.budgets[steps[-1]]), fit.steps[steps[-1]].level
-        layers.append(PlannedLayer(name, *note, operations, level, budget_bits, cost, fit.params.n))
-    return tuple(layers)
+    for name, members in groupby(range(len(best.steps)), key=lambda index: best.steps[index].layer):
+        steps, note = list(members), draft.notes.get(name, Note("as it is sent"))
+        operations = count_operations(best.steps, (task for task in draft.schedule.tasks if task.step in steps))
+        cost = sum(best.step_costs[index] for index in steps) * len(best.params.moduli)
+        budget_bits, level = math.floor(best.budgets[steps[-1]]), best.steps[steps[-1]].level
+        layers.append(PlannedLayer(name, *note, operations, level, budget_bits, cost, best.params.n))
+    return Plan(spec, best.steps, draft.schedule, tuple(layers), miss_chance(width, best.params.moduli))

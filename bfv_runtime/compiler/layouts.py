@@ -1,7 +1,7 @@
 """Which slot of which ciphertext holds each value of a tensor, and the layouts that are worth trying.
 
-The address of a slot is ciphertext * n + row * n / 2 + column. Slots that a layout does not name hold leftovers of
-earlier sums. They do no harm: the next layer's diagonals are zero there.
+The address of a slot is ciphertext * slots + slot, and SlotGeometry arranges the slots in rows. Slots that a layout
+does not name hold leftovers of earlier sums. They do no harm: the next layer's diagonals are zero there.
 """
 
 import math
@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bfv_runtime.compiler.frontend.stages import Affine, Indices, Matrix
-from fewbits_base.arrays import Shape
+from bfv_runtime.compiler.frontend.stages import Affine, Indices, Mask, Matrix
+from bfv_runtime.errors import ParameterError
+from bfv_runtime.program.packing import EMPTY
+from fewbits_base.arrays import Shape, within
 
 ABSENT = -1
 
@@ -53,10 +54,10 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`address[value]`, or ABSENT for a dead value.
+    """Where a tensor lies: `address[value]` is a slot's address, or ABSENT for a value that is not kept.
 
-    The slots of each ciphertext repeat with `period`, a power of two up to n. A value also lies at its address with any
-    of `copy_bits` set.
+    The slots of each ciphertext repeat with `period`, a power of two. A value also lies at its address with any of
+    `copy_bits` set.
     """
 
     address: Indices = field(repr=False)
@@ -66,29 +67,55 @@ class Layout:
     copy_bits: int = 0
 
     @classmethod
-    def of(cls, address: Indices, n: int, image: tuple[Shape, Grid] | None = None) -> "Layout":
+    def of(cls, address: Indices, slots: int, image: tuple[Shape, Grid] | None = None) -> "Layout":
         """The layout with the shortest period that holds these addresses, less the ciphertexts that stay empty."""
-        present, packed = address != ABSENT, address.copy()
-        used, ciphertext = np.unique(address[present] // n, return_inverse=True)
-        packed[present] = ciphertext * n + address[present] % n
-        return cls(packed, power_of_two(int((address[present] % n).max()) + 1), len(used), image)
+        if not isinstance(address, np.ndarray) or address.dtype.kind != "i" or (address < 0).all():
+            raise ParameterError("a layout needs addresses; give a NumPy array of signed integers, one for each value")
+        present, packed = address != ABSENT, address.astype(np.int64)
+        ciphertext, slot = np.divmod(packed[present], slots)
+        used, rank = np.unique(ciphertext, return_inverse=True)
+        packed[present] = rank * slots + slot
+        return cls(packed, power_of_two(int(slot.max()) + 1), len(used), image)
+
+    @property
+    def plane(self) -> int:
+        """The slots of one plane of an image, which must stay together; otherwise 1."""
+        return self.image[1].plane(self.image[0]) if self.image else 1
 
     def locate(self, matrix: Matrix, outputs: Indices) -> Indices:
         """The copy of each weight's operand that lies in the cell of its output."""
         return self.address[matrix.columns] | outputs & self.copy_bits
 
-    def places(self, n: int) -> tuple[Indices, Indices]:
-        """The ciphertext and the slot, within a period, as [copy, value that is present]."""
+    def places(self, slots: int) -> tuple[Indices, Indices]:
+        """The ciphertext and the slot of each value in the first period, both as [copy, value that is present]."""
         copies = _within_bits(self.copy_bits)
-        return np.divmod(self.address[self.address != ABSENT] | copies[:, None], n)
+        return np.divmod(self.address[self.address != ABSENT] | copies[:, None], slots)
 
-    def describe(self, n: int) -> str:
-        """For a report."""
+    def contents(self, slots: int) -> Indices:
+        """[ciphertext, slot] -> the value that lies there, or EMPTY."""
+        values = np.full((self.ciphertexts, self.period), EMPTY)
+        values[self.places(slots)] = np.flatnonzero(self.address != ABSENT)
+        return np.tile(values, slots // self.period)
+
+    def check(self, name: str, kept: Mask, slots: int) -> None:
+        """Refuse a layout for the tensor `name`, unless it gives each kept value slots of its own."""
+        if np.array_equal(self.address != ABSENT, kept) and self.period > 0 and slots % self.period == 0:
+            ciphertext, slot = self.places(slots)
+            fits = (ciphertext.min(), ciphertext.max()) == (0, self.ciphertexts - 1) and within(slot, 0, self.period)
+            if fits and len(distinct((ciphertext * slots + slot).ravel())) == slot.size:
+                return
+        raise ParameterError(
+            f"{name}: the method's layout is unusable; pass Layout.of() an address for each of the {len(kept):,} "
+            "values: ABSENT where the value is not kept, and otherwise a slot that no other value has"
+        )
+
+    def describe(self, slots: int) -> str:
+        """The layout in a few words, for a report."""
         gap = self.image[1].gap if self.image else None
         kind = "flat" if gap is None else "grid" if gap == (1, 1) else f"grid with gap {gap[0]}x{gap[1]}"
         if self.image and self.image[1].phases != (1, 1):
             kind = "grid in pool phases"
-        copies = n // self.period << self.copy_bits.bit_count()
+        copies = slots // self.period << self.copy_bits.bit_count()
         return f"{self.ciphertexts} ct, {kind}" + (f", {copies} copies" if copies > 1 else "")
 
     def __eq__(self, other: object) -> bool:
@@ -111,83 +138,85 @@ def power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
 
 
-def all_kept(shape: Shape) -> NDArray[np.bool_]:
+def distinct(values: Indices) -> Indices:
+    """The same as np.unique, which is several times slower on arrays this small."""
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
+def all_kept(shape: Shape) -> Mask:
     """The `kept` of an input, which has no dead values."""
     return np.ones(math.prod(shape), dtype=bool)
 
 
-def compact(kept: NDArray[np.bool_], n: int) -> Layout:
+def compact(kept: Mask, slots: int) -> Layout:
     """The kept values side by side, in their order."""
-    return Layout.of(np.where(kept, np.cumsum(kept) - 1, ABSENT), n)
+    return Layout.of(np.where(kept, np.cumsum(kept) - 1, ABSENT), slots)
 
 
-def spaced(layout: Layout, n: int, block: int, spacing: int) -> Layout:
+def spaced(layout: Layout, slots: int, block: int, spacing: int) -> Layout:
     """A layout cut into blocks, which lie `spacing` apart.
 
-    >>> spaced(compact(np.array([True, False, True, True]), 16), n=16, block=2, spacing=8).address.tolist()
+    >>> spaced(compact(np.array([True, False, True, True]), 16), slots=16, block=2, spacing=8).address.tolist()
     [0, -1, 1, 8]
     """
     address = np.where(layout.address == ABSENT, ABSENT, layout.address // block * spacing + layout.address % block)
-    return Layout.of(
-        address, n, layout.image if layout.image and block >= layout.image[1].plane(layout.image[0]) else None
-    )
+    return Layout.of(address, slots, layout.image if block >= layout.plane else None)
 
 
-def over_copies(layout: Layout, period: int, n: int) -> dict[int, Layout]:
-    """By the number of copies: `layout` shared out over a source's copies, which divides the number of diagonals."""
-    least = layout.image[1].plane(layout.image[0]) if layout.image else 1
-    blocks = (1 << bits for bits in range(least.bit_length() - 1, min(layout.period, period).bit_length() - 1))
-    fitting = [block for block in blocks if layout.ciphertexts == 1 and layout.period // block * period <= n]
-    return {layout.period // block: spaced(layout, n, block, period) for block in fitting}
+def over_copies(layout: Layout, period: int, slots: int) -> dict[int, Layout]:
+    """`layout` shared out over the copies of a source, keyed by their number. That divides the diagonals by it."""
+    blocks = (1 << bits for bits in range(layout.plane.bit_length() - 1, min(layout.period, period).bit_length() - 1))
+    fitting = [block for block in blocks if layout.ciphertexts == 1 and layout.period // block * period <= slots]
+    return {layout.period // block: spaced(layout, slots, block, period) for block in fitting}
 
 
-def on_grid(kept: NDArray[np.bool_], shape: Shape, n: int, grid: Grid, cells: int = 0, spacing: int = 0) -> Layout:
+def on_grid(kept: Mask, shape: Shape, slots: int, grid: Grid, cells: int = 0, spacing: int = 0) -> Layout:
     """The kept channels on `grid`, plane after plane, or with the planes `spacing` apart.
 
     A plane has one channel in each cell whose offset has no bits but those of `cells`.
     """
-    return _in_cells(kept, shape, n, grid, _within_bits(cells), max(spacing, grid.plane(shape)))
+    return _in_cells(kept, shape, slots, grid, _within_bits(cells), max(spacing, grid.plane(shape)))
 
 
-def multiplexed(kept: NDArray[np.bool_], shape: Shape, n: int, grid: Grid) -> Layout:
-    """The same with a channel in every cell.
+def multiplexed(kept: Mask, shape: Shape, slots: int, grid: Grid) -> Layout:
+    """The kept channels on `grid`, with one in every cell.
 
-    >>> multiplexed(np.ones(4, dtype=bool), (2, 1, 2), n=16, grid=Grid(pitch=4, gap=(1, 2))).address.tolist()
+    >>> multiplexed(np.ones(4, dtype=bool), (2, 1, 2), slots=16, grid=Grid(pitch=4, gap=(1, 2))).address.tolist()
     [0, 2, 1, 3]
     """
     y, x = np.indices(grid.gap).reshape(2, -1)
-    return _in_cells(kept, shape, n, grid, y * grid.pitch + x, grid.plane(shape))
+    return _in_cells(kept, shape, slots, grid, y * grid.pitch + x, grid.plane(shape))
 
 
-def in_phases(kept: NDArray[np.bool_], shape: Shape, n: int, phases: tuple[int, int]) -> Layout:
+def in_phases(kept: Mask, shape: Shape, slots: int, phases: tuple[int, int]) -> Layout:
     """A grid for each pixel of a pool's window, one after the other.
 
-    >>> in_phases(np.ones(4, dtype=bool), (1, 1, 4), n=16, phases=(1, 2)).address.tolist()
+    >>> in_phases(np.ones(4, dtype=bool), (1, 1, 4), slots=16, phases=(1, 2)).address.tolist()
     [0, 2, 1, 3]
     """
     pooled = (shape[0], -(-shape[1] // phases[0]), -(-shape[2] // phases[1]))
     alive, grid = kept.reshape(shape[0], -1).any(axis=1), Grid(Grid.of(pooled).pitch, phases=phases)
     channel, y, x = np.indices(shape).reshape(3, -1)
-    plane = (y % phases[0] * phases[1] + x % phases[1]) * power_of_two(int(alive.sum())) + (np.cumsum(alive) - 1)[
-        channel
-    ]
+    phase = y % phases[0] * phases[1] + x % phases[1]
+    plane = phase * power_of_two(int(alive.sum())) + (np.cumsum(alive) - 1)[channel]
     address = plane * grid.plane(pooled) + y // phases[0] * grid.pitch + x // phases[1]
-    return Layout.of(np.where(kept, address, ABSENT), n, (shape, grid))
+    return Layout.of(np.where(kept, address, ABSENT), slots, (shape, grid))
 
 
-def fresh_layouts(kept: NDArray[np.bool_], shape: Shape, n: int) -> Iterator[Layout]:
+def fresh_layouts(kept: Mask, shape: Shape, slots: int) -> Iterator[Layout]:
     """Layouts that owe nothing to an earlier one."""
-    yield compact(kept, n)
+    yield compact(kept, slots)
     if len(shape) == 3 and shape[1] * shape[2] > 1:
-        yield on_grid(kept, shape, n, Grid.of(shape))
+        yield on_grid(kept, shape, slots, Grid.of(shape))
 
 
-def natural_layout(kept: NDArray[np.bool_], shape: Shape, n: int) -> Layout:
+def natural_layout(kept: Mask, shape: Shape, slots: int) -> Layout:
     """An image on a grid of its own, and any other tensor compact."""
-    return list(fresh_layouts(kept, shape, n))[-1]
+    return list(fresh_layouts(kept, shape, slots))[-1]
 
 
-def following_grid(stage: Affine, source: Layout, n: int) -> Grid | None:
+def following_grid(stage: Affine, source: Layout, slots: int) -> Grid | None:
     """The grid on which each output pixel lies where its window starts, if the source has a grid with room for it."""
     if source.image is None or source.image[0] != stage.input_shape or len(stage.shape) != 3:
         return None
@@ -195,18 +224,18 @@ def following_grid(stage: Affine, source: Layout, n: int) -> Grid | None:
     if grid.phases != (1, 1):
         return Grid(grid.pitch) if stage.stride == grid.phases and stage.shape[2] <= grid.pitch else None
     gap = (grid.gap[0] * stage.stride[0], grid.gap[1] * stage.stride[1])
-    return Grid(grid.pitch, gap) if stage.shape[2] * gap[1] <= grid.pitch and gap[0] <= n else None
+    return Grid(grid.pitch, gap) if stage.shape[2] * gap[1] <= grid.pitch and gap[0] <= slots else None
 
 
-def in_place(stage: Affine, source: Layout, n: int) -> Layout | None:
+def in_place(stage: Affine, source: Layout, slots: int) -> Layout | None:
     """Each output in the slot of its first operand. None if an output has no operand there, or two would share it."""
     matrix = stage.matrices[0]
     first, address = matrix.taps == 0, np.full(len(stage.kept), ABSENT)
     address[matrix.rows[first]] = source.address[matrix.columns[first]]
     if (address[stage.kept] == ABSENT).any() or len(np.unique(address[stage.kept])) < stage.kept.sum():
         return None
-    grid = following_grid(stage, source, n)
-    return Layout.of(address, n, None if grid is None else (stage.shape, grid))
+    grid = following_grid(stage, source, slots)
+    return Layout.of(address, slots, None if grid is None else (stage.shape, grid))
 
 
 def _within_bits(mask: int) -> Indices:
@@ -214,8 +243,8 @@ def _within_bits(mask: int) -> Indices:
     return np.flatnonzero(np.arange(mask + 1) & ~mask == 0)
 
 
-def _in_cells(kept: NDArray[np.bool_], shape: Shape, n: int, grid: Grid, offsets: Indices, spacing: int) -> Layout:
+def _in_cells(kept: Mask, shape: Shape, slots: int, grid: Grid, offsets: Indices, spacing: int) -> Layout:
     channel, y, x = np.indices(shape).reshape(3, -1)
     plane, cell = np.divmod((np.cumsum(kept.reshape(shape[0], -1).any(axis=1)) - 1)[channel], len(offsets))
     address = plane * spacing + offsets[cell] + y * grid.gap[0] * grid.pitch + x * grid.gap[1]
-    return Layout.of(np.where(kept, address, ABSENT), n, (shape, grid))
+    return Layout.of(np.where(kept, address, ABSENT), slots, (shape, grid))

@@ -1,38 +1,28 @@
-"""What a user may ask of the planner, checked once."""
+"""What a user may ask of the planner: the one list of its options, their defaults and their checks."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
+from bfv_runtime.compiler.methods import METHODS, BaseMethod, Method
+from bfv_runtime.compiler.methods.throughput import Throughput
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.program import Hoisting
 from bfv_runtime.schemes.security import MAX_Q_BITS
-from fewbits_base.checks import check_one_of
+from fewbits_base.checks import check_one_of, store_checked
 
 Goal = Literal["latency", "throughput"]
-MethodName = Literal[
-    "auto",
-    "legiest",
-    "lola-dense",
-    "lola-stacked",
-    "halevi-shoup",
-    "toeplitz",
-    "orion-square",
-    "orion-hybrid",
-    "orion-partitioned",
-    "hyphen",
-    "coefficient",
-]
+LIMITS = {"max_key_bytes": "keys", "max_request_bytes": "a request", "max_memory": "memory"}
 
 
 @dataclass(frozen=True)
 class Options:
-    """docs/planner.md explains each. None leaves a choice to the planner, or sets no limit."""
+    """The planner's options, which docs/planner.md explains. None leaves a choice to the planner, or sets no limit."""
 
     goal: Goal = "latency"
-    method: MethodName = "auto"
+    method: str | Method = "auto"
     hoisting: Hoisting | None = None
     zero_skipping: bool = True
     copies: int | None = None
@@ -43,33 +33,52 @@ class Options:
     max_key_bytes: float | None = None
     max_request_bytes: float | None = None
 
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Options":
+        """The options among the arguments of a call, a command or a sweep."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+
     def __post_init__(self) -> None:
-        hoisting = "double" if self.hoisting is None else self.hoisting
+        store_checked(self, q=_as_tuple("q", self.q), moduli=_as_tuple("moduli", self.moduli))
         check_one_of("goal", self.goal, get_args(Goal), ParameterError)
-        check_one_of("method", self.method, get_args(MethodName), ParameterError)
+        if not (isinstance(self.method, Method) or (isinstance(self.method, str) and self.method in METHODS)):
+            choices = f"{', '.join(METHODS)}, or pass an instance of Method"
+            raise ParameterError(f"method={self.method!r} is unknown; pick one of {choices}")
+        method = self.chosen_method
+        hoisting = method.hoisting if self.hoisting is None else self.hoisting
         check_one_of("hoisting", hoisting, get_args(Hoisting), ParameterError)
         check_one_of("zero_skipping", self.zero_skipping, (True, False), ParameterError)
         if self.n is not None:
             check_one_of("n", self.n, tuple(MAX_Q_BITS), ParameterError)
-            object.__setattr__(self, "n", int(self.n))
+            store_checked(self, n=int(self.n))
         if self.goal == "throughput" and (self.method != "auto" or self.hoisting):
             raise ParameterError("goal='throughput' has one packing and no rotations; leave out method and hoisting")
-        if self.method == "coefficient" and not self.zero_skipping:
-            raise ParameterError("method='coefficient' has no product for each weight; leave out zero_skipping")
+        if not (self.zero_skipping or method.product_per_weight):
+            raise ParameterError(f"method={self.method!r} has no product for each weight; leave out zero_skipping")
         if self.copies is not None:
-            if self.method not in ("orion-hybrid", "hyphen"):
-                raise ParameterError("copies is for the methods orion-hybrid and hyphen; leave it out")
+            if not method.takes_copies:
+                names = " and ".join(name for name, each in METHODS.items() if each.takes_copies)
+                raise ParameterError(f"copies is for the methods {names}; leave it out")
             if not _is_whole(self.copies) or self.copies & (self.copies - 1):
                 raise ParameterError(f"copies={self.copies!r} is unusable; give a power of two")
-        for name in ("max_memory", "max_key_bytes", "max_request_bytes"):
-            limit = getattr(self, name)
-            if isinstance(limit, bool) or not (
-                limit is None or (isinstance(limit, Real) and 0 <= float(limit) < math.inf)
-            ):
+        for name, limit in self.limits.items():
+            if isinstance(limit, bool) or not (isinstance(limit, Real) and 0 <= float(limit) < math.inf):
                 raise ParameterError(f"{name}={limit!r} is unusable; give a number of bytes, such as 2e9")
 
+    @property
+    def chosen_method(self) -> BaseMethod:
+        """The method that the goal and `method` ask for."""
+        if self.goal == "throughput":
+            return Throughput()
+        return METHODS[self.method] if isinstance(self.method, str) else self.method
 
-def as_tuple(name: str, given: Iterable[int] | None) -> tuple[int, ...] | None:
+    @property
+    def limits(self) -> dict[str, float]:
+        """The limits that are set, by their names."""
+        return {name: limit for name in LIMITS if (limit := getattr(self, name)) is not None}
+
+
+def _as_tuple(name: str, given: Iterable[int] | None) -> tuple[int, ...] | None:
     """The primes, or the bits of primes, that a user fixed."""
     if given is None:
         return None

@@ -20,6 +20,11 @@ def bfv_geometry(n: int) -> SlotGeometry:
     return SlotGeometry(degree=n, rows=2)
 
 
+def bfv_basis(q: tuple[int, ...]) -> KeySwitchBasis:
+    """The primes of key switching, as SEAL has them: the last of q is the special one."""
+    return KeySwitchBasis(primes=q[:-1], special=q[-1:], digit_size=1)
+
+
 def check_primes(primes: tuple[int, ...], n: int) -> None:
     """Refuse numbers that cannot be the moduli of one ring."""
     for prime in primes:
@@ -54,8 +59,8 @@ class BfvParams:
 
     @property
     def basis(self) -> KeySwitchBasis:
-        """The primes of key switching, as SEAL has them."""
-        return KeySwitchBasis(primes=self.q[:-1], special=self.q[-1:], digit_size=1)
+        """The primes of key switching."""
+        return bfv_basis(self.q)
 
     @property
     def q_bits(self) -> int:

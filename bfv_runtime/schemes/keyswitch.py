@@ -1,5 +1,6 @@
 """The primes that key switching works in, and with them the shape of an evaluation key."""
 
+import math
 from dataclasses import dataclass
 
 RELINEARISATION = 0
@@ -24,6 +25,10 @@ class KeySwitchBasis:
     def digits(self, level: int) -> int:
         """How many digits a ciphertext at `level` is cut into."""
         return -(-level // self.digit_size)
+
+    def digit_moduli(self, level: int) -> list[int]:
+        """The product of the primes of each digit."""
+        return [math.prod(self.primes[:level][i : i + self.digit_size]) for i in range(0, level, self.digit_size)]
 
     def raised_limbs(self, level: int) -> int:
         """How many primes a digit has after ModUp."""

@@ -5,17 +5,17 @@ All of a heat must fit in memory at once, which is why Orion has CIFAR-10 to its
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any
 
 from architectures import CIFAR, MNIST
 
 import fewbits as fb
 from bench.networks import network, outline
-from bfv_runtime.compiler.options import MethodName
+from bfv_runtime.compiler.methods import METHODS
 
 HCNN, LOLA, PADDED = "hcnn-mnist-2bit", "lola-mnist-2bit", "hcnn-cifar-padded-2bit"
 OTHER_MODELS = ("hcnn-mnist-2bit-narrow", "hcnn-mnist-4bit", "hcnn-cifar-2bit")
-PAPERS_METHODS = tuple(method for method in get_args(MethodName) if method not in ("auto", "coefficient"))
+PAPERS_METHODS = tuple(method for method in METHODS if method not in ("auto", "coefficient"))
 FASTEST_METHODS = ("hyphen", "orion-hybrid", "orion-partitioned")  # on HCNN, by the study of all methods
 WEIGHT_BITS, KERNELS, WIDENINGS = (2, 4, 8), (3, 5, 7), (1, 4, 13)
 ARCHITECTURES = (*MNIST, *CIFAR)

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from typing import Any, get_args
 
 import fewbits as fb
-from bfv_runtime.compiler.options import MethodName
 from bfv_runtime.program import Hoisting
 
 from .layers import batched, conv, dense
 from .timing import at_full_q, server_seconds, summary
 from .workshop import Record, Workshop
 
-METHODS: tuple[MethodName, ...] = ("orion-square", "orion-hybrid", "orion-partitioned")
+METHODS = ("orion-square", "orion-hybrid", "orion-partitioned")
 _N, _LONG_Q = 8192, [42] * 4 + [46]
 _MODULI = [30]  # bits; a product then spends most of a prime, as it spends a level in CKKS
 _PAPERS_SLOTS = 32768

@@ -6,13 +6,12 @@ Their Table 1, their Figure 2, and their breakdown of the CE model.
 import math
 
 import fewbits as fb
-from bfv_runtime.compiler.options import MethodName
 
 from .layers import dense
 from .timing import server_seconds, summary
 from .workshop import Record, Run, Workshop
 
-PRODUCTS: tuple[MethodName, ...] = ("lola-dense", "lola-stacked", "halevi-shoup")
+PRODUCTS = ("lola-dense", "lola-stacked", "halevi-shoup")
 _WEIGHT_BITS = 4
 _N = 16384  # the slots, inputs and outputs of the paper's example, which the two curves pass through
 _EXAMPLE = (4096, 64)
@@ -35,7 +34,7 @@ def measure(shop: Workshop) -> Record:
     }
 
 
-def plans(net: fb.Network, methods: tuple[MethodName, ...], backends: tuple[str, ...] = ("native", "seal")) -> Record:
+def plans(net: fb.Network, methods: tuple[str, ...], backends: tuple[str, ...] = ("native", "seal")) -> Record:
     """By each method and by the automatic plan: every layer's operations, and the time on each back end."""
     found: Record = {}
     for method in (*methods, "auto"):

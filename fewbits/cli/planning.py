@@ -5,7 +5,8 @@ import re
 from typing import Any, get_args
 
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.compiler.options import Goal, MethodName
+from bfv_runtime.compiler.methods import METHODS
+from bfv_runtime.compiler.options import Goal, Options
 from bfv_runtime.plan import Plan
 from bfv_runtime.program import Hoisting
 from fewbits.cli.sources import positive
@@ -15,7 +16,7 @@ _PREFIXES = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def byte_count(text: str) -> float:
-    """An argparse type.
+    """Parse a size for argparse.
 
     >>> byte_count("1.5GB"), byte_count("2 MiB"), byte_count("1e3")
     (1500000000.0, 2097152.0, 1000.0)
@@ -26,24 +27,23 @@ def byte_count(text: str) -> float:
 
 
 def numbers(text: str) -> list[int]:
-    """An argparse type."""
+    """Parse a list of positive numbers for argparse."""
     return [positive(word.strip()) for word in text.split(",")]
 
 
 def add_arguments(parser: argparse.ArgumentParser, default_goal: str) -> None:
+    """Add a flag for each of the planner's options, which it stores under the option's name."""
     add = parser.add_argument_group("the planner").add_argument
     add("--goal", choices=get_args(Goal), help=f"one input at a time, or thousands (default: {default_goal})")
     add("--max-memory", type=byte_count, metavar="SIZE", help="of a server with one worker, such as 2GB")
-    add("--max-keys", type=byte_count, metavar="SIZE", help="of the evaluation keys")
-    add("--max-request", type=byte_count, metavar="SIZE", help="of the request for one batch")
-    add("--method", choices=get_args(MethodName), default="auto", metavar="NAME", help="force one of: %(choices)s")
+    add("--max-keys", dest="max_key_bytes", type=byte_count, metavar="SIZE", help="of the evaluation keys")
+    add("--max-request", dest="max_request_bytes", type=byte_count, metavar="SIZE", help="of one batch's request")
+    add("--method", choices=list(METHODS), default=Options.method, metavar="NAME", help="force one of: %(choices)s")
     add("--hoisting", choices=get_args(Hoisting), help="by default, as the method's paper has it")
-    add("--no-zero-skipping", action="store_true", help="treat a zero like any other weight")
+    add("--no-zero-skipping", dest="zero_skipping", action="store_false", help="treat a zero like any other weight")
     add("--copies", type=positive, metavar="N", help="for orion-hybrid and hyphen; by default it is searched")
-    add("--ring", type=positive, metavar="N", help="fix the ring degree")
-    add(
-        "--q", type=numbers, metavar="LIST", help="fix q: primes or their bits, the special one last, as in 47,47,47,26"
-    )
+    add("--ring", dest="n", type=positive, metavar="N", help="fix the ring degree")
+    add("--q", type=numbers, metavar="LIST", help="fix q: primes or their bits, the special one last (47,47,26)")
     add("--moduli", type=numbers, metavar="LIST", help="fix the plaintext moduli: primes or their bits")
 
 
@@ -52,16 +52,4 @@ def plan_for(net: Network, options: argparse.Namespace, default_goal: Goal = "la
 
 
 def planner_arguments(options: argparse.Namespace, default_goal: Goal = "latency") -> dict[str, Any]:
-    return {
-        "goal": options.goal or default_goal,
-        "method": options.method,
-        "hoisting": options.hoisting,
-        "zero_skipping": not options.no_zero_skipping,
-        "copies": options.copies,
-        "n": options.ring,
-        "q": options.q,
-        "moduli": options.moduli,
-        "max_memory": options.max_memory,
-        "max_key_bytes": options.max_keys,
-        "max_request_bytes": options.max_request,
-    }
+    return vars(Options.among(vars(options) | {"goal": options.goal or default_goal}))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.compiler.narrowing import plan_and_narrower
-from bfv_runtime.compiler.options import Options, as_tuple
+from bfv_runtime.compiler.options import Options
 from bfv_runtime.errors import NoiseError, ParameterError
 from fewbits.report.document import document
 from fewbits.report.findings import Findings
@@ -91,5 +91,4 @@ def _options(given: dict[str, Any]) -> Options:
     known = [field.name for field in fields(Options)]
     if unknown := sorted(given.keys() - set(known)):
         raise ParameterError(f"width_report() takes no {', '.join(unknown)}; the planner takes {', '.join(known)}")
-    primes: dict[str, Any] = {name: as_tuple(name, given.get(name)) for name in ("q", "moduli")}
-    return Options(**given | primes)
+    return Options(**given)

@@ -67,8 +67,9 @@ def _weights(weights: Histogram) -> Json:
 def _planner(findings: Findings) -> Json:
     options = findings.options
     fixed = {name: primes and list(map(str, primes)) for name, primes in (("q", options.q), ("moduli", options.moduli))}
-    limits = {name: float(limit) for name, limit in asdict(options).items() if "max_" in name and limit is not None}
-    return asdict(options) | fixed | limits | {"copies": options.copies and int(options.copies)}
+    limits = {name: float(limit) for name, limit in options.limits.items()}
+    plain = {"method": str(options.method), "copies": options.copies and int(options.copies)}
+    return vars(options) | fixed | limits | plain
 
 
 def _params(params: BfvParams) -> Json:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bfv_runtime.compiler.narrowing import Narrower
+from bfv_runtime.compiler.narrowing import NarrowerPlan
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.plan import Plan
 from fiw.analysis import Report
@@ -20,7 +20,7 @@ class Findings:
     origin: str | None  # of the inputs that were observed
     options: Options
     plan: Plan | None = None
-    narrower: Narrower | None = None  # the width that drops an instance, and what the planner then chooses
+    narrower: NarrowerPlan | None = None  # the width that drops an instance, and what the planner then chooses
     refusal: str | None = None
 
     @property

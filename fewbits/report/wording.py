@@ -1,6 +1,5 @@
 """A report's sentences, which are the same in the terminal, on the page and in JSON."""
 
-from dataclasses import asdict
 from typing import NamedTuple
 
 from bfv_runtime.compiler.options import Options
@@ -32,8 +31,8 @@ def observed_on(findings: Findings) -> str:
 
 def planner_settings(options: Options) -> str:
     """The goal, and whatever else differs from the default."""
-    default = asdict(Options()) | {"goal": None}
-    return ", ".join(f"{name}={value}" for name, value in asdict(options).items() if value != default[name])
+    default = vars(Options()) | {"goal": None}
+    return ", ".join(f"{name}={value}" for name, value in vars(options).items() if value != default[name])
 
 
 def batch_time(seconds: float, batch_size: int) -> str:

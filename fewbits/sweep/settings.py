@@ -1,9 +1,13 @@
 """What a sweep adds to the settings of training. Each class is a Hydra group; docs/configs.md explains the keys."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, field, make_dataclass
+from inspect import Parameter, signature
 from typing import Any
 
-from bfv_runtime.compiler.options import Options, as_tuple
+from bfv_runtime.compiler.compile import compile
+from bfv_runtime.compiler.options import Options
+from bfv_runtime.program import Hoisting
 from bfv_runtime.schemes import scheme_of
 from qat.training.settings import TrainSettings, check_group, check_keys, check_names, names_of, one_of, within
 
@@ -32,33 +36,25 @@ class AnalyzeSettings:
         within("analyze.count", self.count, 1, 10**9)
 
 
-@dataclass
-class CompileSettings:
-    """The arguments of fb.compile()."""
+def _compile_key(argument: Parameter) -> tuple[str, Any, Any]:
+    """The name, type and default of an argument of fb.compile(), with a type that Hydra knows."""
+    plain = {Iterable[int] | None: list[int] | None, Hoisting | None: str | None}
+    kind = plain.get(argument.annotation, argument.annotation) if argument.default is None else type(argument.default)
+    return argument.name, kind, argument.default
 
-    goal: str = "latency"
-    method: str = "auto"
-    hoisting: str | None = None
-    zero_skipping: bool = True
-    copies: int | None = None
-    n: int | None = None
-    q: list[int] | None = None
-    moduli: list[int] | None = None
-    max_memory: float | None = None
-    max_key_bytes: float | None = None
-    max_request_bytes: float | None = None
-    width: str = "proven"
-    headroom_bits: int = 2
-    check_bits: int = 10
 
-    def __post_init__(self) -> None:
-        shared = {entry.name for entry in fields(Options)} & set(vars(self))
-        primes = {name: as_tuple(name, getattr(self, name)) for name in ("q", "moduli")}
-        options: Config = {name: getattr(self, name) for name in shared} | primes
-        Options(**options)
-        one_of("compile.width", self.width, ("proven", "observed"))
-        within("compile.headroom_bits", self.headroom_bits, 0, 1000)
-        within("compile.check_bits", self.check_bits, 1, 1000)
+def _check_compile(settings: Any) -> None:
+    Options.among(vars(settings))
+    one_of("compile.width", settings.width, ("proven", "observed"))
+    within("compile.headroom_bits", settings.headroom_bits, 0, 1000)
+    within("compile.check_bits", settings.check_bits, 1, 1000)
+
+
+CompileSettings = make_dataclass(
+    "CompileSettings",
+    [_compile_key(each) for name, each in signature(compile).parameters.items() if name not in ("net", "sample")],
+    namespace={"__post_init__": _check_compile, "__module__": __name__},
+)
 
 
 @dataclass

@@ -28,13 +28,13 @@ def logits_of(plan, x, backend, workers=1):
     return client.decrypt(response).tolist()
 
 
-def draft_logits(draft, one_input, t):
+def draft_logits(draft, geometry, one_input, t):
     """The logits modulo `t` that a draft gives on clear slots. A draft has no parameters, so its ring may be tiny."""
-    n, packing = draft.n, draft.packing
-    spec = SimpleNamespace(packing=packing)
+    n, packing, evaluator = geometry.slots, draft.packing, ClearEvaluator(geometry.degree, t)
+    evaluator.geometry, spec = geometry, SimpleNamespace(packing=packing)
     plan = SimpleNamespace(steps=draft.steps, schedule=draft.schedule, params=SimpleNamespace(n=n), client_spec=spec)
     slots = [packing.pack(one_input.reshape(1, -1), each, t) % t for each in range(packing.request_ciphertexts)]
-    response = Interpreter(plan, ClearEvaluator(n, t), t).run(Instance(0, 0, 1, [np.array(slots, dtype=np.uint64)]))
+    response = Interpreter(plan, evaluator, t).run(Instance(0, 0, 1, [np.array(slots, dtype=np.uint64)]))
     return (
         packing.unpack(list(np.concatenate(response.residues).reshape(-1, n).astype(np.int64)), 1, t)[0] % t
     ).tolist()

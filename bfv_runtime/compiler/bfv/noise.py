@@ -7,12 +7,12 @@ Noise is SEAL's invariant noise v: a ciphertext decrypts to m + v, and is right 
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
 from bfv_runtime import program
+from bfv_runtime.schemes.keyswitch import KeySwitchBasis
 
 MARGIN_BITS = 4
 """The least budget that the model must predict for a plan to be accepted."""
@@ -28,8 +28,7 @@ class Noise(NamedTuple):
     secrets: int  # how many factors of the secret key the noise has
 
 
-@dataclass(frozen=True)
-class _Sum:
+class _Sum(NamedTuple):
     """What the model needs to know of the worst row of a step."""
 
     gain: float  # by how much the sources' deviation grows, plaintexts apart
@@ -37,7 +36,7 @@ class _Sum:
     rotations: int
 
     def gain_under(self, t: int) -> float:
-        """Of scalar weights, each of which acts as its residue nearest zero."""
+        """The gain of scalar weights modulo t, each of which acts as its residue nearest zero."""
         return max(min(self.gain, self.terms * t / 2), 1)
 
 
@@ -47,13 +46,13 @@ class NoiseModel:
     def __init__(self, n: int, steps: Sequence[program.Step]) -> None:
         self.n, self.steps, self.sums = n, steps, [_sum_of(step) for step in steps]
 
-    def budgets(self, q: Sequence[int], t: int, levels: Sequence[int]) -> list[float]:
+    def budgets(self, basis: KeySwitchBasis, t: int, levels: Sequence[int]) -> list[float]:
         """The budget in bits that each step's result has at least. It is negative once the noise has won."""
-        n, top = self.n, len(q) - 1
+        n, top, special = self.n, len(basis.primes), math.prod(basis.special)
         spread = math.sqrt((1 + 2 * n / 3) / 12)  # of c0 + c1 s, with c0 and c1 uniform in (-1/2, 1/2)
-        unit = {level: t / math.prod(map(float, q[:level])) for level in {top, *levels}}
-        # SEAL's digits are uniform in [0, q_j): four times the variance of the native core's signed ones.
-        switching = {level: _ERROR * math.sqrt(n / 3) * math.hypot(*q[:level]) / q[-1] for level in unit}
+        unit = {level: t / math.prod(map(float, basis.primes[:level])) for level in {top, *levels}}
+        # SEAL's digits are uniform below their moduli: four times the variance of the native core's signed ones.
+        switching = {at: _ERROR * math.sqrt(n / 3) * math.hypot(*basis.digit_moduli(at)) / special for at in unit}
 
         values = [(Noise(_ERROR * unit[top], _ERROR * unit[top], 0), top)]
         for step, row, level in zip(self.steps, self.sums, levels, strict=True):
@@ -64,50 +63,53 @@ class NoiseModel:
             rms, peak, secrets = map(max, zip(floor, *sources, strict=True))
             # A product spreads one coefficient over all the others, and that one may have come out large.
             mixed = rms if peak <= rms else math.hypot(rms, _TAIL * peak / math.sqrt(n))
-            if isinstance(step, program.Square | program.SquareSums):
-                # The secret is the same in every square, and E|s|^2k = k! (E|s|^2)^k at each frequency.
-                rms = 2 * mixed * t * math.sqrt(n * (secrets + 1)) * spread * row.gain_under(t)
-                noise = _plus(Noise(rms, rms, int(secrets) + 1), key_switch)
-            elif isinstance(step, program.Diagonals) and step.polynomials:
-                gain = row.gain_under(t)
-                noise = _plus(Noise(gain * rms, gain * peak, int(secrets)), rounding)
-            elif isinstance(step, program.Diagonals):
-                rms = t * math.sqrt(n / 12) * math.hypot(row.gain * mixed, math.sqrt(row.rotations) * key_switch)
-                noise = _plus(Noise(rms, rms, int(secrets)), rounding)
-            elif isinstance(step, program.RotateSum):
-                noise = Noise(row.gain * rms, row.terms * peak, int(secrets))
-                noise = _plus(noise, math.sqrt(row.rotations) * key_switch)
-            elif isinstance(step, program.Combine):
-                gain = row.gain_under(t)
-                noise = Noise(
-                    math.hypot(gain * rms, unit[level] / 2), math.hypot(gain * peak, unit[level] / 2), int(secrets)
-                )
-            else:  # a plaintext is added, rounded to the nearest multiple of t / Q
-                noise = Noise(math.hypot(rms, unit[level] / 2), math.hypot(peak, unit[level] / 2), int(secrets))
+            gain, secrets = row.gain_under(t), int(secrets)
+            match step:
+                case program.Square() | program.SquareSums():
+                    # The secret is the same in every square, and E|s|^2k = k! (E|s|^2)^k at each frequency.
+                    rms = 2 * mixed * t * math.sqrt(n * (secrets + 1)) * spread * gain
+                    noise = _plus(Noise(rms, rms, secrets + 1), key_switch)
+                case program.Diagonals(polynomials=True):
+                    noise = _plus(Noise(gain * rms, gain * peak, secrets), rounding)
+                case program.Diagonals():
+                    rms = t * math.sqrt(n / 12) * math.hypot(row.gain * mixed, math.sqrt(row.rotations) * key_switch)
+                    noise = _plus(Noise(rms, rms, secrets), rounding)
+                case program.RotateSum():
+                    noise = Noise(row.gain * rms, row.terms * peak, secrets)
+                    noise = _plus(noise, math.sqrt(row.rotations) * key_switch)
+                case program.Combine() | program.AddPlain() | program.Conceal():
+                    added = unit[level] / 2  # a plaintext is rounded to the nearest multiple of t / Q
+                    noise = Noise(math.hypot(gain * rms, added), math.hypot(gain * peak, added), secrets)
+                case _:
+                    assert_never(step)
             values.append((noise, level))
         return [-math.log2(2 * _TAIL * _SCATTER * noise.peak) for noise, _ in values[1:]]
 
 
 def _plus(noise: Noise, deviation: float) -> Noise:
-    """With independent noise from a rounding or a key switch, which has one factor of the secret."""
+    """The sum with independent noise from a rounding or a key switch, which has one factor of the secret."""
     return Noise(math.hypot(noise.rms, deviation), math.hypot(noise.peak, deviation), max(noise.secrets, 1))
 
 
 def _sum_of(step: program.Step) -> _Sum:
-    if isinstance(step, program.Diagonals) and step.polynomials:
-        norms = np.abs(step.diagonals.astype(np.float64)).sum(axis=1)
-        gain = max(sum(norms[diagonal] for _, diagonal in row) for row in step.rows)
-        return _Sum(float(gain), max(map(len, step.rows)) * step.diagonals.shape[1], 0)
-    if isinstance(step, program.Diagonals):
-        rows = [[step.babies[baby] for baby, _ in row] for row in step.rows]
-        terms = max(map(len, rows))
-        # Fresh ciphertexts are independent. Later ones may be copies of each other, and then their noise adds up.
-        shared = max(sum(map(math.sqrt, Counter(source for source, _ in row).values())) for row in rows)
-        gain = math.sqrt(terms) if step.sources == (0,) else shared
-        return _Sum(gain, terms, max(sum(rotation != 0 for _, rotation in row) for row in rows))
-    if isinstance(step, program.RotateSum):
-        terms = max(map(len, step.rows))
-        return _Sum(math.sqrt(terms), terms, max(sum(rotation != 0 for _, rotation in row) for row in step.rows))
-    if isinstance(step, program.Combine | program.SquareSums):
-        return _Sum(step.gain, int(np.diff(step.starts).max()), 0)
-    return _Sum(1, 1, 0)
+    match step:
+        case program.Diagonals(polynomials=True):
+            norms = np.abs(step.diagonals.astype(np.float64)).sum(axis=1)
+            gain = max(sum(norms[diagonal] for _, diagonal in row) for row in step.rows)
+            return _Sum(float(gain), max(map(len, step.rows)) * step.diagonals.shape[1], 0)
+        case program.Diagonals():
+            rows = [[step.babies[baby] for baby, _ in row] for row in step.rows]
+            terms = max(map(len, rows))
+            # Fresh ciphertexts are independent. Later ones may be copies of each other, and then their noise adds up.
+            shared = max(sum(map(math.sqrt, Counter(source for source, _ in row).values())) for row in rows)
+            gain = math.sqrt(terms) if step.sources == (0,) else shared
+            return _Sum(gain, terms, max(sum(rotation != 0 for _, rotation in row) for row in rows))
+        case program.RotateSum():
+            terms = max(map(len, step.rows))
+            return _Sum(math.sqrt(terms), terms, max(sum(rotation != 0 for _, rotation in row) for row in step.rows))
+        case program.Combine() | program.SquareSums():
+            return _Sum(step.gain, int(np.diff(step.starts).max()), 0)
+        case program.AddPlain() | program.Square() | program.Conceal():
+            return _Sum(1, 1, 0)
+        case _:
+            assert_never(step)

@@ -4,17 +4,17 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 
+from bfv_runtime.compiler.bfv.costs import BfvCosts
 from bfv_runtime.compiler.bfv.noise import MARGIN_BITS, NoiseModel
-from bfv_runtime.compiler.lowering import costs
-from bfv_runtime.compiler.lowering.draft import Draft
+from bfv_runtime.compiler.lowering.draft import Outline
 from bfv_runtime.compiler.options import Options
-from bfv_runtime.errors import NoiseError, ParameterError
+from bfv_runtime.errors import InsecureError, NoiseError, ParameterError
 from bfv_runtime.program import Step
 from bfv_runtime.program.schedule import held_levels
-from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS, BfvParams, check_primes
+from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS, BfvParams, bfv_basis, check_primes
 from bfv_runtime.schemes.security import MAX_Q_BITS
 from fiw.crt import MAX_MODULUS_BITS, choose_moduli
 from fiw.primes import primes_below, primes_from
@@ -27,10 +27,10 @@ Primes = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """A draft with its parameters, its steps with their levels, and the budget that is left after each."""
+class Candidate:
+    """A program with its parameters, its steps with their levels, and the budget that is left after each."""
 
-    draft: Draft
+    outline: Outline
     params: BfvParams
     steps: tuple[Step, ...]
     budgets: list[float]
@@ -38,40 +38,37 @@ class Fit:
     @cached_property
     def step_costs(self) -> list[float]:
         """The server's work on each step of one instance."""
-        held, request = held_levels(self.steps), self.draft.packing.request_ciphertexts
-        found = [
-            costs.by_level(step, reads)(step.level) + costs.switching(step.outputs, step.level, level)
-            for step, reads, level in zip(self.steps, self.draft.reads, held[1:], strict=True)
-        ]
-        found[0] += costs.loading(request, self.params.top_level)
+        top, found = BfvCosts(self.params.basis, self.params.top_level), []
+        for step, reads, held in zip(self.steps, self.outline.reads, held_levels(self.steps)[1:], strict=True):
+            costs = top.at(step.level)
+            found.append(costs.step(step, reads) + costs.switching(step.outputs, held))
+        found[0] += top.loading(self.outline.packing.request_ciphertexts)
         return found
 
     @property
     def cost(self) -> float:
         """The server's and the client's work per input, comparable between ring degrees."""
-        params, packing = self.params, self.draft.packing
-        client = costs.transfer(packing.request_ciphertexts, params.top_level)
-        client += costs.transfer(packing.response_ciphertexts, self.steps[-1].level)
-        return (
-            len(params.moduli) * (sum(self.step_costs) + client) * params.n * math.log2(params.n) / packing.batch_size
-        )
+        top, packing, n = BfvCosts(self.params.basis, self.params.top_level), self.outline.packing, self.params.n
+        client = top.transfer(packing.request_ciphertexts)
+        client += top.at(self.steps[-1].level).transfer(packing.response_ciphertexts)
+        return len(self.params.moduli) * (sum(self.step_costs) + client) * n * math.log2(n) / packing.batch_size
 
 
 @dataclass(frozen=True)
-class Candidates:
+class RingChoices:
     """The parameters that are open to a ring degree: the sets of plaintext moduli, and q if a user fixed it."""
 
     n: int
     modulus_sets: list[Primes]
     q: Primes | None
-    fixed: tuple[str, ...] = ()  # the names of the parameters that a user fixed
+    fixed: tuple[str, ...]  # the names of the parameters that a user fixed
 
     @classmethod
-    def of(cls, n: int, width_bits: int, options: Options) -> "Candidates":
+    def of(cls, n: int, width_bits: int, options: Options) -> "RingChoices":
         """Raises ParameterError if what the user fixed is unusable, insecure or too narrow at this degree."""
         q = None if options.q is None else _as_primes(options.q, n, options.moduli or ())
         if options.moduli is None:
-            sets = [_beside(moduli, q or (), n) for moduli in _modulus_sets(width_bits, n)]
+            sets = [_avoiding(q or (), moduli, n) for moduli in _modulus_sets(width_bits, n)]
         else:
             sets = [tuple(sorted(_as_primes(options.moduli, n, q or ())))]
             check_primes(sets[0], n)
@@ -85,27 +82,37 @@ class Candidates:
         return cls(n, sets, q, tuple(name for name in _QUIETER if getattr(options, name)))
 
 
-def fits(draft: Draft, candidates: Candidates) -> list[Fit]:
-    """One or two for each set of moduli. Raises NoiseError if there is none."""
-    model, found = NoiseModel(draft.n, draft.steps), list[Fit]()
-    fewest = 1  # data primes; a larger t never does with fewer
-    for moduli in candidates.modulus_sets:
+def usable_rings(width_bits: int, options: Options) -> dict[int, RingChoices]:
+    """The choices at each ring degree that suits what the user fixed, the smallest first."""
+    rings, errors = {}, []
+    for n in MAX_Q_BITS if options.n is None else [options.n]:
         try:
-            chains = _quiet_chains(model, moduli, fewest, candidates)
-        except NoiseError:
-            if not found:
-                raise
-            break
-        fewest = len(chains[0]) - 1
-        for q in chains:
-            levels = _lowest_levels(model, q, moduli[-1])
-            steps = tuple(replace(step, level=level) for step, level in zip(draft.steps, levels, strict=True))
-            found.append(Fit(draft, BfvParams(draft.n, q, moduli), steps, model.budgets(q, moduli[-1], levels)))
+            rings[n] = RingChoices.of(n, width_bits, options)
+        except ParameterError as error:
+            errors.append(error)
+    if not rings:
+        # Primes that suit a small ring may not suit a large one. Otherwise the largest ring has the most to allow.
+        raise next((error for error in reversed(errors) if isinstance(error, InsecureError)), errors[0])
+    return rings
+
+
+def with_parameters(outline: Outline, ring: RingChoices) -> list[Candidate] | list[NoiseError]:
+    """One or two candidates for each set of moduli that leaves enough noise budget, or else the refusal."""
+    model, found = NoiseModel(ring.n, outline.steps), list[Candidate]()
+    fewest = 1  # data primes; a larger t never does with fewer
+    for moduli in ring.modulus_sets:
+        if isinstance(choices := _shortest_q(model, moduli, fewest, ring), NoiseError):
+            return found or [choices]
+        fewest = len(choices[0]) - 1
+        for params in (BfvParams(ring.n, q, moduli) for q in choices):
+            levels = _lowest_levels(model, params)
+            steps = tuple(replace(step, level=level) for step, level in zip(outline.steps, levels, strict=True))
+            found.append(Candidate(outline, params, steps, model.budgets(params.basis, moduli[-1], levels)))
     return found
 
 
 def _as_primes(given: Primes, n: int, taken: Primes) -> Primes:
-    """A number up to 60 stands for the largest unused batching prime with that many bits."""
+    """The given primes, where a number up to 60 stands for the largest unused batching prime with that many bits."""
     primes: list[int] = []
     for value in given:
         if value <= MAX_MODULUS_BITS:
@@ -117,13 +124,14 @@ def _as_primes(given: Primes, n: int, taken: Primes) -> Primes:
     return tuple(primes)
 
 
-def _beside(moduli: Primes, q: Primes, n: int) -> Primes:
+def _avoiding(q: Primes, moduli: Primes, n: int) -> Primes:
+    """The moduli, moved up past any that are primes of q."""
     return tuple(islice((p for p in primes_from(moduli[0], n) if p not in q), len(moduli)))
 
 
 @cache
 def _modulus_sets(width_bits: int, n: int) -> list[Primes]:
-    """From many small moduli, which each cost an instance, to a few large ones, which leave little noise budget.
+    """Sets of moduli, from many small ones, which each cost an instance, to a few large ones, which add much noise.
 
     Small batching primes are scarce, so past some count more moduli are no smaller. Such sets are left out.
     """
@@ -135,42 +143,40 @@ def _modulus_sets(width_bits: int, n: int) -> list[Primes]:
     return sets[::-1]
 
 
-def _quiet_chains(model: NoiseModel, moduli: Primes, fewest: int, candidates: Candidates) -> list[Primes]:
+def _shortest_q(model: NoiseModel, moduli: Primes, fewest: int, ring: RingChoices) -> list[Primes] | NoiseError:
     """The shortest q, of `fewest` data primes or more, under which the noise stays within the budget, and the next.
 
     One prime more can pay, by allowing a larger special one; two cannot.
     """
-    n, fixed, chains = model.n, candidates.q, []
+    n, fixed, chains = model.n, ring.q, []
     nearest = [-math.inf] * len(model.steps)  # the budgets of the quietest attempt
     for top in [len(fixed) - 1] if fixed else range(fewest, math.ceil(MAX_Q_BITS[n] / NATIVE_PRIME_BITS) + 1):
-        tried = [fixed] if fixed else _chains(n, top, moduli)
-        attempts = ((model.budgets(q, moduli[-1], [top] * len(nearest)), q) for q in tried)
+        tried = [fixed] if fixed else _prime_chains(n, top, moduli)
+        attempts = ((model.budgets(bfv_basis(q), moduli[-1], [top] * len(nearest)), q) for q in tried)
         budgets, q = max(attempts, key=lambda attempt: attempt[0][-1])
         nearest = max(nearest, budgets, key=lambda candidate: sum(bits >= MARGIN_BITS for bits in candidate))
         if budgets[-1] >= MARGIN_BITS:
             chains.append(q)
         if len(chains) == 2:
             break
-    if not chains:
-        step = next(step for step, bits in zip(model.steps, nearest, strict=True) if bits < MARGIN_BITS)
-        raise _too_deep(step.layer, candidates)
-    return chains
+    too_noisy = (step for step, bits in zip(model.steps, nearest, strict=True) if bits < MARGIN_BITS)
+    return chains or _too_deep(next(too_noisy), ring)
 
 
-def _too_deep(layer: str, candidates: Candidates) -> NoiseError:
-    """Where a user fixed parameters, the remedy lies in those and not in the network."""
-    q_bits = math.prod(candidates.q).bit_length() if candidates.q else MAX_Q_BITS[candidates.n]
+def _too_deep(step: Step, ring: RingChoices) -> NoiseError:
+    """The refusal at a step. Where a user fixed parameters, the remedy lies in those and not in the network."""
+    q_bits = math.prod(ring.q).bit_length() if ring.q else MAX_Q_BITS[ring.n]
     which, remedy = "128-bit", "remove a square or another layer before it"
-    if candidates.fixed:
-        changes = " or ".join(_QUIETER[name] for name in candidates.fixed)
+    if ring.fixed:
+        changes = " or ".join(_QUIETER[name] for name in ring.fixed)
         which, remedy = "these", f"give {changes}, or fix no parameters"
     return NoiseError(
-        f"{layer}: the network is too deep for {which} parameters: at n={candidates.n} with {q_bits} bits of q, "
+        f"{step.layer}: the network is too deep for {which} parameters: at n={ring.n} with {q_bits} bits of q, "
         f"less than {MARGIN_BITS} bits of noise budget are left here; {remedy}"
     )
 
 
-def _chains(n: int, count: int, moduli: Primes) -> Iterator[Primes]:
+def _prime_chains(n: int, count: int, moduli: Primes) -> Iterator[Primes]:
     """Ways to share the bits that security allows between `count` equal data primes and the special one.
 
     Larger data primes leave more budget at first, and a larger special prime makes rotations spend less of it.
@@ -191,16 +197,15 @@ def _largest_primes(bits: int, n: int, count: int) -> Primes:
     return tuple(islice(primes_below(2**bits, n), count))
 
 
-def _lowest_levels(model: NoiseModel, q: Primes, t: int) -> list[int]:
+def _lowest_levels(model: NoiseModel, params: BfvParams) -> list[int]:
     """Drop each prime at the earliest step that the noise allows: all later steps then run on fewer limbs."""
-    levels, start = [len(q) - 1] * len(model.steps), 0
-    for level in range(len(q) - 2, 0, -1):
+    count, basis, start = len(model.steps), params.basis, 0
+    levels = [params.top_level] * count
 
-        def lowered(first: int, level: int = level, levels: list[int] = levels) -> list[int]:
-            return levels[:first] + [level] * (len(levels) - first)
+    def can_drop(level: int, first: int) -> bool:
+        return model.budgets(basis, params.moduli[-1], levels[:first] + [level] * (count - first))[-1] >= MARGIN_BITS
 
-        start = bisect_left(
-            range(len(levels)), True, start, key=lambda i: model.budgets(q, t, lowered(i))[-1] >= MARGIN_BITS
-        )
-        levels = lowered(start)
+    for level in reversed(range(1, params.top_level)):
+        start = bisect_left(range(count), True, start, key=partial(can_drop, level))
+        levels[start:] = [level] * (count - start)
     return levels

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,35 +12,24 @@ _MAX_LAYERS = 4
 _MAX_TERMS = 2**23  # in a product of sparse matrices
 _MAX_ENTRIES = 2**24  # of a matrix that is written out in full
 
+Run = tuple[int, Affine]
+"""Adjacent stages as one: the index of the first of them, and their product."""
 
-class Fusions:
-    """The runs of stages that can be one stage. It multiplies each once, whatever the number of searches."""
 
-    def __init__(self, stages: Stages, fuses: bool = True) -> None:
-        self.stages, self._longest = stages, _MAX_LAYERS if fuses else 1
-
-    def ending_at(self, last: int) -> list[tuple[int, Affine]]:
-        """(the index of the run's first stage, the run as one stage). The first is the affine stage `last` alone."""
-        return self._runs[last]
-
-    @cached_property
-    def _runs(self) -> dict[int, list[tuple[int, Affine]]]:
-        stages = self.stages.stages
-        return {last: list(self._grow(last, stage)) for last, stage in enumerate(stages) if isinstance(stage, Affine)}
-
-    def _grow(self, last: int, fused: Affine) -> Iterator[tuple[int, Affine]]:
-        yield last, fused
-        for first in range(last - 1, max(last - self._longest, -1), -1):
-            inner = self.stages.stages[first]
-            if not isinstance(inner, Affine) or not self.stages.feeds_only(first, fused):
-                return
-            if (longer := compose(inner, fused)) is None:
-                return
-            yield first, (fused := longer)
+def runs_ending_at(stages: Stages, last: int, fuses: bool) -> Iterator[Run]:
+    """The stage `last` alone if it is affine, and then each longer run that can be one stage."""
+    if not isinstance(fused := stages.stages[last], Affine):
+        return
+    yield last, fused
+    for first in range(last - 1, max(last - _MAX_LAYERS, -1), -1) if fuses else ():
+        inner = stages.stages[first]
+        if not (isinstance(inner, Affine) and stages.feeds_only(first, fused) and (longer := compose(inner, fused))):
+            return
+        yield first, (fused := longer)
 
 
 def compose(inner: Affine, outer: Affine) -> Affine | None:
-    """`outer` after `inner`, its only source. None if that is too large, or its weights are."""
+    """One stage for `outer` after `inner`, its only source. None if the product is too large, or its weights are."""
     if len(inner.matrices) != 1:
         return None
     (first,), (second,) = inner.matrices, outer.matrices

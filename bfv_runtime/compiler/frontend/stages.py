@@ -1,4 +1,4 @@
-"""First pass: the network as sparse affine maps and squares on flat tensors, with all dead work removed.
+"""The network as sparse affine maps and squares on flat tensors, with all dead work removed.
 
 A value that is the same for every input (the intervals say so) is folded into the biases of its readers. A value
 that no logit depends on is dropped. Zero weights, dead channels and all that only they feed go that way.
@@ -7,6 +7,7 @@ that no logit depends on is dropped. Zero weights, dead channels and all that on
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ MAX_PRODUCTS = 2**26  # by non-zero weights, in one layer
 _SAMPLE = 2**14  # weights by which the ways to run a layer are compared
 
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +43,10 @@ class Affine:
     name: str  # of the node whose values it gives
     label: str  # names all nodes that it covers
     shape: Shape
-    kept: NDArray[np.bool_]  # the outputs that are computed
+    kept: Mask  # the outputs that are computed; the others are constant or never read
     matrices: tuple[Matrix, ...]
     bias: NDArray[np.object_]
-    layer: layers.Layer | None
+    layer: layers.Linear | layers.Add | None
     input_shape: Shape
     stride: Shape
 
@@ -73,9 +75,8 @@ class Affine:
             return self
         (matrix,), at = self.matrices, np.random.default_rng(0).choice(count, _SAMPLE, replace=False, shuffle=False)
         taps = matrix.taps[at] if len(matrix.taps) else matrix.taps
-        return replace(
-            self, matrices=(Matrix(matrix.source, matrix.rows[at], matrix.columns[at], matrix.weights[at], taps),)
-        )
+        sampled = Matrix(matrix.source, matrix.rows[at], matrix.columns[at], matrix.weights[at], taps)
+        return replace(self, matrices=(sampled,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,46 +141,58 @@ def to_stages(net: Network, zero_skipping: bool = True) -> Stages:
         kept = needed[node.name]
         if not kept.any():
             continue
-        if isinstance(node.layer, layers.Square):
-            stages.append(Squared(node.name, holder[node.inputs[0]]))
-            needed[holder[node.inputs[0]]] |= kept
-        else:
-            stages.append(stage := _affine(net, node, kept, holder, zero_skipping))
-            for matrix in stage.matrices:
-                needed[matrix.source][matrix.columns] = True
+        match node.layer:
+            case layers.Square():
+                stages.append(Squared(node.name, holder[node.inputs[0]]))
+                needed[holder[node.inputs[0]]] |= kept
+            case layers.Linear() | layers.Add():
+                stages.append(stage := _affine(net, node, node.layer, kept, holder, zero_skipping))
+                for matrix in stage.matrices:
+                    needed[matrix.source][matrix.columns] = True
+            case layers.Reshape():
+                pass  # its readers read its source
+            case _:
+                assert_never(node.layer)
     return Stages(net.input.shape, tuple(reversed(stages)), result)
 
 
-def _affine(net: Network, node: Node, kept: NDArray[np.bool_], holder: dict[str, str], skips: bool) -> Affine:
-    inputs = [net.intervals[name] for name in node.inputs]
+def products(net: Network, node: Node, zero_skipping: bool) -> int:
+    """How many products of a weight and a value a node has at most, if it is linear, and otherwise 0."""
+    if not isinstance(node.layer, layers.Linear):
+        return 0
+    weights = int(np.count_nonzero(node.layer.matrix)) if zero_skipping else node.layer.matrix.size
+    return weights * math.prod(net.shapes[node.name]) // math.prod(node.layer.matrix.shape[:2])
+
+
+def _affine(
+    net: Network, node: Node, layer: layers.Linear | layers.Add, kept: Mask, holder: dict[str, str], skips: bool
+) -> Affine:
+    if (count := products(net, node, skips)) > MAX_PRODUCTS:
+        raise CapacityError(
+            f"{node.name}: it has {count:,} products and the compiler's limit is {MAX_PRODUCTS:,}; "
+            "give it fewer channels, or a larger stride"
+        )
+    inputs, sources = [net.intervals[name] for name in node.inputs], [holder[name] for name in node.inputs]
     varying = [(bounds.low != bounds.high) | (not skips) for bounds in inputs]
-    constants = [
-        wide.from_ints(np.where(v, 0, bounds.low)[..., None]) for v, bounds in zip(varying, inputs, strict=True)
-    ]
-    bias = wide.to_ints(evaluate.apply(node, *constants)).ravel()
-
-    sources, input_shape = [holder[name] for name in node.inputs], net.shapes[node.inputs[0]]
-    if isinstance(node.layer, layers.Linear):
-        weights = np.count_nonzero(node.layer.matrix) if skips else node.layer.matrix.size
-        if (products := weights * math.prod(net.shapes[node.name][1:])) > MAX_PRODUCTS:
-            raise CapacityError(
-                f"{node.name}: it has {products:,} products and the compiler's limit is {MAX_PRODUCTS:,}; "
-                "give it fewer channels, or a larger stride"
-            )
-        matrices = [_linear_matrix(node.layer, sources[0], varying[0], kept, skips)]
-    else:
-        matrices = []
-        for source, varies in dict(zip(sources, varying, strict=True)).items():  # x + x is one matrix of twos
-            rows = np.flatnonzero(kept & varies.ravel())
-            matrices.append(Matrix(source, rows, rows, np.full(len(rows), sources.count(source)), np.zeros_like(rows)))
+    constants = (np.where(varies, 0, bounds.low) for varies, bounds in zip(varying, inputs, strict=True))
+    bias = wide.to_ints(evaluate.apply(node, *(wide.from_ints(each[..., None]) for each in constants))).ravel()
+    matrices = []
+    for source, varies in dict(zip(sources, varying, strict=True)).items():
+        match layer:
+            case layers.Linear():
+                matrices.append(_linear_matrix(layer, source, varies, kept, skips))
+            case layers.Add():
+                rows = np.flatnonzero(kept & varies.ravel())
+                weights = np.full(len(rows), sources.count(source))  # x + x is one matrix of twos
+                matrices.append(Matrix(source, rows, rows, weights, np.zeros_like(rows)))
+            case _:
+                assert_never(layer)
     used = tuple(matrix for matrix in matrices if len(matrix.rows))
-    stride = node.layer.stride if isinstance(node.layer, layers.Conv | layers.SumPool) else (1, 1)
-    return Affine(node.name, node.name, net.shapes[node.name], kept, used, bias, node.layer, input_shape, stride)
+    stride = layer.stride if isinstance(layer, layers.Conv | layers.SumPool) else (1, 1)
+    return Affine(node.name, node.name, net.shapes[node.name], kept, used, bias, layer, varying[0].shape, stride)
 
 
-def _linear_matrix(
-    layer: layers.Linear, source: str, varying: NDArray[np.bool_], kept: NDArray[np.bool_], skips: bool
-) -> Matrix:
+def _linear_matrix(layer: layers.Linear, source: str, varying: Mask, kept: Mask, skips: bool) -> Matrix:
     index = windows(layer, varying.shape)
     groups, _, positions = index.shape
     matrix = np.broadcast_to(layer.matrix, (groups, *layer.matrix.shape[1:]))

@@ -19,9 +19,9 @@ def choose_width(net: Network, policy: str, sample: ArrayLike | None, headroom_b
         raise ParameterError(f"width={policy!r} is unknown; pick 'proven' or 'observed'")
     if (policy == "observed") != (sample is not None):
         raise ParameterError("width='observed' and sample= go together; pass integer inputs like those to come")
-    for name, bits in (("headroom_bits", headroom_bits), ("check_bits", check_bits)):
-        if not isinstance(bits, Integral) or bits < (name == "check_bits"):
-            raise ParameterError(f"{name} is {bits!r}; give a whole number of {int(name == 'check_bits')} or more")
+    for name, bits, least in (("headroom_bits", headroom_bits, 0), ("check_bits", check_bits, 1)):
+        if not isinstance(bits, Integral) or bits < least:
+            raise ParameterError(f"{name} is {bits!r}; give a whole number of {least} or more")
     proven = net.proven_range
     if sample is not None:
         if not (logits := net(sample)).size:

@@ -16,160 +16,152 @@ from typing import Literal
 
 import numpy as np
 
-from bfv_runtime.compiler.frontend.stages import Affine, Indices
-from bfv_runtime.compiler.layouts import Layout
-from bfv_runtime.compiler.lowering import costs
-from bfv_runtime.compiler.lowering.base import (
-    Setting,
-    Source,
-    Wires,
-    backwards,
-    bits_of,
-    distinct,
-    even_tiles,
-    fold,
-    gather,
-)
-from bfv_runtime.compiler.lowering.draft import Writer, blank_plaintexts
-from bfv_runtime.compiler.lowering.folds import BlockFolds, Folds, likely_folds
+from bfv_runtime.compiler.frontend.stages import Affine, Indices, identity
+from bfv_runtime.compiler.layouts import Layout, distinct
+from bfv_runtime.compiler.lowering.base import Context, Edges, Lowering, Products, Source
+from bfv_runtime.compiler.lowering.draft import Group, Writer, even_tiles
+from bfv_runtime.compiler.lowering.folds import BitFolds, BlockFolds, Folds, bits_of, likely_folds
 from bfv_runtime.program import Diagonals
 from fewbits_base.errors import CapacityError
 
 MAX_DIAGONAL_SLOTS = 2**30  # in one layer
 _UNSHARED_ROUND = 32
 
-Split = Literal["best", "babies", "unshared", "giants", "tree"]
+SplitRule = Literal["best", "babies", "unshared", "giants", "tree"]
 """Baby and giant steps; only baby steps; a baby step for each product; only giant steps; those, bit by bit."""
 
 
 @dataclass(frozen=True, eq=False)
-class Schedule:
-    """A Lowering by diagonals. With `copy_bits`, which rule out folds, the output is then copied along those bits."""
+class DiagonalProduct(Lowering):
+    """A layer as a sum of rotated sources times diagonals, followed by giant steps and by folds or copying."""
 
-    setting: Setting
-    target: Layout
+    context: Context
     period: int  # of the products
     folds: Folds
-    split: Split
+    split: SplitRule
     baby_bits: int
-    cost: float
-    copy_bits: int = 0
-    depth: int = 1
 
-    @property
-    def layout(self) -> Layout:
-        return replace(self.target, period=self.folds.period(self.period), copy_bits=self.copy_bits)
-
-    def with_copies(self, bits: int) -> "Schedule":
-        assert not bits or not self.folds.rotations
-        count, setting = self.target.ciphertexts, self.setting
-        cost = self.cost + bits.bit_count() * costs.rotate_sum(count, count, setting.level)
-        return replace(self, copy_bits=bits, period=max(self.period, 1 << bits.bit_length()), cost=cost)
+    def with_copies(self, bits: int) -> "DiagonalProduct":
+        """The same product, with its output then copied along these bits of the address. That rules out folds."""
+        count, period = self.layout.ciphertexts, max(self.period, 1 << bits.bit_length())
+        cost = self.cost + bits.bit_count() * self.context.costs.rotate_sum(count, count)
+        layout = replace(self.layout, period=self.folds.period(period), copy_bits=bits)
+        return replace(self, layout=layout, period=period, cost=cost)
 
     def products(self, stage: Affine, sources: Sequence[Source]) -> int:
-        wires = Wires.of(stage, sources, self.target, self.setting.n)
-        return len(distinct(wires.joined(self.folds.route(wires, self.setting.n)[1], self.setting.n)))
+        edges = Edges.of(stage, sources, self.layout, self.context.geometry)
+        return len(distinct(edges.diagonal_ids(self.folds.route(edges)[1])))
 
     def write(self, writer: Writer, stage: Affine, sources: Sequence[Source], values: tuple[int, ...]) -> int:
-        n, half = self.setting.n, self.setting.n // 2
-        wires, right = Wires.of(stage, sources, self.target, n), isinstance(self.folds, BlockFolds)
-        landing, distance = self.folds.route(wires, n)
-        giant = distance & ~self.baby_bits
-        slot = ((landing + giant) % half | (landing ^ giant) & half) % self.period
-        joined = wires.joined(distance, n)
-        keys = distinct(joined)
-        if len(keys) * self.period > MAX_DIAGONAL_SLOTS:
+        geometry, right = self.context.geometry, isinstance(self.folds, BlockFolds)
+        edges = Edges.of(stage, sources, self.layout, geometry)
+        landing, distances = self.folds.route(edges)
+        slot = geometry.rotate(landing, by=distances & ~self.baby_bits) % self.period
+        ids = distinct(id_of_weight := edges.diagonal_ids(distances))
+        if len(ids) * self.period > MAX_DIAGONAL_SLOTS:
             raise CapacityError(
-                f"{stage.label}: it needs {len(keys):,} diagonals, too many to store; "
+                f"{stage.label}: it needs {len(ids):,} diagonals, too many to store; "
                 "make the layer smaller, or pick another method"
             )
-        weights = stage.weights
-        diagonals = blank_plaintexts(len(keys), self.period, weights)
-        diagonals[np.searchsorted(keys, joined), slot] = weights
 
-        # A group is an output ciphertext and a giant step. An output that is only a bias gets one empty group.
-        baby, group = _babies_and_groups(keys, self.baby_bits, n)
-        if right:
-            group = group // n * n | -group % half
+        output, source, distance = edges.decode(ids)
+        babies, baby = source * geometry.slots + (distance & self.baby_bits), np.arange(len(ids))
         if self.split != "unshared":
-            babies, baby = np.unique(baby, return_inverse=True)
-        else:
-            babies, baby = baby, np.arange(len(baby))
-        unfed = set(range(self.target.ciphertexts)) - set((group // n).tolist())
-        rows: dict[int, list[tuple[int, int]]] = {key: [] for key in sorted({*group.tolist(), *(i * n for i in unfed)})}
-        for index, (key, each) in enumerate(zip(group.tolist(), baby.tolist(), strict=True)):
-            rows[key].append((each, index))
+            babies, baby = np.unique(babies, return_inverse=True)
+        giant = distance & ~self.baby_bits
+        groups = list(zip(output.tolist(), (geometry.inverse(giant) if right else giant).tolist(), strict=True))
+        groups_of_biases = {(each, 0) for each in set(range(self.layout.ciphertexts)) - set(output.tolist())}
+        rows: dict[Group, list[tuple[int, int]]] = {group: [] for group in sorted({*groups, *groups_of_biases})}
+        for index, (group, each) in enumerate(zip(groups, baby.tolist(), strict=True)):
+            rows[group].append((each, index))
         step = Diagonals(
             layer=stage.label,
             sources=values,
-            babies=tuple(divmod(key, n) for key in babies.tolist()),
+            babies=tuple(divmod(each, geometry.slots) for each in babies.tolist()),
             rows=tuple(map(tuple, rows.values())),
-            diagonals=diagonals,
-            hoisting=self.setting.hoisting,
+            diagonals=writer.plaintexts((len(ids), self.period), (ids.searchsorted(id_of_weight), slot), stage.weights),
+            hoisting=self.context.hoisting,
             tile_starts=even_tiles(len(rows)) if self.split in ("tree", "unshared") else (),
             round_size=_UNSHARED_ROUND if self.split == "unshared" else None,
         )
-        bitwise = self.split == "tree" or self.setting.few_keys
-        value = gather(writer, stage.label, writer.add(step), list(rows), n, bitwise=bitwise, right=right)
-        copying = (backwards(bit, n) for bit in bits_of(self.copy_bits))
-        return fold(writer, stage.label, value, (*self.folds.rotations, *copying))
+        bitwise = self.split == "tree" or self.context.keys.bitwise
+        value = writer.gather(stage.label, writer.add(step), list(rows), bitwise=bitwise, right=right)
+        copying = map(geometry.inverse, bits_of(self.layout.copy_bits))
+        return writer.fold(stage.label, value, (*self.folds.rotations, *copying))
 
 
-def schedule(
+@dataclass(frozen=True, eq=False)
+class Repaired(Lowering):
+    """A product followed by a second one, which masks its leftovers and moves its outputs."""
+
+    first: DiagonalProduct
+    repair: DiagonalProduct
+
+    @classmethod
+    def of(cls, stage: Affine, first: DiagonalProduct, target: Layout, copy_bits: int = 0) -> "Repaired":
+        folds = [BitFolds()] if copy_bits else None
+        repair = by_diagonals(identity(stage), [first.layout], target, first.context, folds).with_copies(copy_bits)
+        return cls(repair.layout, first.cost + repair.cost, first.depth + repair.depth, first, repair)
+
+    def products(self, stage: Affine, sources: Sequence[Source]) -> int:
+        return self.first.products(stage, sources)
+
+    def write(self, writer: Writer, stage: Affine, sources: Sequence[Source], values: tuple[int, ...]) -> int:
+        value = self.first.write(writer, stage, sources, values)
+        return self.repair.write(writer, identity(stage), [self.first.layout], (value,))
+
+
+def by_diagonals(
     stage: Affine,
     sources: Sequence[Source],
     target: Layout,
-    setting: Setting,
+    context: Context,
     folds: Iterable[Folds] | None = None,
-    split: Split = "best",
+    split: SplitRule = "best",
     bound: float = math.inf,
-) -> Schedule:
-    """The cheapest schedule with one of these folds, by default the likely ones.
+) -> DiagonalProduct:
+    """The cheapest product that leaves a stage's outputs in `target`, with one of `folds` or else a likely one.
 
     Where the products alone cost more than `bound`, no time is spent on splitting well.
     """
-    n, level = setting.n, setting.level
-    wires = Wires.of(stage, sources, target, n)
-    period, options = max(int(wires.period.max(initial=1)), target.period), list[Schedule]()
-    choices = likely_folds(wires, target) if folds is None else folds
-    found = [(distinct(wires.joined(each.route(wires, n)[1], n)), each) for each in choices]
-    for keys, each in sorted(found, key=lambda pair: len(pair[0])):
+    target.check(stage.label, stage.kept, context.slots)
+    edges, costs = Edges.of(stage, sources, target, context.geometry), context.costs
+    options: list[tuple[float, Folds, int]] = []
+    choices = likely_folds(edges, target) if folds is None else folds
+    found = [(distinct(edges.diagonal_ids(each.route(edges)[1])), each) for each in choices]
+    for ids, each in sorted(found, key=lambda pair: len(pair[0])):
         rounds = len(each.rotations)
-        fixed = rounds * costs.rotate_sum(target.ciphertexts, target.ciphertexts, level) + setting.key_cost(rounds)
-        hopeless = fixed + costs.diagonals(costs.Products(0, 0, 0, len(keys), 0), setting.hoisting, level) > bound
-        if hopeless and options:
-            continue
-        for mask, cost in _splits(keys, setting, "babies" if hopeless else split):
-            options.append(Schedule(setting, target, period, each, split, mask, fixed + cost))
-            bound = min(bound, fixed + cost)
-    return min(options, key=lambda option: option.cost)
+        fixed = rounds * costs.rotate_sum(target.ciphertexts, target.ciphertexts) + context.key_cost(rounds)
+        hopeless = fixed + costs.diagonals(Products(0, 0, 0, len(ids), 0), context.hoisting) > bound
+        if not (hopeless and options):
+            for mask, cost in _splits(*edges.decode(ids), context, "babies" if hopeless else split):
+                options.append((fixed + cost, each, mask))
+                bound = min(bound, fixed + cost)
+    cost, best, baby_bits = min(options, key=lambda option: option[0])
+    period = max(int(edges.period.max(initial=1)), target.period)
+    layout = replace(target, period=best.period(period), copy_bits=0)
+    return DiagonalProduct(layout, cost, 1, context, period, best, split, baby_bits)
 
 
-def _babies_and_groups(keys: Indices, baby_bits: int, n: int) -> tuple[Indices, Indices]:
-    """For each diagonal, source * n + baby step and output * n + giant step."""
-    output, source, rotation = Wires.parted(keys, n)
-    return source * n | rotation & baby_bits, output * n | rotation & ~baby_bits
-
-
-def _splits(keys: Indices, setting: Setting, split: Split) -> Iterator[tuple[int, float]]:
-    """Each mask of low or of high bits for the baby steps that `split` allows, and the cost with it."""
-    n, half, level = setting.n, setting.n // 2, setting.level
-    used = int(np.bitwise_or.reduce(keys)) & (half - 1)
-    from_source, to_output = distinct(_babies_and_groups(keys, -1, n)[0]), distinct(_babies_and_groups(keys, 0, n)[1])
-    sources, outputs = len(distinct(from_source // n)), len(distinct(to_output // n))
-    masks = [0] if split in ("giants", "tree") else [half - 1]
+def _splits(
+    output: Indices, source: Indices, distance: Indices, context: Context, split: SplitRule
+) -> Iterator[tuple[int, float]]:
+    """Each mask of low or of high bits for the baby steps that `split` allows, and these diagonals' cost with it."""
+    geometry, slots, costs = context.geometry, context.slots, context.costs
+    used, bitwise = geometry.column(int(np.bitwise_or.reduce(distance))), split == "tree" or context.keys.bitwise
+    from_source, to_output = distinct(source * slots + distance), distinct(output * slots + distance)
+    sources, outputs = len(distinct(source)), len(distinct(output))
+    masks = [0] if split in ("giants", "tree") else [geometry.row_length - 1]
     if split == "best":
-        low_masks = {used & ((1 << bits) - 1) for bits in range(n.bit_length())}
-        masks = sorted(low_masks | {used ^ low for low in low_masks})
-    for mask in masks:
-        babies, groups = distinct(from_source & (-n | mask)), distinct(to_output & ~mask)
-        shifts, rotated = groups & (half - 1), babies[babies % n != 0]
-        giants = int(np.count_nonzero(shifts)) + len(distinct(groups[groups & half != 0] // n))
-        bitwise = split == "tree" or setting.few_keys
-        giant_keys = np.array(bits_of(used & ~mask), dtype=np.int64) if bitwise else shifts
-        rotations = len(keys) if split == "unshared" else len(rotated)
-        counts = costs.Products(sources, len(distinct(rotated // n)), rotations, len(keys), len(groups))
-        cost = costs.diagonals(counts, setting.hoisting, level) + costs.rotate_sum(
-            giants, giants if bitwise else outputs, level
-        )
-        yield mask, cost + setting.key_cost(len(distinct(np.concatenate([babies % n, giant_keys]))))
+        low_masks = {used % (1 << bits) for bits in range(slots.bit_length())}
+        masks = sorted(low_masks | {used - low for low in low_masks})
+    for baby_bits in masks:
+        giant_bits = slots - 1 - baby_bits
+        babies, groups = distinct(from_source & ~giant_bits), distinct(to_output & ~baby_bits)
+        shifts, rotated = geometry.column(groups), babies[babies % slots != 0]
+        giants = int(np.count_nonzero(shifts)) + len(distinct(groups[geometry.row_start(groups) != 0] // slots))
+        giant_keys = np.array(bits_of(used & giant_bits), dtype=np.int64) if bitwise else shifts
+        rotations = len(distance) if split == "unshared" else len(rotated)
+        counts = Products(sources, len(distinct(rotated // slots)), rotations, len(distance), len(groups))
+        cost = costs.diagonals(counts, context.hoisting) + costs.rotate_sum(giants, giants if bitwise else outputs)
+        yield baby_bits, cost + context.key_cost(len(distinct(np.concatenate([babies % slots, giant_keys]))))

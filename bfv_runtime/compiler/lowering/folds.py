@@ -2,25 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from bfv_runtime.compiler.frontend.stages import Indices
 from bfv_runtime.compiler.layouts import Layout
-from bfv_runtime.compiler.lowering.base import Wires, bits_of
-from bfv_runtime.schemes.geometry import Rotation
-
-
-class Folds(Protocol):
-    @property
-    def rotations(self) -> tuple[Rotation, ...]: ...
-
-    def route(self, wires: Wires, n: int) -> tuple[Indices, Indices]:
-        """For each weight, the slot in which its product lands, and the rotation that brings its source there."""
-
-    def period(self, before: int) -> int:
-        """The period of the result, from that of the products."""
+from bfv_runtime.compiler.lowering.base import Edges
+from bfv_runtime.schemes.geometry import Rotation, SlotGeometry
 
 
 @dataclass(frozen=True)
@@ -38,14 +26,16 @@ class BitFolds:
     def rotations(self) -> tuple[Rotation, ...]:
         return bits_of(self.bits)
 
-    def route(self, wires: Wires, n: int) -> tuple[Indices, Indices]:
+    def route(self, edges: Edges) -> tuple[Indices, Indices]:
+        """For each weight, the address at which its product lands, and the amount that brings its operand there."""
         if self.aligned:
-            landing = wires.output % n | wires.source & self.bits
-            return landing, wires.distances(landing, n)
-        distances = wires.distances(wires.output, n)
-        return wires.output % n | distances & self.bits, distances & ~self.bits
+            landing = edges.output | edges.source & self.bits
+            return landing, edges.distances(landing)
+        distances = edges.distances(edges.output)
+        return edges.output | distances & self.bits, distances & ~self.bits
 
     def period(self, before: int) -> int:
+        """The period of the result, from that of the products."""
         while self.bits & (before // 2):
             before //= 2
         return before
@@ -64,19 +54,26 @@ class BlockFolds:
     rotations: tuple[Rotation, ...]
 
     @classmethod
-    def of(cls, m: int, sources: Indices, n: int) -> "BlockFolds | None":
-        """For a source at these addresses. None if a row is too short."""
-        half = n // 2
-        rounds = ((int((sources % half).max()) + m - 1) // m).bit_length()
-        swap = (half,) if (sources & half).any() else ()
-        return cls(m, (*(m << each for each in range(rounds)), *swap)) if m << rounds <= half else None
+    def of(cls, m: int, sources: Indices, geometry: SlotGeometry) -> "BlockFolds | None":
+        """The folds for a source at these addresses, or None if a row is too short."""
+        rounds = ((int(geometry.column(sources).max()) + m - 1) // m).bit_length()
+        swap = (geometry.swap,) if geometry.row_start(sources).any() else ()
+        return cls(m, (*(m << each for each in range(rounds)), *swap)) if m << rounds <= geometry.row_length else None
 
-    def route(self, wires: Wires, n: int) -> tuple[Indices, Indices]:
-        steps = (wires.output - wires.source % (n // 2)) % self.m
-        return wires.source % n + steps, -steps % (n // 2)
+    def route(self, edges: Edges) -> tuple[Indices, Indices]:
+        steps = (edges.output - edges.geometry.column(edges.source)) % self.m
+        return edges.source + steps, edges.geometry.inverse(steps)
 
     def period(self, before: int) -> int:
         return before
+
+
+Folds = BitFolds | BlockFolds
+
+
+def bits_of(mask: int) -> tuple[int, ...]:
+    """The powers of two that add up to `mask`."""
+    return tuple(1 << bit for bit in range(mask.bit_length()) if mask >> bit & 1)
 
 
 def spare_bits(target: Layout, period: int) -> int:
@@ -85,14 +82,14 @@ def spare_bits(target: Layout, period: int) -> int:
 
 
 def bits_above(target: Layout, period: int) -> int:
-    """Those of them that lie above the period of `target`."""
+    """The spare bits that lie above the period of `target`."""
     return spare_bits(target, period) & -target.period
 
 
-def likely_folds(wires: Wires, target: Layout) -> Iterator[BitFolds]:
-    """No folds, those over the bits above the target, and those over all spare bits."""
-    spare = spare_bits(target, int(wires.period.max(initial=1)))
-    varying, top = spare & int(np.bitwise_or.reduce(wires.source)), spare & -target.period
+def likely_folds(edges: Edges, target: Layout) -> Iterator[BitFolds]:
+    """No folds, folds over the bits above the target, and folds over all spare bits."""
+    spare = spare_bits(target, int(edges.period.max(initial=1)))
+    varying, top = spare & int(np.bitwise_or.reduce(edges.source)), spare & -target.period
     yield from map(BitFolds, sorted({spare, varying, top, 0}))
     if target.image is not None and varying & ~top:
         yield BitFolds(varying, aligned=True)

@@ -1,25 +1,24 @@
-"""The default: the layouts of all the papers that can pay, each under its cheapest schedule."""
+"""The default: the layouts of all the papers that can pay, each with its cheapest folds and giant steps."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from bfv_runtime.compiler import layouts
+from bfv_runtime.compiler.frontend import Frontend
+from bfv_runtime.compiler.frontend.convolution import nonlinear_nodes
 from bfv_runtime.compiler.frontend.stages import Affine
-from bfv_runtime.compiler.layouts import (
-    Layout,
-    all_kept,
-    following_grid,
-    fresh_layouts,
-    in_phases,
-    multiplexed,
-    over_copies,
-)
-from bfv_runtime.compiler.lowering.base import Lowering, Setting
+from bfv_runtime.compiler.layouts import Layout
+from bfv_runtime.compiler.lowering.base import FEW_KEYS, Context, KeyPolicy, Lowering
 from bfv_runtime.compiler.lowering.client_packing import Packed, Patches, Taps, Windows
-from bfv_runtime.compiler.lowering.diagonals import schedule
-from bfv_runtime.compiler.lowering.scalars import with_scalars
-from bfv_runtime.compiler.methods.base import Method
+from bfv_runtime.compiler.lowering.diagonals import by_diagonals
+from bfv_runtime.compiler.lowering.scalars import by_scalars
+from bfv_runtime.compiler.methods.base import BaseMethod
+from bfv_runtime.compiler.methods.beam import Method
+from bfv_runtime.compiler.methods.coefficient import Coefficient
+from bfv_runtime.compiler.methods.lola import HaleviShoup
 from fewbits_base.arrays import Shape
+from fiw.layers import Conv
 
 _PHASES = ((1, 1), (2, 2))
 _HOPELESS = 3  # times the cost of the cheapest lowering
@@ -28,33 +27,41 @@ _HOPELESS = 3  # times the cost of the cheapest lowering
 class Automatic(Method):
     fuses = True
 
-    def inputs(self, shape: Shape, setting: Setting) -> Iterable[Layout]:
-        return fresh_layouts(all_kept(shape), shape, setting.n)
+    def entrants(self, frontend: Frontend, keys: KeyPolicy) -> Iterator[BaseMethod]:
+        has_conv = any(isinstance(node.layer, Conv) for node in frontend.net.nodes)
+        if has_conv and frontend.zero_skipping and not nonlinear_nodes(frontend.net):
+            yield Coefficient()
+        yield self
+        if keys == FEW_KEYS:  # all layers share the few keys of Halevi and Shoup's product
+            yield HaleviShoup()
 
-    def packed(self, stage: Affine, setting: Setting) -> Iterator[tuple[Packed, Lowering]]:
-        for target in fresh_layouts(stage.kept, stage.shape, setting.n):
-            if (windows := Windows.pack(stage, target, setting.n)) is not None:
-                yield windows, schedule(stage, [windows], target, setting)
-        if (taps := Taps.pack(stage, setting)) is not None:
+    def inputs(self, shape: Shape, context: Context) -> Iterable[Layout]:
+        return layouts.fresh_layouts(layouts.all_kept(shape), shape, context.slots)
+
+    def packed(self, stage: Affine, context: Context) -> Iterator[tuple[Packed, Lowering]]:
+        for target in layouts.fresh_layouts(stage.kept, stage.shape, context.slots):
+            if (windows := Windows.pack(stage, target, context.slots)) is not None:
+                yield windows, by_diagonals(stage, [windows], target, context)
+        if (taps := Taps.pack(stage, context)) is not None:
             yield taps, taps
         for phases in _PHASES if len(stage.shape) == 3 else ():
-            lay_out = partial(in_phases, n=setting.n, phases=phases)
-            if (patches := Patches.pack(stage, lay_out, setting.n)) is not None:
-                yield patches, schedule(stage, [patches], lay_out(stage.kept, stage.shape), setting)
+            lay_out = partial(layouts.in_phases, slots=context.slots, phases=phases)
+            if (patches := Patches.pack(stage, lay_out, context.slots)) is not None:
+                yield patches, by_diagonals(stage, [patches], lay_out(stage.kept, stage.shape), context)
 
-    def options(self, stage: Affine, sources: Sequence[Layout], setting: Setting) -> Iterator[Lowering]:
-        yield from with_scalars(stage, sources, setting)
+    def options(self, stage: Affine, sources: Sequence[Layout], context: Context) -> Iterator[Lowering]:
+        yield from by_scalars(stage, sources, context)
         bound = math.inf
-        for target in dict.fromkeys(_targets(stage, sources[0], setting.n)):
-            yield (found := schedule(stage, sources, target, setting, bound=bound))
+        for target in dict.fromkeys(_targets(stage, sources[0], context.slots)):
+            yield (found := by_diagonals(stage, sources, target, context, bound=bound))
             bound = min(bound, _HOPELESS * found.cost)
 
 
-def _targets(stage: Affine, source: Layout, n: int) -> Iterator[Layout]:
-    """The likeliest first."""
-    bases = list(fresh_layouts(stage.kept, stage.shape, n))
-    if (grid := following_grid(stage, source, n)) is not None:
-        bases.insert(0, multiplexed(stage.kept, stage.shape, n, grid))
+def _targets(stage: Affine, source: Layout, slots: int) -> Iterator[Layout]:
+    """The layouts to try for a stage's output, the likeliest first."""
+    bases = list(layouts.fresh_layouts(stage.kept, stage.shape, slots))
+    if (grid := layouts.following_grid(stage, source, slots)) is not None:
+        bases.insert(0, layouts.multiplexed(stage.kept, stage.shape, slots, grid))
     for base in bases:
         yield base
-        yield from over_copies(base, source.period, n).values()
+        yield from layouts.over_copies(base, source.period, slots).values()

@@ -1,30 +1,70 @@
-"""The programs for goal="latency": one input, spread over the slots.
+"""The methods that spread one input over the slots, and the search among the lowerings that they offer.
 
-A beam search walks the stages, fuses them or not, and picks a lowering for each from those that the method offers.
-Fewer plaintext products in a row allow larger plaintext moduli and so fewer instances, which shows only once the
-parameters are chosen. So the search keeps the best choices for each number of them, and for each kind of request.
+A beam search walks the stages, fuses them or not, and picks a lowering for each. Fewer plaintext products in a row
+allow larger plaintext moduli and so fewer instances, which shows only once the parameters are chosen. So the search
+keeps the best choices for each number of them, and for each kind of request.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
+from typing import TypeVar, assert_never
 
 import numpy as np
 
-from bfv_runtime.compiler.frontend.fusion import Fusions
+from bfv_runtime.compiler.frontend import Frontend
 from bfv_runtime.compiler.frontend.stages import Affine, Squared, Stages, with_zeros
-from bfv_runtime.compiler.layouts import Layout
-from bfv_runtime.compiler.lowering import costs
-from bfv_runtime.compiler.lowering.base import Lowering, Setting, Source
-from bfv_runtime.compiler.lowering.client_packing import Packed, Taps, as_laid_out, sole_reader
-from bfv_runtime.compiler.lowering.draft import Draft, Note, Writer
-from bfv_runtime.compiler.methods.base import Method, cheapest_form
+from bfv_runtime.compiler.layouts import Layout, all_kept, compact, natural_layout
+from bfv_runtime.compiler.lowering.base import Context, Costs, Lowering, Source
+from bfv_runtime.compiler.lowering.client_packing import Packed, Patches, Windows, sole_reader
+from bfv_runtime.compiler.lowering.diagonals import by_diagonals
+from bfv_runtime.compiler.lowering.draft import Draft, Note, Sketch, SketchWriter, Writer
+from bfv_runtime.compiler.lowering.verify import check_steps
+from bfv_runtime.compiler.methods.base import BaseMethod
+from bfv_runtime.errors import ParameterError
 from bfv_runtime.program.packing import Packing
+from fewbits_base.arrays import Shape
 from fewbits_base.errors import CapacityError
 from fiw.graph import INPUT
 
 _BEAM = 2  # for each depth and kind of request
 _HOPELESS = 4  # times the cost of the cheapest choice with the same kind of request
+_Offer = TypeVar("_Offer")
+
+
+class Method(BaseMethod):
+    """A packing for one input. A subclass offers layouts and lowerings, and the planner picks among them."""
+
+    fuses = False  # whether adjacent linear layers may become one
+    always_packs = False  # whether the client packs its input for the first layer wherever it can
+
+    def inputs(self, shape: Shape, context: Context) -> Iterable[Layout]:
+        """The layouts in which the client may send its input. By default an image keeps its geometry."""
+        return [natural_layout(all_kept(shape), shape, context.slots)]
+
+    def packed(self, stage: Affine, context: Context) -> Iterable[tuple[Packed, Lowering]]:
+        """The requests that the client may pack for the first layer, each with the lowering that reads it."""
+        return ()
+
+    @abstractmethod
+    def options(self, stage: Affine, sources: Sequence[Layout], context: Context) -> Iterable[Lowering]:
+        """One or more lowerings for a stage whose sources have these layouts."""
+
+    def programs(self, frontend: Frontend, context: Context) -> list[Sketch]:
+        sketches, refusals = [], []
+        is_ours = type(self).__module__.startswith(f"{__package__}.")  # the tests check those once and for all
+        for choice in _search(self, frontend, context):
+            write = partial(_write, choice, frontend.stages, context)
+            try:
+                sampled = write(in_full=False)
+            except CapacityError as error:
+                refusals.append(error)
+            else:
+                sketches.append(Sketch(sampled.packing, sampled.steps, partial(write, True, checked=not is_ours)))
+        if not sketches:
+            raise refusals[-1]
+        return sketches
 
 
 @dataclass(frozen=True)
@@ -34,71 +74,68 @@ class _Choice:
     request: Layout | Packed
     layouts: dict[str, Layout]
     cost: float
-    moves: tuple[tuple[Affine | Squared, Lowering | None], ...] = ()
+    moves: tuple[Squared | tuple[Affine, Lowering], ...] = ()
     depth: int = 0
 
     def then(self, stage: Affine, lowering: Lowering) -> "_Choice":
         layouts, moves = self.layouts | {stage.name: lowering.layout}, (*self.moves, (stage, lowering))
         return _Choice(self.request, layouts, self.cost + lowering.cost, moves, self.depth + lowering.depth)
 
-    def squared(self, stage: Squared, level: int) -> "_Choice":
+    def squared(self, stage: Squared, costs: Costs) -> "_Choice":
         layout = self.layouts[stage.source]
-        cost = self.cost + costs.squares(layout.ciphertexts, layout.ciphertexts, level)
-        return replace(self, layouts=self.layouts | {stage.name: layout}, cost=cost, moves=(*self.moves, (stage, None)))
+        cost = self.cost + costs.squares(layout.ciphertexts, layout.ciphertexts)
+        return _Choice(self.request, self.layouts | {stage.name: layout}, cost, (*self.moves, stage), self.depth)
 
     def sources(self, stage: Affine) -> Sequence[Source]:
-        if INPUT in stage.sources and not isinstance(self.request, Layout):
-            return [] if isinstance(self.request, Taps) else [self.request]
+        if INPUT in stage.sources and isinstance(self.request, Packed):
+            return [self.request] if isinstance(self.request, Windows | Patches) else []
         return [self.layouts[name] for name in stage.sources]
 
 
-def latency_drafts(fusions: Fusions, method: Method, setting: Setting) -> list[Draft]:
-    """Sketches of the programs that may turn out best."""
-    stages, drafts = fusions.stages, []
-    for choice in _search(fusions, method, setting):
-        try:
-            sketch = _write(stages, choice, setting.n, in_full=False)
-        except CapacityError as error:
-            refusal = error
-        else:
-            drafts.append(replace(sketch, in_full=partial(_write, stages, choice, setting.n, in_full=True)))
-    if not drafts:
-        raise refusal
-    return drafts
-
-
-def _search(fusions: Fusions, method: Method, setting: Setting) -> list[_Choice]:
-    stages, level = fusions.stages, setting.level
+def _search(method: Method, frontend: Frontend, context: Context) -> list[_Choice]:
+    stages, costs, slots = frontend.stages, context.costs, context.slots
 
     @cache
     def options(stage: Affine, sources: tuple[Layout, ...]) -> list[Lowering]:
-        return list(method.options(stage.sample, sources, setting) if sources else cheapest_form(stage, setting))
+        if not sources:  # its outputs are its bias
+            return [by_diagonals(stage, (), compact(stage.kept, slots), context)]
+        return _offered(method.options(stage.sample, sources, context), Lowering, f"{stage.label}: {method}.options()")
 
-    sent = method.inputs(stages.input_shape, setting)
-    beams = [[_Choice(layout, {INPUT: layout}, costs.transfer(layout.ciphertexts, level)) for layout in sent]]
-    packed = []
+    beams, packed = [list[_Choice]()], []
     if (reader := sole_reader(stages)) is not None:
-        for request, lowering in method.packed(reader.sample, setting):
-            packed.append(_Choice(request, {}, costs.transfer(request.ciphertexts, level)).then(reader, lowering))
-    if packed and method.always_packs:
-        beams = [[]]
+        for request, lowering in method.packed(reader.sample, context):
+            packed.append(_Choice(request, {}, costs.transfer(request.ciphertexts)).then(reader, lowering))
+    if not (packed and method.always_packs):
+        for layout in _offered(method.inputs(stages.input_shape, context), Layout, f"{method}.inputs()"):
+            layout.check(INPUT, all_kept(stages.input_shape), slots)
+            beams[0].append(_Choice(layout, {INPUT: layout}, costs.transfer(layout.ciphertexts)))
     for index, stage in enumerate(stages.stages):
-        if isinstance(stage, Squared):
-            beams.append([choice.squared(stage, level) for choice in beams[-1]])
-            continue
-        choices = [] if index else packed
-        for first, run in fusions.ending_at(index) if method.fuses else [(index, stage)]:
-            for choice in beams[first]:
-                sources = tuple(choice.layouts[name] for name in run.sources)
-                choices += [choice.then(run, lowering) for lowering in options(run, sources)]
-        beams.append(_best(choices, stage.name))
+        match stage:
+            case Squared():
+                beams.append([choice.squared(stage, costs) for choice in beams[-1]])
+            case Affine():
+                choices = [] if index else packed
+                for first, run in frontend.runs[index] if method.fuses else [(index, stage)]:
+                    for choice in beams[first]:
+                        sources = tuple(choice.layouts[name] for name in run.sources)
+                        choices += [choice.then(run, lowering) for lowering in options(run, sources)]
+                beams.append(_best(choices, stage.name))
+            case _:
+                assert_never(stage)
 
     finalists: dict[type, list[_Choice]] = {}
-    for choice in sorted(beams[-1], key=lambda c: c.cost + costs.transfer(c.layouts[stages.result].ciphertexts, level)):
+    for choice in sorted(beams[-1], key=lambda c: c.cost + costs.transfer(c.layouts[stages.result].ciphertexts)):
         rivals = finalists.setdefault(type(choice.request), [])
         if all(choice.depth < rival.depth for rival in rivals):
             rivals.append(choice)
     return [choice for rivals in finalists.values() for choice in rivals]
+
+
+def _offered(offers: Iterable[_Offer], kind: type, call: str) -> list[_Offer]:
+    found = list(offers) if isinstance(offers, Iterable) else []
+    if not found or not all(isinstance(each, kind) for each in found):
+        raise ParameterError(f"{call} offers nothing usable; return a list of one or more {kind.__name__} objects")
+    return found
 
 
 def _best(choices: list[_Choice], name: str) -> list[_Choice]:
@@ -114,26 +151,25 @@ def _best(choices: list[_Choice], name: str) -> list[_Choice]:
     return kept
 
 
-def _write(stages: Stages, choice: _Choice, n: int, in_full: bool) -> Draft:
-    request = choice.request
-    inputs = as_laid_out(request, n) if isinstance(request, Layout) else request.inputs
-    writer = Writer(len(inputs))
-    for stage, lowering in choice.moves:
-        layout = choice.layouts[stage.name]
-        if isinstance(stage, Squared):
-            writer.value[stage.name] = writer.square(stage.name, writer.value[stage.source])
-            writer.notes[stage.name] = Note(layout.describe(n))
+def _write(choice: _Choice, stages: Stages, context: Context, in_full: bool, checked: bool = False) -> Draft:
+    request, slots = choice.request, context.slots
+    inputs = request.contents(slots) if isinstance(request, Layout) else request.inputs
+    writer = (Writer if in_full else SketchWriter)(len(inputs), context.geometry)
+    for move in choice.moves:
+        if isinstance(move, Squared):
+            writer.square(move, choice.layouts[move.name].describe(slots))
             continue
-        assert lowering is not None
-        sources, values = choice.sources(stage), tuple(writer.value[source] for source in stage.sources)
-        value = lowering.write(writer, stage if in_full else stage.sample, sources, values)
+        (stage, lowering), first = move, len(writer.steps)
+        layout, sources = lowering.layout, choice.sources(stage)
+        values = tuple(writer.value[source] for source in stage.sources)
+        writer.value[stage.name] = lowering.write(writer, stage if in_full else stage.sample, sources, values)
+        if checked:
+            check_steps(writer, first, stage, choice.layouts, inputs)
         if in_full:
             bias = np.zeros((layout.ciphertexts, layout.period), dtype=object)
-            bias[layout.places(n)] = stage.bias[stage.kept]
-            value = writer.bias(stage.label, value, bias)
-            skipped = 0
+            bias[layout.places(slots)] = stage.bias[stage.kept]
+            writer.value[stage.name], skipped = writer.bias(stage.label, writer.value[stage.name], bias), 0
             if stage.zero_products:
                 skipped = lowering.products(with_zeros(stage), sources) - lowering.products(stage, sources)
-            writer.notes[stage.label] = Note(layout.describe(n), skipped, int((~stage.kept).sum()))
-        writer.value[stage.name] = value
-    return writer.finish(stages.result, n, Packing(1, inputs, choice.layouts[stages.result].address))
+            writer.notes[stage.label] = Note(layout.describe(slots), skipped, int((~stage.kept).sum()))
+    return writer.finish(stages.result, Packing(1, inputs, choice.layouts[stages.result].address))

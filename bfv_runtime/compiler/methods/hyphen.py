@@ -15,42 +15,45 @@ from dataclasses import replace
 
 from bfv_runtime.compiler.frontend.stages import Affine
 from bfv_runtime.compiler.layouts import Grid, Layout, following_grid, on_grid
-from bfv_runtime.compiler.lowering.base import Lowering, Setting, bits_of
-from bfv_runtime.compiler.lowering.diagonals import Split, schedule
-from bfv_runtime.compiler.lowering.folds import BitFolds
-from bfv_runtime.compiler.lowering.scalars import with_scalars
-from bfv_runtime.compiler.methods.base import Method, Repaired
+from bfv_runtime.compiler.lowering.base import Context, Lowering
+from bfv_runtime.compiler.lowering.diagonals import Repaired, SplitRule, by_diagonals
+from bfv_runtime.compiler.lowering.folds import BitFolds, bits_of
+from bfv_runtime.compiler.lowering.scalars import by_scalars
+from bfv_runtime.compiler.methods.beam import Method
 from bfv_runtime.compiler.methods.orion import Partitioned
 from fiw.layers import Add, Conv
 
 
 class Hyphen(Method):
-    def options(self, stage: Affine, sources: Sequence[Layout], setting: Setting) -> Iterable[Lowering]:
-        if isinstance(stage.layer, Add) and (summed := with_scalars(stage, sources, setting)):
+    takes_copies = True
+
+    def options(self, stage: Affine, sources: Sequence[Layout], context: Context) -> Iterable[Lowering]:
+        if isinstance(stage.layer, Add) and (summed := by_scalars(stage, sources, context)):
             return summed
-        grid = following_grid(stage, sources[0], setting.n)
-        if grid is None or grid.cell_bits is None or grid.plane(stage.shape) > setting.n:
-            return Partitioned().options(stage, sources, setting)
+        grid = following_grid(stage, sources[0], context.slots)
+        if grid is None or grid.cell_bits is None or grid.plane(stage.shape) > context.slots:
+            return Partitioned().options(stage, sources, context)
         if isinstance(stage.layer, Conv) and stage.stride == (1, 1):
-            return [_in_turn(stage, sources[0], grid, grid.cell_bits, setting)]
+            return [_alternating(stage, sources[0], grid, grid.cell_bits, context)]
 
         # A stride widens the gaps, and so sets m and d.
         cells, options = bits_of(grid.cell_bits), []
-        wanted = min((setting.copies or 1).bit_length() - 1, len(cells))
-        for count in range(len(cells) + 1) if setting.copies is None else [wanted]:
+        wanted = min((context.copies or 1).bit_length() - 1, len(cells))
+        for count in range(len(cells) + 1) if context.copies is None else [wanted]:
             copy_bits = sum(cells[len(cells) - count :])
-            target = on_grid(stage.kept, stage.shape, setting.n, grid, cells=grid.cell_bits & ~copy_bits)
-            options.append(schedule(stage, sources, target, setting, [BitFolds()]).with_copies(copy_bits))
+            target = on_grid(stage.kept, stage.shape, context.slots, grid, cells=grid.cell_bits & ~copy_bits)
+            options.append(by_diagonals(stage, sources, target, context, [BitFolds()]).with_copies(copy_bits))
         return options
 
 
-def _in_turn(stage: Affine, source: Layout, grid: Grid, cell_bits: int, setting: Setting) -> Lowering:
-    n, plane = setting.n, grid.plane(stage.shape)
+def _alternating(stage: Affine, source: Layout, grid: Grid, cell_bits: int, context: Context) -> Lowering:
+    """A CAConv or an RAConv, whichever reads the layout of `source`."""
+    slots, plane = context.slots, grid.plane(stage.shape)
     channel_cells, replicated = cell_bits & ~source.copy_bits, source.period <= plane
-    target = on_grid(stage.kept, stage.shape, n, grid, cells=source.copy_bits, spacing=0 if replicated else n)
+    target = on_grid(stage.kept, stage.shape, slots, grid, cells=source.copy_bits, spacing=0 if replicated else slots)
     folds = BitFolds(channel_cells | (0 if replicated else (source.period - 1) & -plane), aligned=True)
-    split: Split = "giants" if target.ciphertexts < source.ciphertexts else "babies"
-    first = schedule(stage, [source], target, setting, [folds], split)
+    split: SplitRule = "giants" if target.ciphertexts < source.ciphertexts else "babies"
+    first = by_diagonals(stage, [source], target, context, [folds], split)
     if not channel_cells:
         return first
     return Repaired.of(stage, first, replace(target, period=first.layout.period), channel_cells)

@@ -4,26 +4,28 @@ from collections.abc import Iterable, Sequence
 
 from bfv_runtime.compiler.frontend.stages import Affine
 from bfv_runtime.compiler.layouts import Grid, Layout, all_kept, compact, following_grid, on_grid
-from bfv_runtime.compiler.lowering.base import Lowering, Setting
-from bfv_runtime.compiler.lowering.diagonals import schedule
+from bfv_runtime.compiler.lowering.base import Context, Lowering
+from bfv_runtime.compiler.lowering.diagonals import by_diagonals
 from bfv_runtime.compiler.lowering.folds import BitFolds
-from bfv_runtime.compiler.lowering.scalars import with_scalars
-from bfv_runtime.compiler.methods.base import Method
-from bfv_runtime.compiler.methods.lola import halevi_shoup
+from bfv_runtime.compiler.lowering.scalars import by_scalars
+from bfv_runtime.compiler.methods.beam import Method
+from bfv_runtime.compiler.methods.lola import HaleviShoup
 from fewbits_base.arrays import Shape
 
 
 class Legiest(Method):
     hoisting = "none"
 
-    def inputs(self, shape: Shape, setting: Setting) -> Iterable[Layout]:
-        every, n = all_kept(shape), setting.n
-        return [on_grid(every, shape, n, Grid.of(shape), spacing=n) if len(shape) == 3 else compact(every, n)]
+    def inputs(self, shape: Shape, context: Context) -> Iterable[Layout]:
+        every, slots = all_kept(shape), context.slots
+        return [
+            on_grid(every, shape, slots, Grid.of(shape), spacing=slots) if len(shape) == 3 else compact(every, slots)
+        ]
 
-    def options(self, stage: Affine, sources: Sequence[Layout], setting: Setting) -> Iterable[Lowering]:
+    def options(self, stage: Affine, sources: Sequence[Layout], context: Context) -> Iterable[Lowering]:
         if len(stage.shape) != 3:
-            return [halevi_shoup(stage, sources, setting)]
-        grid = following_grid(stage, sources[0], setting.n) or Grid.of(stage.shape)
-        target = on_grid(stage.kept, stage.shape, setting.n, grid, spacing=setting.n)
-        per_weight = schedule(stage, sources, target, setting, [BitFolds()], "unshared")
-        return with_scalars(stage, sources, setting) or [per_weight]
+            return HaleviShoup().options(stage, sources, context)
+        grid = following_grid(stage, sources[0], context.slots) or Grid.of(stage.shape)
+        target = on_grid(stage.kept, stage.shape, context.slots, grid, spacing=context.slots)
+        per_weight = by_diagonals(stage, sources, target, context, [BitFolds()], "unshared")
+        return by_scalars(stage, sources, context) or [per_weight]

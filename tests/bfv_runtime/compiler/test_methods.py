@@ -4,7 +4,6 @@ docs/packings.md explains where they differ.
 """
 
 import math
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from oracle import naive_logits
 from runs import respond
 
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.compiler.options import MethodName
+from bfv_runtime.compiler.methods import METHODS
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import operation_counts
 from bfv_runtime.program import Diagonals, RotateSum
@@ -24,7 +23,7 @@ from fiw.layers import Add, Conv, Dense, Reshape, Square, SumPool
 from fiw.network import Network
 from fiw.processing import InputSpec
 
-SLOT_METHODS = [name for name in get_args(MethodName) if name != "coefficient"]
+SLOT_METHODS = [name for name in METHODS if name != "coefficient"]
 
 
 def signs(*shape):

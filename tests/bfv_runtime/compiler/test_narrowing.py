@@ -4,9 +4,9 @@ import pytest
 from networks import sequential, ternary
 
 from bfv_runtime.compiler.compile import compile
+from bfv_runtime.compiler.methods import METHODS
 from bfv_runtime.compiler.narrowing import plan_and_narrower
 from bfv_runtime.compiler.options import Options
-from bfv_runtime.compiler.search import drafter
 from fiw.layers import Dense, Square
 
 
@@ -52,8 +52,8 @@ def test_there_is_nothing_to_drop_from_one_instance_or_from_fixed_moduli():
 
 
 def test_the_programs_are_not_drafted_again_for_each_width(monkeypatch):
-    draft, rings = drafter.latency_drafts, []
-    monkeypatch.setattr(drafter, "latency_drafts", lambda *given: rings.append(given[2].n) or draft(*given))
+    draft, rings = METHODS["auto"].programs, []
+    monkeypatch.setattr(METHODS["auto"], "programs", lambda *given: rings.append(given[1].slots) or draft(*given))
     assert plan_and_narrower(of_width(130), Options())[1] is not None
     assert max(map(rings.count, rings)) == 1
 

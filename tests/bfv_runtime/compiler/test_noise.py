@@ -50,7 +50,7 @@ def test_the_model_holds_after_every_step_of_a_shipped_network():
     net = pretrained("hcnn-mnist-2bit")
     plan = compile(net)
     params, levels = plan.params, [step.level for step in plan.steps]
-    predicted = NoiseModel(params.n, plan.steps).budgets(params.q, max(params.moduli), levels)
+    predicted = NoiseModel(params.n, plan.steps).budgets(params.basis, max(params.moduli), levels)
     for count, bits in enumerate(predicted[:-1], start=1):
         client, response = respond(cut(plan, count), sample_inputs(net, 1), "native")
         assert int(bits) <= client.noise_budget_bits(response) <= bits + 16

@@ -2,7 +2,6 @@
 
 import math
 from itertools import islice
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from runs import BACKENDS, GOALS, logits_of, respond
 
 from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.compiler.options import MethodName
+from bfv_runtime.compiler.methods import METHODS
 from bfv_runtime.errors import NoiseError, ParameterError
 from bfv_runtime.plan import operation_counts
 from bfv_runtime.plan.messages import instances
@@ -45,7 +44,7 @@ def assert_exact(net, plan, backend="native"):
 
 def test_no_method_is_predicted_to_beat_the_automatic_plan():
     net = pretrained("hcnn-mnist-2bit")
-    seconds = {name: compile(net, method=name).predicted_seconds for name in get_args(MethodName)[:-1]}
+    seconds = {name: compile(net, method=name).predicted_seconds for name in METHODS if name != "coefficient"}
     assert min(seconds, key=seconds.get) == "auto"
 
 

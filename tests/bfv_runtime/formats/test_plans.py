@@ -4,7 +4,6 @@ import io
 import subprocess
 import sys
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -18,7 +17,7 @@ from tampering import edited, tree_of
 
 from bfv_runtime import formats
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.compiler.options import MethodName
+from bfv_runtime.compiler.methods import METHODS
 from bfv_runtime.formats.v1 import specs
 from bfv_runtime.plan import operation_counts
 from fewbits_base.errors import FileError
@@ -44,7 +43,7 @@ def test_a_random_plan_survives(tmp_path_factory, net, goal):
     check_survives(net, compile(net, goal), tmp_path_factory.mktemp("plan"))
 
 
-@pytest.mark.parametrize("method", get_args(MethodName))
+@pytest.mark.parametrize("method", METHODS)
 def test_the_plan_of_each_method_survives(tmp_path, method):
     net = sequential((2, 4, 4), (0, 3), Conv(ternary(0, 2, 2, 2, 2), [1, 2]), Reshape((18,)), Dense(ternary(1, 3, 18)))
     check_survives(net, compile(net, method=method), tmp_path)
