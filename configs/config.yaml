@@ -1,4 +1,4 @@
-# The root config of `fewbits train`. docs/training.md explains every setting.
+# The root config of `fewbits train`. docs/configs.md explains every setting.
 defaults:
   - quant: defaults
   - train: defaults
