@@ -59,9 +59,7 @@ def make_dataset(
         x, features = x[:, kept], tuple(feature for feature, keep in zip(features, kept, strict=True) if keep)
     if x.ndim == 2 and (absent := np.isnan(x)).any():
         if (empty := np.flatnonzero(absent[splits == TRAIN].all(axis=0))).size:
-            raise InputError(
-                f"{columns_named(empty, features)} of {name} have no value in the training split; drop them"
-            )
+            raise InputError(f"{columns_named(empty, features)} have no value in the training split; drop them")
         x = fill_missing(x, np.nanmedian(x[splits == TRAIN], axis=0), features, name)
     train, held, tested = (Split(x[splits == split], y[splits == split]) for split in (TRAIN, VALIDATION, TEST))
     return Dataset(name, train, held, tested, task, classes, features)

@@ -7,6 +7,7 @@ called `column=category`. The names alone are thus enough to encode a new table.
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +80,8 @@ def _label_column(table: Table) -> int:
 def _holds_numbers(cells: Sequence[str]) -> bool:
     """Whether half or more of the values are numbers. The others are then mistakes, not categories."""
     counts = {cell: count for cell, count in Counter(cells).items() if not is_missing(cell)}
-    return 2 * sum(count for cell, count in counts.items() if is_number(cell)) >= sum(counts.values())
+    half, numbers = sum(counts.values()) / 2, (count for cell, count in counts.items() if is_number(cell))
+    return any(so_far >= half for so_far in accumulate(numbers, initial=0))
 
 
 def _holds_codes(table: Table, column: int) -> bool:

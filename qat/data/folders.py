@@ -31,7 +31,7 @@ def read_image_folder(folder: Path, shape: Shape | None) -> Examples:
     if not has_splits and any(len(classes) > 1 for classes in shared):
         raise InputError(f"{folder} holds {listing(tops)}, which look like splits; name them train, val and test")
 
-    depth = int(has_splits)  # of the class folders
+    depth = 1 if has_splits else 0  # of the class folders
     paths = [path for path, steps in places.items() if len(steps) > depth + 1]
     labels = [tidy(places[path][depth]) for path in paths]
     if len(set(labels)) < 2:
