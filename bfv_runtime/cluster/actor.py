@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import threading
 from copy import deepcopy
 from dataclasses import replace
 from importlib.metadata import version
@@ -10,7 +11,8 @@ from typing import Any
 
 import ray
 
-from bfv_runtime.plan.messages import EvaluationKeys, Instance
+from bfv_runtime.cluster.errors import WorkerLost
+from bfv_runtime.plan.messages import Instance
 from bfv_runtime.server.executors import Answer, Worker
 
 
@@ -23,10 +25,12 @@ def release() -> str:
 
 
 class Actor:
-    """Arrays that come through Ray are read-only views of its store. Each is copied, so as to free the store."""
+    """A worker's process. It copies the arrays that it gets, which are views of Ray's store, so as to free that."""
 
     def __init__(self) -> None:
-        self._answers: dict[int, Answer] = {}
+        self._worker: Worker | None = None
+        self._answers: dict[str, Answer] = {}  # by the name of their keys in Ray's store
+        self._adding_keys = threading.Lock()
 
     def identify(self) -> tuple[str, str]:
         """This node's address and release. Every version of fewbits must answer this call alike."""
@@ -35,15 +39,25 @@ class Actor:
     def load(self, job: bytes, cores: int) -> None:
         """`job` is the plan and the back end, as the process that made this actor pickled them."""
         plan, backend = pickle.loads(job)
-        self._worker = Worker(plan, backend, cores)
+        self._worker = self._worker or Worker(plan, backend, cores)
 
-    def add_keys(self, handle: int, keys: EvaluationKeys) -> None:
-        self._answers[handle] = self._worker.under(deepcopy(keys))
+    def drop_keys(self, unused: set[str]) -> set[str]:
+        """Let go of some key sets, and name those that are left."""
+        self._loaded()
+        for name in unused:
+            self._answers.pop(name, None)
+        return set(self._answers)
 
-    def drop_keys(self, handles: list[int]) -> None:
-        for handle in handles:
-            self._answers.pop(handle, None)
+    def answer(self, request: Instance, stored: list[Any]) -> Instance:
+        """`request` comes empty. `stored` refers to its keys, which are fetched only once, and then to its parts."""
+        keys, *parts = stored
+        if (answer := self._answers.get(keys.hex())) is None:
+            with self._adding_keys:
+                answer = self._answers.get(keys.hex()) or self._loaded().under(deepcopy(ray.get(keys)))
+                self._answers[keys.hex()] = answer
+        return answer(replace(request, residues=[ray.get(part).copy() for part in parts]))
 
-    def answer(self, handle: int, request: Instance, residues: list[Any]) -> Instance:
-        """`request` comes empty. Its residues are fetched from the store one by one."""
-        return self._answers[handle](replace(request, residues=[ray.get(tile).copy() for tile in residues]))
+    def _loaded(self) -> Worker:
+        if self._worker is None:
+            raise WorkerLost("it has just been restarted")
+        return self._worker

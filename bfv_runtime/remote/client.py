@@ -83,11 +83,11 @@ class Remote:
         self._may_be_stored = self._lasting
 
     def predict(self, raw: ArrayLike) -> NDArray[np.float64]:
-        """Raw inputs, such as images -> floats on the scale of the trained model."""
+        """The scores for raw inputs, such as images, as floats on the scale of the trained model."""
         return self.client.dequantize(self.logits(self.client.quantize(raw)))
 
     def logits(self, x: ArrayLike, on_inputs: Callable[[int], None] = lambda count: None) -> Integers:
-        """The exact logits for any number of integer inputs. `on_inputs` is told of each request's, for a progress bar.
+        """The exact logits for any number of integer inputs. `on_inputs` is called with the count of each request.
 
         The service must not learn whether a response decrypts, so a failure changes nothing of what is sent.
         """
@@ -146,8 +146,7 @@ class Remote:
 
         It gets the whole timeout, since a service takes connections while it still encodes its weights.
         """
-        with self._locks[os.getpid()]:
-            reply = self._link.send("GET", protocol.SPEC_ROUTE, reply_bytes=MAX_SPEC_BYTES)
+        reply = self._link.send("GET", protocol.SPEC_ROUTE, reply_bytes=MAX_SPEC_BYTES)
         if (max_body_bytes := reply.number(protocol.MAX_BODY_HEADER)) is None:
             raise reply.error()
         return formats.read_spec(io.BytesIO(reply.body), f"the client spec of {self.url}"), max_body_bytes
@@ -194,6 +193,6 @@ def _client_of_file(path: PathLike, spec: ClientSpec) -> Client:
 
 
 def _handle_of_file(path: PathLike, url: str) -> str:
-    """The same in every run, and known only to who has the file. HMAC is one-way: it shows nothing of the key."""
+    """A handle that is the same in every run, and that only the file's holder knows. It shows nothing of the key."""
     secret = load_secret_key(path).residues.astype("<u8").tobytes()
     return hmac.new(secret, f"fewbits handle for {url}".encode(), "sha256").hexdigest()

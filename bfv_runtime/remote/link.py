@@ -75,7 +75,7 @@ class Link:
                     content += piece
                     if len(content) > limit_bytes:
                         break
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:  # the last two, for a bad redirect
             raise self._failure(error, seconds) from error
         reply = Reply(self.url, response.status_code, response.headers, content)
         if not response.is_success:

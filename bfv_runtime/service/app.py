@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -10,6 +11,7 @@ from fastapi.telemetry import TelemetryConfig
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
 
 from bfv_runtime import formats
 from bfv_runtime.errors import ParameterError
@@ -23,7 +25,7 @@ from bfv_runtime.service import bodies
 from bfv_runtime.service.access import KeySetName, Tokens, key_set_name
 from bfv_runtime.service.keystore import KeyStore
 from bfv_runtime.service.limits import ServiceLimits
-from bfv_runtime.service.metrics import CountResponses, Metrics
+from bfv_runtime.service.metrics import Metrics
 from bfv_runtime.service.refusals import HttpRefusal
 from bfv_runtime.service.work import WorkQueue
 
@@ -42,24 +44,19 @@ class Service:
         self._spec_bytes = b"".join(formats.chunks(spec))
         self._metrics = Metrics(self.store, self.queue, spec.key_bytes)
 
-    def app(self) -> FastAPI:
+    def app(self) -> ASGIApp:
         """The ASGI application. It has no pages of documentation, which load foreign scripts, and no telemetry."""
-        endpoints = [
-            ("POST", RUN_ROUTE, self._run),
-            ("PUT", KEYS_ROUTE, self._put_keys),
-            ("DELETE", KEYS_ROUTE, self._delete_keys),
-            ("GET", SPEC_ROUTE, self._get_spec),
-            ("GET", "/health", self._get_health),
-            ("GET", "/metrics", self._get_metrics),
-        ]
         silent = TelemetryConfig(auto_configure=False, tracing=False, metrics=False, logs=False)
         app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=silent)
-        for method, path, endpoint in endpoints:
-            app.add_route(path, endpoint, methods=[method])
-        app.add_middleware(CountResponses, metrics=self._metrics, paths={path for _, path, _ in endpoints})
+        app.add_route(RUN_ROUTE, self._run, ["POST"])
+        app.add_route(KEYS_ROUTE, self._put_keys, ["PUT"])
+        app.add_route(KEYS_ROUTE, self._delete_keys, ["DELETE"])
+        app.add_route(SPEC_ROUTE, self._get_spec, ["GET"])
+        app.add_route("/health", self._get_health, ["GET"])
+        app.add_route("/metrics", self._get_metrics, ["GET"])
         for kind in (HttpRefusal, HTTPException, ClientDisconnect):
             app.add_exception_handler(kind, _refuse)
-        return app
+        return partial(self._metrics.count_responses, app)
 
     async def _get_health(self, request: Request) -> Response:
         if not self.engine.healthy:

@@ -68,6 +68,7 @@ class BoundedSocket(socket.socket):
         async def note_and_send(message: Message) -> None:
             peer.awaited_since = time.monotonic()
             await send(message)
+            peer.awaited_since = time.monotonic()  # it may have read slowly, and has the last bytes still to come
 
         peer.awaited_since, peer.in_request = math.inf, True
         try:

@@ -45,7 +45,7 @@ class KeyStore:
 
     @contextmanager
     def using(self, name: KeySetName) -> Iterator[Server]:
-        """Meanwhile the key set is not evicted."""
+        """The server for a key set, which is not evicted while it is in use."""
         entry = self._find(name)
         entry.requests += 1
         try:

@@ -44,7 +44,7 @@ class Listener:
         self.url = f"{'https' if tls else 'http'}://{shown}:{self._socket.getsockname()[1]}"
 
     def serve(self, service: Service, on_ready: Callable[[], None] = lambda: None) -> None:
-        """Returns after `stop` or a signal, once the requests under way have their answers."""
+        """Serve until `stop` or a signal, and then until the requests under way have their answers."""
         self._socket = listening = BoundedSocket(self._socket, service.queue_quota.total)
         config = uvicorn.Config(
             partial(listening.watch, service.app()),
@@ -64,11 +64,11 @@ class Listener:
         asyncio.run(self._run(uvicorn.Server(config), listening, service))
 
     def stop(self) -> None:
-        """Any thread may call this."""
+        """Have `serve` end. Any thread may call this."""
         self._stopping = True
 
     def stop_on_signals(self) -> None:
-        """For the main thread. uvicorn takes the signals while it serves, and afterwards passes them on to these."""
+        """Stop on SIGTERM or Ctrl-C. uvicorn takes them while it serves, and afterwards raises them again."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.stop())
 

@@ -13,7 +13,7 @@ _BUCKET_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300
 
 
 class Metrics:
-    """A registry of its own, so that one process can hold several services."""
+    """The metrics of one service. They have a registry of their own, so that one process can hold several services."""
 
     def __init__(self, store: KeyStore, queue: WorkQueue, key_set_bytes: int) -> None:
         self._store, self._queue, self._key_set_bytes = store, queue, key_set_bytes
@@ -33,18 +33,12 @@ class Metrics:
         yield GaugeMetricFamily("fewbits_key_bytes", "The size of the stored key sets.", sets * self._key_set_bytes)
         yield CounterMetricFamily("fewbits_evictions", "Key sets evicted for room or age.", self._store.evictions)
 
+    async def count_responses(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+        """ASGI middleware that counts responses by route and status."""
 
-class CountResponses:
-    """ASGI middleware."""
-
-    def __init__(self, app: ASGIApp, metrics: Metrics, paths: set[str]) -> None:
-        self._app, self._metrics, self._paths = app, metrics, paths
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def count_and_send(message: Message) -> None:
             if message["type"] == "http.response.start":
-                route = scope["path"] if scope["path"] in self._paths else "other"
-                self._metrics.responses.labels(route, message["status"]).inc()
+                self.responses.labels(scope["path"] if "endpoint" in scope else "other", message["status"]).inc()
             await send(message)
 
-        await self._app(scope, receive, count_and_send)
+        await app(scope, receive, count_and_send)

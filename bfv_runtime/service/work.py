@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 
 class WorkQueue:
-    """A request holds a place from its first byte to the last of its response, so the places bound the memory."""
+    """A queue whose places bound the memory, as a request holds one from its first byte to its response's last."""
 
     def __init__(self, quota: Quota, threads: int) -> None:
         self._quota, self._pool = quota, ThreadPoolExecutor(threads, "fewbits-service")

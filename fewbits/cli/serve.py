@@ -84,7 +84,7 @@ def run(options: argparse.Namespace) -> int:
             engine = serving.engine_for(_plan(options.plan), options)
         with engine:
             # A cluster shares out its own workers, so there every request in the queue gets a thread.
-            service = Service(engine, tokens, limits, threads=limits.max_queue if options.ray else options.workers)
+            service = Service(engine, tokens, limits, threads=limits.max_queue if options.ray else engine.cores)
             listener.stop_on_signals()
             listener.serve(service, lambda: _announce(service, listener.url))
     return 0

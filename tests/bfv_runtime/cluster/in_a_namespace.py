@@ -23,6 +23,7 @@ from watched import FOLDER_VARIABLE, WatchedBackend, events, order
 
 from bfv_runtime.client import Client
 from bfv_runtime.cluster import ClusterError
+from bfv_runtime.cluster.ray_adapter import join
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.formats import load_response
@@ -30,6 +31,7 @@ from bfv_runtime.remote.client import connect
 from bfv_runtime.server import Server
 from bfv_runtime.server.engine import Engine
 from fewbits.cli.main import main
+from fewbits_base.errors import FewbitsError
 from fiw.layers import Dense, Square
 
 NET = sequential((3,), (0, 255), Dense(ternary(9, 2, 3) * 2**18 + 5, [1, 2]), Square())
@@ -102,6 +104,7 @@ def check_exact_despite(engine, harm):
 
 
 def wait_for_an_idle_cluster():
+    join(HEAD)
     wait_until(lambda: sys.modules["ray"].available_resources().get("CPU") == CORES)
 
 
@@ -200,10 +203,55 @@ class TestOneEngine:
 
 @pytest.mark.usefixtures("cluster")
 def test_workers_that_die_as_they_start_are_an_error(plan, ordered, monkeypatch):
-    monkeypatch.setattr("bfv_runtime.cluster.pool.TRIES", 2)  # each try starts a process
+    monkeypatch.setattr("bfv_runtime.cluster.worker.TRIES", 2)  # each try starts a process
     ordered("die-early")
     with pytest.raises(ClusterError, match="2 Ray workers died in turn as they loaded the plan"):
         watched_engine(plan)
+    wait_for_an_idle_cluster()
+
+
+@pytest.mark.usefixtures("cluster")
+def test_an_engine_that_is_closed_during_a_run_says_so(plan):
+    with watched_engine(plan) as engine, pytest.raises(FewbitsError, match="closed"):
+        check_exact_despite(engine, lambda under_way: engine.close())
+    wait_for_an_idle_cluster()
+
+
+OWNER = """
+import multiprocessing, threading
+from in_a_namespace import *
+
+def use_in_a_child():
+    for use in (lambda: check_exact(client, server, 1), lambda: Engine(engine.plan, ray=HEAD)):
+        with pytest.raises(FewbitsError, match="fork"):
+            use()
+    engine.close()
+
+engine = watched_engine(compile(NET))
+client, server = new_server(engine)
+(child := multiprocessing.get_context("fork").Process(target=use_in_a_child)).start()
+child.join()
+assert child.exitcode == 0
+check_exact(client, server, 1)
+done = len(events("instance"))
+order("hold").touch()
+threading.Thread(target=check_exact, args=(client, server, 5), daemon=True).start()
+wait_until(lambda: len(events("instance")) == done + CORES)
+if sys.argv[1] == "killed":
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+@pytest.mark.usefixtures("cluster")
+@pytest.mark.parametrize(("end", "code"), [("exits", 0), ("killed", -signal.SIGKILL)])
+def test_busy_workers_end_with_their_owner_and_not_with_its_forked_child(end, code):
+    path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    try:
+        owner = subprocess.run([sys.executable, "-c", OWNER, end], env=os.environ | {"PYTHONPATH": path}, timeout=200)
+        assert owner.returncode == code
+        wait_until(lambda: not any(Path(f"/proc/{event.pid}").exists() for event in events("plan")))
+    finally:
+        order("hold").unlink(missing_ok=True)
     wait_for_an_idle_cluster()
 
 
