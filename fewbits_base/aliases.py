@@ -50,7 +50,7 @@ ALIASES: dict[str, dict[str, str]] = {
     "bfv_runtime.service.errors": {"bfv_runtime.protocol.errors": ""},
     "bfv_runtime.service.protocol": {"bfv_runtime.protocol.routes": ""},
     "bfv_runtime.service.tokens": {
-        "bfv_runtime.service.tokens": "",
+        "bfv_runtime.service.access": "",
         "bfv_runtime.protocol.tokens": "MIN_CHARACTERS MAX_CHARACTERS parse_tokens read_tokens",
     },
     "bfv_runtime.sizes": {"bfv_runtime.plan.sizes": "TILE_CIPHERTEXTS=PART_CIPHERTEXTS"},

@@ -3,12 +3,14 @@
 import os
 import re
 
+from charset_normalizer import from_bytes
+
 from bfv_runtime.errors import ParameterError
 from fewbits_base.files import PathLike, read_bytes
 
 MIN_CHARACTERS, MAX_CHARACTERS = 16, 4096
 _MAX_FILE_BYTES = 2**20
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_be", "utf_16_le", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SHAPE = re.compile(r"[A-Za-z0-9._~+/-]+=*")  # RFC 6750, section 2.1
 _REMEDY = "make one with: openssl rand -hex 32"
 
@@ -42,11 +44,10 @@ def parse_tokens(text: str, source: str) -> list[str]:
 
 
 def read_tokens(path: PathLike) -> list[str]:
-    """The tokens of a text file."""
-    from charset_normalizer import from_bytes  # slow to import
-
-    text = from_bytes(read_bytes(path, _MAX_FILE_BYTES), cp_isolation=_ENCODINGS).best()
-    return parse_tokens(str(text or ""), str(path))
+    """The tokens of a text file. UTF-16 without its mark differs from ASCII only by zero bytes."""
+    # Empty samples turn off the scoring by language, which random letters would fail.
+    text = from_bytes(read_bytes(path, _MAX_FILE_BYTES), steps=1, chunk_size=0, cp_isolation=_ENCODINGS).best()
+    return parse_tokens(str(text or "").replace("\0", ""), str(path))
 
 
 def given_tokens(path: PathLike | None, variable: str) -> list[str]:

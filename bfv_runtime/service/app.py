@@ -60,7 +60,7 @@ class Service:
 
     async def _get_health(self, request: Request) -> Response:
         if not self.engine.healthy:
-            raise HttpRefusal(Code.NO_WORKERS, "the service has lost its workers; restart it")
+            raise HttpRefusal(Code.NO_WORKERS, "the service has lost its workers and cannot replace them yet; give it room")
         return JSONResponse({"status": "ok"})
 
     async def _get_metrics(self, request: Request) -> Response:

@@ -1,5 +1,6 @@
 """Tokens, limits and eviction, with no sockets."""
 
+import random
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -23,6 +24,13 @@ def test_a_token_file_reads_the_same_however_it_was_saved(tmp_path, encoding, ne
     lines = [f"{FIRST}\t", "", "# the café, upstairs", f"  {SECOND} # a laptop", FIRST]
     (tmp_path / "tokens").write_bytes(newline.join(lines).encode(encoding))
     assert read_tokens(tmp_path / "tokens") == [FIRST, SECOND]
+
+
+def test_no_token_is_taken_for_text_in_another_encoding(tmp_path):
+    for seed in range(200):
+        token = "".join(random.Random(seed).choices("aB1-._~+/", k=16 + seed % 7))
+        (tmp_path / "token").write_text(token)
+        assert read_tokens(tmp_path / "token") == [token]
 
 
 @pytest.mark.parametrize(
