@@ -73,7 +73,7 @@ def test_limits_that_nothing_could_meet_are_refused():
         ServiceLimits(max_body_bytes=999).body_bytes(SPEC)
     with pytest.raises(ParameterError, match="needs tokens"):
         ServiceLimits(max_queue_per_token=1).queue(0)
-    with pytest.raises(ParameterError, match="stall_seconds is nan"):
+    with pytest.raises(ParameterError, match="stall_seconds=nan"):
         ServiceLimits(stall_seconds=float("nan"))
 
 

@@ -155,7 +155,7 @@ def test_files_that_do_not_serve_for_tls_are_named(certificate, tmp_path):
         ("http://service.example", {"token": TOKEN}, "in the clear"),
         ("http://127.0.0.1", {"token": TOKEN + "\r\nX: y"}, "is no token"),
         ("http://127.0.0.1", {"ca_file": "ca.pem"}, "has no TLS"),
-        ("http://127.0.0.1", {"timeout_seconds": 0}, "timeout_seconds is 0"),
+        ("http://127.0.0.1", {"timeout_seconds": 0}, "timeout_seconds=0"),
         (f"https://me:{TOKEN}@127.0.0.1", {}, "has a user"),
         *((url, {}, "unusable") for url in ("127.0.0.1:80", "ftp://a", "http://", "http://a:b", "http://a b", None)),
     ],
