@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from fewbits_base.errors import MissingExtraError
 
 _MODULES = {
-    "train": ("torch", "torchvision", "brevitas", "hydra", "filelock", "matplotlib", "safetensors"),
+    "train": ("torch", "torchvision", "brevitas", "hydra", "filelock", "matplotlib", "safetensors", "textalloc"),
     "onnx": ("onnx",),
     "serve": ("fastapi", "uvicorn", "httptools", "prometheus_client"),
     "ray": ("ray",),

@@ -3,7 +3,7 @@
 The same command run again does only what is missing. Exits with 1 if any run failed, after all others have run.
 
 examples: fewbits sweep experiment=quick
-          fewbits sweep --multirun quant.weight_bits=2,4 compile.method=auto,hyphen stage=encrypted
+          fewbits sweep quant.weight_bits=2,4 compile.method=auto,hyphen stage=encrypted
           fewbits sweep --config-dir mine experiment=mine hydra/launcher=joblib
 """
 
@@ -24,7 +24,7 @@ _COLUMNS = ("validation", "test", "proven bits", "predicted", "measured")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-m", "--multirun", action="store_true", help="optional: a sweep always takes lists of values")
+    parser.add_argument("-m", "--multirun", action="store_true", help=argparse.SUPPRESS)  # Hydra's users type it
     add_config_arguments(parser)
     parser.add_argument("--dry-run", action="store_true", help="check the runs and list them, and stop")
 

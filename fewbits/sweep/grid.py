@@ -18,6 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from fewbits.shipped import CONFIGS
 from fewbits.sweep.settings import GROUPS, KEYS, Config, check_sweep_keys
 from fewbits_base.extras import require_extra
+from fewbits_base.files import as_path
 from qat.training.errors import ConfigError
 from qat.training.hydra_adapter import BasicSweeper, Callbacks, Hydra
 from qat.training.hydra_app import folder_name, plain_config, running_hydra
@@ -35,16 +36,16 @@ class Point:
 
 
 @contextmanager
-def open_grid(overrides: Sequence[str], config_dirs: Sequence[Path]) -> Iterator["Grid"]:
+def open_grid(overrides: Sequence[str], config_dirs: Sequence[Path]) -> Iterator["SweepGrid"]:
     """Compose every config of a sweep. An unknown key, or a value of the wrong type, raises ConfigError."""
     for group, kind in GROUPS.items():
         ConfigStore.instance().store(name="defaults", group=group, node=kind)
     OmegaConf.register_new_resolver("experiment_name", _experiment_name, replace=True)
     with running_hydra([CONFIGS, *config_dirs], "sweep") as app:
-        yield Grid(app, overrides)
+        yield SweepGrid(app, overrides)
 
 
-class Grid:
+class SweepGrid:
     """The product of the values that the command line and the experiment's `hydra.sweeper.params` list."""
 
     def __init__(self, app: Hydra, overrides: Sequence[str]) -> None:
@@ -69,7 +70,7 @@ class Grid:
         self.points = [self._point(words, common) for words in combinations]
         if len(roots := {point.config["output_root"] for point in self.points}) > 1:
             raise ConfigError("the runs of a sweep share one output_root; give it one value")
-        self.root = Path(roots.pop()).expanduser().absolute()
+        self.root = as_path(roots.pop()).absolute()
         self.one_at_a_time = settings.runtime.choices["hydra/launcher"] == "basic"
 
     def launch(self, jobs: Sequence[tuple[Point, Callable[[], None]]]) -> None:

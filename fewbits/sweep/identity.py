@@ -7,7 +7,6 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from fewbits.loading import load_model
 from fewbits.sweep.records import RunRecord
 from fewbits.sweep.settings import GROUPS, Config, FloatSettings
 from fewbits_base.errors import FileError
+from fewbits_base.files import as_path
 from fiw.network import Network
 from qat.data.builtin import BUILTIN
 from qat.data.dataset import Dataset
@@ -118,7 +118,7 @@ def _float_config(config: Config, quant: QuantSettings, train: TrainSettings) ->
 
 def _checkpoint_digest(folder: str) -> str:
     try:
-        with Path(str(folder), CHECKPOINT_FILE).expanduser().open("rb") as file:
+        with (as_path(str(folder)) / CHECKPOINT_FILE).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise FileError(

@@ -1,6 +1,5 @@
 """What a record says about the software and the machine."""
 
-import os
 import platform
 import re
 from collections.abc import Iterable
@@ -9,15 +8,16 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from time import monotonic
 
+import psutil
+
 PACKAGES = ("fewbits", "numpy", "seal-python", "Pyfhel", "hydra-core")
 TRAINING_PACKAGES = ("torch", "brevitas")
 
-_BUSY_COLUMNS = 3  # user, nice and system
 _SHARED_FROM_CORES = 0.5
 
 
 def versions(packages: Iterable[str]) -> dict[str, str]:
-    """Of Python, and of those `packages` that are installed."""
+    """The versions of Python, and of those `packages` that are installed."""
     found = {"python": platform.python_version()}
     for name in packages:
         with suppress(PackageNotFoundError):
@@ -40,7 +40,7 @@ class LoadWatch:
         self._start, self._others = monotonic(), _seconds_of_others()
 
     def shared(self) -> bool | None:
-        """None where the system does not tell. Our own worker processes must have ended, or they count as others."""
+        """The answer is None where the system does not tell. Worker processes that have not ended count as others."""
         others = _seconds_of_others()
         if others is None or self._others is None:
             return None
@@ -49,10 +49,6 @@ class LoadWatch:
 
 def _seconds_of_others() -> float | None:
     """The CPU time of the whole machine since it started, less that of this process and its ended children."""
-    try:
-        ticks = sum(map(int, Path("/proc/stat").read_text().split()[1 : 1 + _BUSY_COLUMNS]))
-    except (OSError, ValueError):
-        return None
-    own = os.times()
-    seconds = ticks / os.sysconf("SC_CLK_TCK") - own.user - own.system - own.children_user - own.children_system
-    return seconds if ticks else None
+    whole, own = psutil.cpu_times(), psutil.Process().cpu_times()
+    busy = whole.user + whole.nice + whole.system  # some sandboxes report none
+    return busy - own.user - own.system - own.children_user - own.children_system if busy else None

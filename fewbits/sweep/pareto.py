@@ -8,7 +8,7 @@ from fewbits_base.checks import check_one_of
 from fewbits_base.errors import InputError
 
 Cost = Literal["width", "predicted", "measured"]
-Split = Literal["validation", "test"]
+SplitName = Literal["validation", "test"]
 COSTS: tuple[Cost, ...] = get_args(Cost)
 
 
@@ -20,7 +20,7 @@ def cost_of(record: RunRecord, cost: Cost) -> float | None:
     return None if not seconds or record.status == "failed" else seconds / (record.batch_size or 1)
 
 
-def score_of(record: RunRecord, split: Split) -> float | None:
+def score_of(record: RunRecord, split: SplitName) -> float | None:
     return record.validation_score if split == "validation" else record.test_score
 
 
@@ -33,14 +33,14 @@ def comparable_groups(records: Sequence[RunRecord], cost: Cost) -> list[list[Run
     return list(groups.values())
 
 
-def pareto_front(records: Sequence[RunRecord], cost: Cost = "width", by: Split = "validation") -> list[RunRecord]:
+def pareto_front(records: Sequence[RunRecord], cost: Cost = "width", by: SplitName = "validation") -> list[RunRecord]:
     """The runs that no comparable run beats, cheapest first within each group of comparable ones.
 
     One run beats another if it is better in the cost or in the score on the split `by`, and worse in neither. A run
     without that score takes no part.
     """
     check_one_of("cost", cost, tuple(COSTS), InputError)
-    check_one_of("by", by, get_args(Split), InputError)
+    check_one_of("by", by, get_args(SplitName), InputError)
     front = []
     for group in comparable_groups(records, cost):
         best: tuple[float, float] | None = None
@@ -52,7 +52,7 @@ def pareto_front(records: Sequence[RunRecord], cost: Cost = "width", by: Split =
     return front
 
 
-def _place(record: RunRecord, cost: Cost, by: Split) -> tuple[float, float] | None:
+def _place(record: RunRecord, cost: Cost, by: SplitName) -> tuple[float, float] | None:
     """The cost and the loss: less is better in both."""
     price, score = cost_of(record, cost), score_of(record, by)
     if price is None or score is None:

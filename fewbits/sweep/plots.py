@@ -5,23 +5,34 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib
 import numpy as np
+import textalloc
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from fewbits.sweep.labels import Label, Point, place_labels
 from fewbits.sweep.naming import data_names, distinguishing_keys, label
-from fewbits.sweep.pareto import COSTS, Cost, Split, comparable_groups, cost_of, pareto_front, score_of
+from fewbits.sweep.pareto import COSTS, Cost, SplitName, comparable_groups, cost_of, pareto_front, score_of
 from fewbits.sweep.records import RunRecord
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Markers do the same in grey print.
 _COLOURS, _MARKERS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"), "os^DvP"
-_INCHES, _DPI, _LABEL_CHARACTERS = (5.5, 3.9), 300, 40
+_INCHES, _DPI, _LABEL_CHARACTERS, _MARKER_PIXELS = (5.5, 3.9), 300, 40, 9
+_LABEL_OPTIONS: dict[str, Any] = {
+    "textsize": 7,
+    "parse_math": False,
+    "margin": 0.004,
+    "nbr_candidates": 600,
+    "direction": ["southeast", "northwest", "east", "west", "northeast", "southwest", "south"],
+    "avoid_label_lines_overlap": True,
+    "plot_kwargs": {"linewidth": 0.4, "zorder": 2},
+    "draw_all": False,
+}
 _WITHOUT_EFFECT = {"width": ("analyze", "compile", "encrypted"), "predicted": ("analyze", "encrypted"), "measured": ()}
 
 
@@ -31,8 +42,8 @@ class _Plot:
 
     rows: dict[int, RunRecord]
     cost: Cost
-    shown: Split
-    front_by: Split
+    shown: SplitName
+    front_by: SplitName
 
     @property
     def first(self) -> RunRecord:
@@ -42,7 +53,7 @@ class _Plot:
     def batched(self) -> bool:
         return self.cost != "width" and self.first.batch_size != 1
 
-    def point(self, record: RunRecord) -> Point:
+    def point(self, record: RunRecord) -> tuple[float, float]:
         x, y = cost_of(record, self.cost), score_of(record, self.shown)
         assert x is not None
         assert y is not None
@@ -52,7 +63,7 @@ class _Plot:
         return self.cost == "measured" and bool(record.shared_machine)
 
 
-def pareto_plots(records: Sequence[RunRecord], front_by: Split = "validation") -> dict[str, Figure]:
+def pareto_plots(records: Sequence[RunRecord], front_by: SplitName = "validation") -> dict[str, Figure]:
     """A figure for each data set and cost, by names such as "mnist-width" and "mnist-time-measured".
 
     Points show the test score, where there is a test split. The front is chosen by the score on `front_by`.
@@ -61,12 +72,12 @@ def pareto_plots(records: Sequence[RunRecord], front_by: Split = "validation") -
     figures = {}
     for cost in COSTS:
         for group in comparable_groups(records, cost):
-            shown: Split = "test" if group[0].test_examples else "validation"
+            shown: SplitName = "test" if group[0].test_examples else "validation"
             distinct = {_subject(each, cost): each for each in reversed(group) if score_of(each, shown) is not None}
             if distinct:
                 plot = _Plot(dict(sorted((numbers[r.id], r) for r in distinct.values())), cost, shown, front_by)
                 data = names[plot.first.data_id]
-                kind = cost if cost == "width" else f"{'batch-' * plot.batched}time-{cost}"
+                kind = cost if cost == "width" else f"batch-time-{cost}" if plot.batched else f"time-{cost}"
                 name = re.sub(r"\W+", "-", data).lower()[:60] + f"-{kind}"
                 figures[f"{name}-{plot.first.data_id}" if name in figures else name] = _draw(plot, data)
     return figures
@@ -82,7 +93,7 @@ def picture(figure: Figure, kind: str) -> bytes:
 
 
 def _subject(record: RunRecord, cost: Cost) -> str:
-    """Runs that differ only after the stage that sets this cost are one point."""
+    """What a point stands for. Runs that differ only after the stage that sets this cost are one point."""
     if cost == "measured":
         return record.id
     return repr((record.network_id, record.config.get("compile") if cost == "predicted" else None))
@@ -107,17 +118,30 @@ def _draw(plot: _Plot, data: str) -> Figure:
         for text in legend.get_texts():
             text.set_parse_math(False)
     figure.draw_without_rendering()
-    figure.set_layout_engine("none")
-    labels = [
-        Label(plot.point(each), (_short(label(each, label_keys)), f"#{number}"), _COLOURS[styles[series[each.id]]])
-        for number, each in sorted(plot.rows.items(), key=lambda row: row[1] not in front)
-    ]
-    place_labels(axes, labels)
+    figure.set_layout_engine("none")  # labels need a layout and limits that are final
+    axes.autoscale(False)
+    ranked = dict(sorted(plot.rows.items(), key=lambda row: row[1] not in front))  # the front's labels choose first
+    texts = {number: _short(label(each, label_keys)) or f"#{number}" for number, each in ranked.items()}
+    _draw_labels(axes, plot, texts, [_COLOURS[styles[series[each.id]]] for each in ranked.values()])
     return figure
 
 
+def _draw_labels(axes: Axes, plot: _Plot, texts: dict[int, str], colours: list[str]) -> None:
+    """Put each run's text beside its point. Where a text finds no room, the run's number stands in for it."""
+    x, y = np.transpose([plot.point(plot.rows[number]) for number in texts])
+    markers = {"x_scatter": x, "y_scatter": y, "scatter_sizes": [_MARKER_PIXELS] * len(x)}
+    *_, placed, leaders = textalloc.allocate(
+        axes, x, y, list(texts.values()), textcolor=colours, linecolor=colours, **markers, **_LABEL_OPTIONS
+    )
+    shorter = texts | {number: f"#{number}" for number, text in zip(texts, placed, strict=True) if text is None}
+    if shorter != texts:
+        for artist in filter(None, (*placed, *leaders)):
+            artist.remove()
+        _draw_labels(axes, plot, shorter, colours)
+
+
 def _draw_points(axes: Axes, plot: _Plot, series: dict[str, str], styles: dict[str, int]) -> dict[str, Line2D]:
-    """`series` names each run's series, and `styles` numbers those. Returns the entries for the legend."""
+    """Draw the runs, and give the legend's entries. `series` names each run's series, and `styles` numbers those."""
     for record in plot.rows.values():
         index = styles[series[record.id]]
         face = "white" if plot.is_shared(record) else _COLOURS[index]
@@ -143,8 +167,8 @@ def _draw_front(axes: Axes, plot: _Plot, front: list[RunRecord]) -> dict[str, Li
 def _draw_axes(axes: Axes, plot: _Plot, data: str) -> None:
     first, costs = plot.first, [plot.point(record)[0] for record in plot.rows.values()]
     models = {label(record, ["model"]) for record in plot.rows.values()}
-    title = (f"{_short(*models)} on " if len(models) == 1 else "") + _short(data)
-    title += f", {first.test_examples or 0:,} test examples" * (plot.shown == "test")
+    title = f"{_short(*models)} on {_short(data)}" if len(models) == 1 else _short(data)
+    title += f", {first.test_examples:,} test examples" if first.test_examples else ""
     axes.set_title(title, fontsize=9, parse_math=False)
     axes.set_ylabel(f"{plot.shown.capitalize()} {_metric(first)}{_scale_scores(axes, plot)}", fontsize=9)
     axes.set_xlabel(_cost_title(plot), fontsize=9)
@@ -168,7 +192,7 @@ def _scale_scores(axes: Axes, plot: _Plot) -> str:
         axes.ticklabel_format(axis="y", useOffset=False)
         if len(set(errors)) == 1:  # one network, whose axis would otherwise run past 100%
             axes.set_yticks([score := 100 - errors[0]], [f"{score:.4g}"])
-        return " (%)" * (plot.first.metric != "rmse")
+        return "" if plot.first.metric == "rmse" else " (%)"
     axes.set_yscale("function", functions=(lambda y: -np.log(np.maximum(100 - y, 1e-9)), lambda y: 100 - np.exp(-y)))
     ticks = [100 - step * 10.0**power for power in range(-3, 2) for step in (1, 2, 3, 5, 7)]
     axes.yaxis.set_major_locator(FixedLocator([*ticks, 0]))
@@ -180,8 +204,8 @@ def _cost_title(plot: _Plot) -> str:
     if plot.cost == "width":
         return "Proven width (bits)"
     machines = {getattr(record, f"{plot.cost}_on") for record in plot.rows.values()}
-    remark = f", on {len(machines)} different CPUs" * (len(machines) > 1)
-    return f"{plot.cost.capitalize()} server time per input{' of a full batch' * plot.batched} (ms){remark}"
+    remark = f", on {len(machines)} different CPUs" if len(machines) > 1 else ""
+    return f"{plot.cost.capitalize()} server time per input{' of a full batch' if plot.batched else ''} (ms){remark}"
 
 
 def _metric(record: RunRecord) -> str:
@@ -189,6 +213,6 @@ def _metric(record: RunRecord) -> str:
 
 
 def _short(text: str) -> str:
-    """Cut in the middle, as paths differ at their ends."""
+    """Cut a long text in the middle, as paths differ at their ends."""
     half = _LABEL_CHARACTERS // 2
     return text if len(text) <= _LABEL_CHARACTERS else f"{text[: half - 1]}…{text[-half:]}"

@@ -1,25 +1,23 @@
 """The record of one run of a sweep, and its file."""
 
-import json
 import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any
 
+from fewbits.sweep.format_v1 import REMEDY, RUN, StoredRun
 from fewbits.sweep.settings import STAGES
 from fewbits_base.errors import FileError
-from fewbits_base.files import PathLike, read_bytes, write_atomically
+from fewbits_base.files import PathLike, as_path, read_bytes, write_atomically
+from fewbits_base.records import refusing
 
 RECORDS_FOLDER = "records"
-_FORMAT, _VERSION = "fewbits sweep record", 1
-_MAX_BYTES = 2**20
-_STATUSES = ("unfinished", "done", "failed")
+MAX_FILE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class RunRecord:
-    """A figure is None until its stage has run. docs/sweeps.md explains each."""
+    """The settings and the figures of one run. A figure is None until its stage has run; see docs/sweeps.md."""
 
     id: str
     config: dict[str, Any] = field(repr=False)
@@ -73,7 +71,7 @@ class RunRecord:
 
     def reached(self, stage: str) -> bool:
         """Whether that stage has been finished."""
-        return self.stage is not None and STAGES.index(self.stage) >= STAGES.index(stage)
+        return stages_done(self) > STAGES.index(stage)
 
     def row(self) -> dict[str, Any]:
         """All of the record in one flat dict, as a line of the CSV file or of a data frame."""
@@ -83,28 +81,18 @@ class RunRecord:
         return tree | self.settings | _flat(nested)
 
     def save(self, path: Path) -> None:
-        tree = {"format": _FORMAT, "version": _VERSION} | asdict(self)
-        write_atomically(path, json.dumps(tree, indent=1).encode() + b"\n")
+        write_atomically(path, RUN.encode(StoredRun.of(self)))
 
 
-_TYPES = get_type_hints(RunRecord)
+def stages_done(record: RunRecord) -> int:
+    return 0 if record.stage is None else STAGES.index(record.stage) + 1
 
 
 def read_record(path: Path) -> RunRecord:
     """The record in one file."""
-    try:
-        tree = json.loads(read_bytes(path, _MAX_BYTES))
-        kind, version = tree.pop("format"), tree.pop("version")
-        if kind == _FORMAT and version > _VERSION:
-            raise FileError(f"{path} has record format {version}, which is newer than this fewbits; upgrade it")
-        record = RunRecord(**tree)
-        if kind != _FORMAT or not all(_is_a(value, _TYPES[name]) for name, value in tree.items()):
-            raise ValueError(kind)
-        if record.status not in _STATUSES or record.stage not in (None, *STAGES):
-            raise ValueError(record.status)
-        record.row()
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
-        raise FileError(f"{path} is no readable record of a sweep; remove it, and run the sweep again") from error
+    record = RUN.decode(read_bytes(path, MAX_FILE_BYTES), str(path)).build(RunRecord)
+    with refusing(RUN.name, str(path), REMEDY):
+        record.row()  # which a config that is nested too deeply fails
     return record
 
 
@@ -116,10 +104,10 @@ def read_sweep(*folders: PathLike) -> list[RunRecord]:
     found: list[RunRecord] = []
     for folder in folders:
         # Names with a leading dot are what macOS leaves beside a copied file.
-        if not (paths := sorted(Path(folder, RECORDS_FOLDER).expanduser().glob("[!.]*.json"))):
+        if not (paths := sorted(as_path(folder).glob(f"{RECORDS_FOLDER}/[!.]*.json"))):
             raise FileError(f"{folder} holds no records; give the folder of a sweep, such as sweeps/quick")
         found += map(read_record, paths)
-    furthest = {record.id: record for record in sorted(found, key=lambda record: sum(map(record.reached, STAGES)))}
+    furthest = {record.id: record for record in sorted(found, key=stages_done)}
     return sorted(furthest.values(), key=_order)
 
 
@@ -134,11 +122,3 @@ def _flat(tree: dict[str, Any]) -> dict[str, Any]:
         inner = _flat(value).items() if isinstance(value, dict) else None
         flat |= {key: value} if inner is None else {f"{key}.{name}": each for name, each in inner}
     return flat
-
-
-def _is_a(value: Any, kind: Any) -> bool:
-    if isinstance(kind, UnionType):
-        return any(_is_a(value, each) for each in get_args(kind))
-    if kind is float:
-        return type(value) in (int, float) and math.isfinite(value)
-    return type(value) is (get_origin(kind) or kind)

@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from fewbits.sweep import machine, training
-from fewbits.sweep.grid import Grid, Point, open_grid
+from fewbits.sweep.grid import Point, SweepGrid, open_grid
 from fewbits.sweep.identity import Data, blank_record, read_data, settled
 from fewbits.sweep.records import RunRecord
 from fewbits.sweep.settings import STAGES
@@ -19,7 +19,7 @@ from fewbits.sweep.store import Store
 from fewbits.sweep.worker import Assignment, run_in_child, stop_child
 from fewbits.text import printable
 from fewbits_base.errors import FewbitsError
-from fewbits_base.files import PathLike
+from fewbits_base.files import PathLike, as_path
 from qat.training.errors import ConfigError
 
 _POLL_SECONDS, _QUEUE_SECONDS = 1.0, 60.0
@@ -54,7 +54,7 @@ class Sweep:
 
 
 @dataclass(frozen=True, eq=False)
-class _Run:
+class _PlannedRun:
     point: Point
     planned: RunRecord
     goal: str
@@ -69,10 +69,10 @@ def run_sweep(*overrides: str, config_dirs: Sequence[PathLike] = (), dry_run: bo
 
     Raises ConfigError, before any work, for an unknown key or if no run is valid. Runs that fail raise nothing.
     """
-    with open_grid(overrides, [Path(folder).expanduser() for folder in config_dirs]) as grid:
+    with open_grid(overrides, [as_path(folder) for folder in config_dirs]) as grid:
         store = Store(grid.root)
         checked = _check(grid, store)
-        runs = [run for run in checked if isinstance(run, _Run)]
+        runs = [run for run in checked if isinstance(run, _PlannedRun)]
         furthest = _furthest(runs)
         due = [run for run in runs if furthest[run.planned.id] is run and not run.is_done(store)]
         trouble = None if dry_run or not due else _launch(grid, store, due)
@@ -91,7 +91,7 @@ def run_sweep(*overrides: str, config_dirs: Sequence[PathLike] = (), dry_run: bo
     return Sweep(grid.root, tuple(outcomes))
 
 
-def _ending(store: Store, run: _Run, trouble: str | None) -> Outcome:
+def _ending(store: Store, run: _PlannedRun, trouble: str | None) -> Outcome:
     record = store.record(run.planned.id) or run.planned
     if record.reached(run.goal):
         return Outcome(_label(run.point), "done", record)
@@ -99,24 +99,26 @@ def _ending(store: Store, run: _Run, trouble: str | None) -> Outcome:
     return Outcome(_label(run.point), "failed" if record.error else "unfinished", record, record.error or lost)
 
 
-def _furthest(runs: list[_Run]) -> dict[str, _Run]:
-    """Of the runs with one identity, the first of those that go furthest. It stands for them all."""
-    chosen: dict[str, _Run] = {}
+def _furthest(runs: list[_PlannedRun]) -> dict[str, _PlannedRun]:
+    """The run that stands for each identity: the first of those with that identity that go furthest."""
+    chosen: dict[str, _PlannedRun] = {}
     for run in sorted(runs, key=lambda run: -STAGES.index(run.goal)):
         chosen.setdefault(run.planned.id, run)
     return chosen
 
 
-def _check(grid: Grid, store: Store) -> list[_Run | FewbitsError]:
+def _check(grid: SweepGrid, store: Store) -> list[_PlannedRun | FewbitsError]:
     """Each point's run, or why it cannot be. Data is downloaded here, so that jobs do not race for it."""
     load = lru_cache(maxsize=2)(_read_data)
-    checked: list[_Run | FewbitsError] = []
+    checked: list[_PlannedRun | FewbitsError] = []
     for point in grid.points:
         try:
             checked.append(_plan(point, store, load))
         except FewbitsError as error:
             checked.append(error)
-    errors = [(point, error) for point, error in zip(grid.points, checked, strict=True) if not isinstance(error, _Run)]
+    errors = [
+        (point, error) for point, error in zip(grid.points, checked, strict=True) if not isinstance(error, _PlannedRun)
+    ]
     if len(errors) == len(checked):
         raise ConfigError("\n".join(dict.fromkeys(str(error) for _, error in errors)))
     for point, refusal in errors:
@@ -125,14 +127,14 @@ def _check(grid: Grid, store: Store) -> list[_Run | FewbitsError]:
 
 
 def _read_data(settings: str) -> Data | FewbitsError | None:
-    """An error is returned, so that a cache keeps it and a download that failed is not tried for every run."""
+    """The data, or its error as a value, which a cache keeps: a download that failed is not tried for every run."""
     try:
         return read_data(json.loads(settings))
     except FewbitsError as error:
         return error
 
 
-def _plan(point: Point, store: Store, load: Callable[[str], Data | FewbitsError | None]) -> _Run:
+def _plan(point: Point, store: Store, load: Callable[[str], Data | FewbitsError | None]) -> _PlannedRun:
     config = settled(point.config)
     if isinstance(data := load(json.dumps(config["data"])), FewbitsError):
         raise data
@@ -140,11 +142,11 @@ def _plan(point: Point, store: Store, load: Callable[[str], Data | FewbitsError 
     store.record(planned.id)  # which refuses a damaged file
     if data is not None and "model" in config and not training.product_of(store, config, data).exists():
         training.check_model(config, data)
-    return _Run(point, planned, point.config["stage"] if "compile" in config else "train")
+    return _PlannedRun(point, planned, point.config["stage"] if "compile" in config else "train")
 
 
-def _launch(grid: Grid, store: Store, due: list[_Run]) -> str | None:
-    """Returns what went wrong with the launcher itself, if anything did."""
+def _launch(grid: SweepGrid, store: Store, due: list[_PlannedRun]) -> str | None:
+    """Run the jobs that are due. Returns what went wrong with the launcher itself, if anything did."""
     jobs = {}
     for number, run in enumerate(due, start=1):
         _mark_unfinished(store, run)
@@ -168,8 +170,8 @@ def _launch(grid: Grid, store: Store, due: list[_Run]) -> str | None:
 
 
 def _wait_for_jobs(store: Store, run_ids: list[str]) -> None:
-    """Until no job works, and none has left the queue for a while. If none ever started, none was submitted."""
-    patience, last_seen = _QUEUE_SECONDS * (not all(map(store.is_queued, run_ids))), time.monotonic()
+    """Wait until no job works, and none has left the queue for a while. If none ever started, none was submitted."""
+    patience, last_seen = 0 if all(map(store.is_queued, run_ids)) else _QUEUE_SECONDS, time.monotonic()
     while True:
         queued = any(map(store.is_queued, run_ids))
         if any(map(store.is_working, run_ids)):
@@ -179,8 +181,8 @@ def _wait_for_jobs(store: Store, run_ids: list[str]) -> None:
         time.sleep(_POLL_SECONDS)
 
 
-def _mark_unfinished(store: Store, run: _Run) -> None:
-    """So that a job that never starts has a record too, and no earlier failure passes for its own."""
+def _mark_unfinished(store: Store, run: _PlannedRun) -> None:
+    """Give a job its record before it starts, as it may never do, and clear any earlier failure from that."""
     store.expect_job(run.planned.id)
     if not store.is_working(run.planned.id):
         with store.locked(run.planned.id):

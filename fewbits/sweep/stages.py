@@ -4,6 +4,7 @@ import math
 import traceback
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +16,11 @@ from bfv_runtime.plan import Plan, operation_counts, speed
 from fewbits.evaluation import EngineFactory, evaluate, random_inputs
 from fewbits.loading import load_model
 from fewbits.sweep import machine, training
+from fewbits.sweep.format_v1 import SharedSpeed, SharedWidths
 from fewbits.sweep.identity import blank_record, digest, read_data, sha256_of
-from fewbits.sweep.records import RunRecord
+from fewbits.sweep.records import RunRecord, stages_done
 from fewbits.sweep.settings import STAGES
-from fewbits.sweep.store import Facts, Store
+from fewbits.sweep.store import Store
 from fewbits_base.errors import FewbitsError
 from fewbits_base.files import write_atomically
 from fiw.analysis import analyze
@@ -26,6 +28,8 @@ from fiw.network import Network, load
 from qat.data.dataset import Split
 from qat.metrics import measure_network
 from qat.training.errors import ConfigError
+
+_Fields = dict[str, Any]  # some of a record's
 
 LESS_MEMORY = "use fewer jobs or workers, or set compile.max_memory"
 
@@ -38,14 +42,14 @@ def advance(store: Store, planned: RunRecord, goal: str) -> RunRecord:
             return record
         record = replace(record, status="unfinished", error=None)
         try:
-            run = _Run(store, planned)
+            run = _Stages(store, planned)
             if record.network_sha256 and record.network_sha256 != sha256_of(run.net):
                 record = planned  # its network was removed, and training it again gave another
-            for stage in STAGES[sum(map(record.reached, STAGES)) : STAGES.index(goal) + 1]:
-                facts = getattr(run, stage)()
-                versions = record.versions | facts.pop("versions", {}) | machine.versions(machine.PACKAGES)
+            for stage in STAGES[stages_done(record) : STAGES.index(goal) + 1]:
+                fields = getattr(run, stage)()
+                versions = record.versions | fields.pop("versions", {}) | machine.versions(machine.PACKAGES)
                 status = "done" if stage == goal else "unfinished"
-                store.save(record := replace(record, **facts, stage=stage, status=status, versions=versions))
+                store.save(record := replace(record, **fields, stage=stage, status=status, versions=versions))
         except Exception as error:
             store.save(record := replace(record, status="failed", error=_explain(error, store, record)))
         return record
@@ -61,7 +65,7 @@ def _explain(error: Exception, store: Store, record: RunRecord) -> str:
     return f"{type(error).__name__}: {error}; the traceback is in {path}"
 
 
-class _Run:
+class _Stages:
     """A method for each stage, which gives that stage's fields of the record."""
 
     def __init__(self, store: Store, planned: RunRecord) -> None:
@@ -70,41 +74,40 @@ class _Run:
         if blank_record(self.config, self.data).id != planned.id:
             raise ConfigError("the run's data or files have changed since the sweep began; run the sweep again")
 
-    def train(self) -> Facts:
+    def train(self) -> _Fields:
         """A given network gets no validation score, since it may have learned from those examples."""
-        facts: Facts = {}
+        fields: _Fields = {}
         if "network" in self.config:
             figures = {"test": measure_network(self.net, self.test)} if self.test else {}
         else:
             assert self.data is not None
-            figures = training.trained(self.store, self.config, self.data)
-            facts["versions"] = figures["versions"]
+            scores = training.trained(self.store, self.config, self.data)
+            fields["versions"] = scores.versions
+            figures = {split: each for split in ("validation", "test") if (each := getattr(scores, split))}
             if self.config["quant"]["method"] != "float":
                 product = training.product_of(self.store, self.config, self.data)
-                facts["network_file"] = product.relative_to(self.store.root).as_posix()
-                facts["network_sha256"] = sha256_of(self.net)
-        for split in figures.keys() & ("validation", "test"):
-            facts[f"{split}_score"] = figures[split][str(self.planned.metric)]
-        return facts | {"test_auc": figures.get("test", {}).get("auc")}
+                fields["network_file"] = product.relative_to(self.store.root).as_posix()
+                fields["network_sha256"] = sha256_of(self.net)
+        fields |= {f"{split}_score": each[str(self.planned.metric)] for split, each in figures.items()}
+        return fields | {"test_auc": figures.get("test", {}).get("auc")}
 
-    def analyze(self) -> Facts:
+    def analyze(self) -> _Fields:
         settings = self.config["analyze"]
 
-        def widths() -> Facts:
+        def widths() -> SharedWidths:
             x = self.net.quantize(self.test.x[: settings["count"]]) if self.test else None
             report = analyze(self.net, x, settings["search"])
-            return {
-                name: getattr(report, name) for name in ("proven_bits", "interval_bits", "found_bits", "observed_bits")
-            }
+            return SharedWidths(report.proven_bits, report.interval_bits, report.found_bits, report.observed_bits)
 
-        return self.store.once(f"widths-{digest([sha256_of(self.net), self.planned.data_id, settings])}", widths)
+        name = f"widths-{digest([sha256_of(self.net), self.planned.data_id, settings])}"
+        return self.store.once(name, SharedWidths, widths).tree(defaults=True)
 
-    def compile(self) -> Facts:
+    def compile(self) -> _Fields:
         plan, spec, params, cpu = self.plan, self.plan.client_spec, self.plan.params, machine.processor()
         # Each process times the machine a little differently. With one timing for all, predictions rank as costs do.
         calibrate()
         own = speed.seconds(1, 8192)
-        common = self.store.once(f"speed-{digest(cpu)}", lambda: {"seconds": own})["seconds"]
+        common = self.store.once(f"speed-{digest(cpu)}", SharedSpeed, lambda: SharedSpeed(own)).seconds
         return {
             "n": params.n,
             "q_bits": params.q_bits,
@@ -121,7 +124,7 @@ class _Run:
             "predicted_on": cpu,
         }
 
-    def encrypted(self) -> Facts:
+    def encrypted(self) -> _Fields:
         settings, plan, cpu = self.config["encrypted"], self.plan, machine.processor()
         x = self._inputs(settings["count"])
         # Another node may prove another width, and its times must not join those of this one.

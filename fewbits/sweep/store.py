@@ -10,17 +10,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
+import msgspec
 from filelock import FileLock, Timeout
 
-from fewbits.sweep.records import RECORDS_FOLDER, RunRecord, read_record
+from fewbits.sweep.format_v1 import REMEDY
+from fewbits.sweep.records import MAX_FILE_BYTES, RECORDS_FOLDER, RunRecord, read_record
 from fewbits_base.errors import FileError
 from fewbits_base.files import read_bytes, write_atomically
+from fewbits_base.records import refusing
 
-Facts = dict[str, Any]
+T = TypeVar("T")
 
-_MAX_FACT_BYTES = 2**20
 _log = logging.getLogger(__name__)
 
 
@@ -72,17 +74,15 @@ class Store:
         """A place for what only the jobs themselves read."""
         return self.root / ".work" / name
 
-    def once(self, name: str, make: Callable[[], Facts], product: Path | None = None) -> Facts:
+    def once(self, name: str, kind: type[T], make: Callable[[], T], product: Path | None = None) -> T:
         """What `make` gives, from the first job that ran it to its end. It runs again if its `product` is gone."""
         path = self.work_file(f"{name}.json")
         with self.locked(name):
             if not path.exists() or (product is not None and not product.exists()):
                 path.unlink(missing_ok=True)  # or it would vouch for a product that `make` leaves half done
-                write_atomically(path, json.dumps(make()).encode())
-            try:
-                return dict(json.loads(read_bytes(path, _MAX_FACT_BYTES)))
-            except (ValueError, TypeError) as error:
-                raise FileError(f"{path} is damaged; remove it, and run the sweep again") from error
+                write_atomically(path, json.dumps(msgspec.to_builtins(make())).encode())
+            with refusing("set of shared figures", str(path), REMEDY):
+                return msgspec.convert(json.loads(read_bytes(path, MAX_FILE_BYTES)), kind)
 
     def _lock(self, name: str) -> FileLock:
         return FileLock(self.work_file(f"{name}.lock"))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from fewbits.sweep.naming import data_names, distinguishing_keys, settings_of
-from fewbits.sweep.pareto import COSTS, Split, pareto_front
+from fewbits.sweep.pareto import COSTS, SplitName, pareto_front
 from fewbits.sweep.records import RunRecord
 from fewbits.text import csv_text, duration, printable
 
@@ -22,27 +22,27 @@ def csv_table(records: Sequence[RunRecord]) -> str:
     return text.getvalue()
 
 
-def markdown_table(records: Sequence[RunRecord], front_by: Split = "validation") -> str:
+def markdown_table(records: Sequence[RunRecord], front_by: SplitName = "validation") -> str:
     """The settings that differ and the main figures, then what the columns mean and why runs failed."""
     heading, *rows = ([_markdown(cell) for cell in row] for row in table_rows(records, front_by))
     lines = [f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows)]
     return "\n".join([*lines, *(f"\n{_markdown(note)}" for note in table_notes(records, front_by))]) + "\n"
 
 
-def table_rows(records: Sequence[RunRecord], front_by: Split = "validation") -> list[list[str]]:
+def table_rows(records: Sequence[RunRecord], front_by: SplitName = "validation") -> list[list[str]]:
     """The heading, then a row for each run. A column that would be empty is left out."""
     names, settings = data_names(records), [settings_of(record) for record in records]
     columns = {"#": [str(number) for number in range(1, len(records) + 1)]}
-    columns["data"] = [names[record.data_id] * (len(names) > 1) for record in records]
+    columns["data"] = [names[record.data_id] for record in records] if len(names) > 1 else [""] * len(records)
     columns |= {key: [_text(each.get(key)) for each in settings] for key in distinguishing_keys(records)}
     columns |= {title: [cell(record) for record in records] for title, cell in FIGURES.items()}
     columns["front"] = _fronts(records, front_by)
-    columns["status"] = [record.status * (record.status != "done") for record in records]
+    columns["status"] = ["" if record.status == "done" else record.status for record in records]
     filled = ([printable(title), *map(printable, cells)] for title, cells in columns.items() if any(cells))
     return [list(row) for row in zip(*filled, strict=True)]
 
 
-def table_notes(records: Sequence[RunRecord], front_by: Split = "validation") -> list[str]:
+def table_notes(records: Sequence[RunRecord], front_by: SplitName = "validation") -> list[str]:
     """What a reader of the table needs to know."""
     notes = []
     if machines := sorted({record.predicted_on for record in records if record.predicted_on}):
@@ -50,7 +50,7 @@ def table_notes(records: Sequence[RunRecord], front_by: Split = "validation") ->
             f"Predicted: the cost model's server time, for the native core on one thread of {'; '.join(machines)}."
         )
     if machines := sorted({record.measured_on for record in records if record.measured_on}):
-        shared = " † Other programs kept the machine busy." * any(record.shared_machine for record in records)
+        shared = " † Other programs kept the machine busy." if any(record.shared_machine for record in records) else ""
         notes.append(f"Measured: the server's time on {'; '.join(machines)}.{shared}")
     if any(_fronts(records, front_by)):
         notes.append(f"Front: no run on the same data beats this one in both that cost and the {front_by} score.")
@@ -63,7 +63,8 @@ def _score(record: RunRecord, value: float | None) -> str:
 
 
 def _time(record: RunRecord, seconds: float | None) -> str:
-    return "" if seconds is None else duration(seconds) + f" per {record.batch_size or 1:,}" * (record.batch_size != 1)
+    batch = "" if record.batch_size == 1 else f" per {record.batch_size or 1:,}"
+    return "" if seconds is None else duration(seconds) + batch
 
 
 def _text(value: object) -> str:
@@ -78,11 +79,11 @@ FIGURES: dict[str, Callable[[RunRecord], str]] = {
     "N": lambda record: _text(record.n),
     "instances": lambda record: _text(record.instances),
     "predicted": lambda record: _time(record, record.predicted_seconds),
-    "measured": lambda record: _time(record, record.measured_seconds) + " †" * bool(record.shared_machine),
+    "measured": lambda record: _time(record, record.measured_seconds) + (" †" if record.shared_machine else ""),
 }
 
 
-def _fronts(records: Sequence[RunRecord], front_by: Split) -> list[str]:
+def _fronts(records: Sequence[RunRecord], front_by: SplitName) -> list[str]:
     fronts = {cost: {record.id for record in pareto_front(records, cost, front_by)} for cost in COSTS}
     return [", ".join(cost for cost, front in fronts.items() if record.id in front) for record in records]
 

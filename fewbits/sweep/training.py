@@ -5,9 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from fewbits.sweep import machine
+from fewbits.sweep.format_v1 import SharedScores
 from fewbits.sweep.identity import Data, float_start, training_id
 from fewbits.sweep.settings import Config
-from fewbits.sweep.store import Facts, Store
+from fewbits.sweep.store import Store
 from qat.training.folder import CHECKPOINT_FILE, NETWORK_FILE
 from qat.training.settings import TrainSettings, read_settings
 
@@ -28,13 +29,13 @@ def check_model(config: Config, data: Data) -> None:
     fresh_model(Job(data.splits, *read_settings(config), {"layers": config["model"]["layers"]}))
 
 
-def trained(store: Store, config: Config, data: Data) -> Facts:
+def trained(store: Store, config: Config, data: Data) -> SharedScores:
     """A network's figures by split, and the versions that trained it. An unfinished one goes on from its last epoch."""
     product = product_of(store, config, data)
-    return store.once(product.parent.name, lambda: _train(store, config, data, product.parent), product)
+    return store.once(product.parent.name, SharedScores, lambda: _train(store, config, data, product.parent), product)
 
 
-def _train(store: Store, config: Config, data: Data, folder: Path) -> Facts:
+def _train(store: Store, config: Config, data: Data, folder: Path) -> SharedScores:
     from qat.training.from_config import train_from_config
 
     train = config["train"]
@@ -49,4 +50,4 @@ def _train(store: Store, config: Config, data: Data, folder: Path) -> Facts:
     result, _ = train_from_config(config | changes, in_sweep=True)
     figures = result.metrics["float" if result.network is None else "integer"]
     scores = {split: {k: v for k, v in each.items() if k != "confusion"} for split, each in figures.items()}
-    return scores | {"versions": machine.versions(machine.TRAINING_PACKAGES)}
+    return SharedScores(machine.versions(machine.TRAINING_PACKAGES), **scores)

@@ -61,7 +61,8 @@ def test_a_plot_holds_one_data_set_and_one_kind_of_time():
     ]
     figures = pareto_plots(records)
     points = {
-        name: [tuple(line.get_xydata()[0]) for line in figure.axes[0].lines[:-1]] for name, figure in figures.items()
+        name: [tuple(line.get_xydata()[0]) for line in figure.axes[0].lines if line.get_linestyle() == "None"]
+        for name, figure in figures.items()
     }
     assert points == {
         "digits-d1-width": [(20, 90), (40, 50), (30, 90), (50, 99)],
@@ -119,6 +120,18 @@ def test_gather_writes_every_file_and_names_stay_text(fewbits):
     assert b"/FontFile2" in png.with_suffix(".pdf").read_bytes()
 
 
+def test_gather_replaces_no_record_and_writes_all_its_files_or_none(fewbits):
+    save("one", record("a", 2, 0.9))
+    Path("one/runs.md").symlink_to("records/a.json")
+    code, _, err = fewbits("gather", "one")
+    assert (code, "would replace" in err) == (2, True)
+    Path("one/runs.md").unlink()
+    Path("one/runs.md").mkdir()
+    assert fewbits("gather", "one")[0] == 2
+    assert sorted(path.name for path in Path("one").iterdir()) == ["records", "runs.md"]
+    assert read_sweep("one") == [record("a", 2, 0.9)]
+
+
 def test_gather_explains_a_folder_without_records(fewbits):
     code, _, err = fewbits("gather", ".")
     assert (code, "holds no records" in err) == (2, True)
@@ -127,11 +140,12 @@ def test_gather_explains_a_folder_without_records(fewbits):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2, "novelty": 1}, "upgrade it"),
-        ({"format": "notes"}, "no readable record"),
-        ({"proven_bits": "40"}, "no readable record"),
-        ({"test_score": float("nan")}, "no readable record"),
-        ({"stage": "run"}, "no readable record"),
+        ({"version": 2, "novelty": 1}, "upgrade fewbits"),
+        ({"format": "notes"}, "not hold a valid fewbits sweep record"),
+        ({"proven_bits": "40"}, "not hold a valid fewbits sweep record"),
+        ({"test_score": float("nan")}, "not hold a valid fewbits sweep record"),
+        ({"novelty": 1}, "unknown field"),
+        ({"stage": "run"}, "not hold a valid fewbits sweep record"),
     ],
 )
 def test_a_newer_or_damaged_record_is_refused(tmp_path, change, message):
@@ -141,6 +155,8 @@ def test_a_newer_or_damaged_record_is_refused(tmp_path, change, message):
         read_record(path)
 
 
-def test_the_first_format_still_reads():
-    old = read_record(Path(__file__).parents[2] / "data" / "sweep-record-v1.json")
+def test_the_first_format_still_reads_and_is_written_as_it_was(tmp_path):
+    old = read_record(sample := Path(__file__).parents[2] / "data" / "sweep-record-v1.json")
     assert (old.settings["quant.weight_bits"], old.proven_bits, old.test_score, old.instances) == (2, 18, 0.912, 1)
+    old.save(path := tmp_path / "again.json")
+    assert json.loads(path.read_text()) == json.loads(sample.read_text()) | {"network_sha256": None}

@@ -18,6 +18,8 @@ from oracle import naive_logits
 
 import fewbits as fb
 from fewbits.sweep import runner, stages, worker
+from fewbits.sweep.grid import open_grid
+from fewbits.sweep.identity import blank_record, read_data, settled
 from fewbits.sweep.records import read_sweep
 from fewbits.sweep.store import Store
 from fiw.layers import Dense, Square
@@ -167,8 +169,21 @@ def test_a_product_that_is_half_made_again_does_not_count_as_done(tmp_path):
             raise KeyboardInterrupt
         return {"figure": figure}
 
-    store.once("float", lambda: make(1), product)
+    store.once("float", dict, lambda: make(1), product)
     product.unlink()
     with pytest.raises(KeyboardInterrupt):
-        store.once("float", lambda: make(None), product)
-    assert store.once("float", lambda: make(2), product) == {"figure": 2}
+        store.once("float", dict, lambda: make(None), product)
+    assert store.once("float", dict, lambda: make(2), product) == {"figure": 2}
+
+
+def test_runs_and_networks_keep_the_names_that_the_released_code_gave_them(monkeypatch):
+    """Otherwise a folder of that release would be trained and measured all over again."""
+    monkeypatch.setattr("fewbits.sweep.identity.version", lambda package: "0.1.0")
+    words = "experiment=quick", "train.epochs=1", "floats.teacher=true", "quant.weight_bits=2"
+    with open_grid(words, []) as grid:
+        configs = [settled(point.config) for point in grid.points]
+    records = [blank_record(config, read_data(config["data"])) for config in configs]
+    assert [(each.id, each.network_id) for each in records] == [
+        ("7aaf859ae8d7", "34ff3524e6b1"),
+        ("022cef273328", "ccffa8dda9ed"),
+    ]
