@@ -135,7 +135,7 @@ def _draw_labels(axes: Axes, plot: _Plot, texts: dict[int, str], colours: list[s
     )
     shorter = texts | {number: f"#{number}" for number, text in zip(texts, placed, strict=True) if text is None}
     if shorter != texts:
-        for artist in filter(None, (*placed, *leaders)):
+        for artist in [*filter(None, placed), *filter(None, leaders)]:
             artist.remove()
         _draw_labels(axes, plot, shorter, colours)
 
