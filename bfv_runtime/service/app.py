@@ -60,7 +60,7 @@ class Service:
 
     async def _get_health(self, request: Request) -> Response:
         if not self.engine.healthy:
-            raise HttpRefusal(Code.NO_WORKERS, "the service has lost its workers and cannot replace them yet; give it room")
+            raise HttpRefusal(Code.NO_WORKERS, "the service cannot replace its dead workers; give it more memory")
         return JSONResponse({"status": "ok"})
 
     async def _get_metrics(self, request: Request) -> Response:
