@@ -9,44 +9,16 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from importlib.metadata import version
 from typing import TextIO
 
 from bfv_runtime.errors import NoiseError, WrapError
-from fewbits.cli import (
-    analyze,
-    compile,
-    decrypt,
-    demo,
-    encrypt,
-    evaluate,
-    gather,
-    inspect,
-    keygen,
-    predict,
-    run,
-    serve,
-    sweep,
-    train,
-)
 from fewbits_base.errors import FewbitsError
 
-COMMANDS = {
-    "demo": demo,
-    "train": train,
-    "sweep": sweep,
-    "gather": gather,
-    "analyze": analyze,
-    "compile": compile,
-    "eval": evaluate,
-    "keygen": keygen,
-    "encrypt": encrypt,
-    "run": run,
-    "decrypt": decrypt,
-    "inspect": inspect,
-    "serve": serve,
-    "predict": predict,
-}
+_NAMES = "demo train sweep gather analyze compile eval keygen encrypt run decrypt inspect serve predict"
+COMMANDS = {name: import_module(f"fewbits.cli.{'evaluate' if name == 'eval' else name}") for name in _NAMES.split()}
+"""The module of each command, which has `add_arguments(parser)` and `run(options)`."""
 
 
 def build_parser() -> argparse.ArgumentParser:
