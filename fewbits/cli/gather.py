@@ -7,7 +7,6 @@ import argparse
 import warnings
 from collections.abc import Iterator
 from importlib.util import find_spec
-from pathlib import Path
 from typing import get_args
 
 from fewbits.cli.output import print_table
@@ -16,12 +15,14 @@ from fewbits.sweep.records import RECORDS_FOLDER, RunRecord, read_sweep
 from fewbits.sweep.tables import FIGURES, csv_table, markdown_table, table_notes, table_rows
 from fewbits.text import printable
 from fewbits_base.extras import how_to_install
-from fewbits_base.files import all_or_nothing, check_distinct, write_atomically
+from fewbits_base.files import all_or_nothing, as_path, check_distinct, write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="of a sweep")
-    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="where to write (default: the first folder)")
+    parser.add_argument("folders", nargs="+", type=as_path, metavar="FOLDER", help="of a sweep")
+    parser.add_argument(
+        "-o", "--output", type=as_path, metavar="DIR", help="where to write (default: the first folder)"
+    )
     parser.add_argument(
         "--front-by",
         choices=get_args(SplitName),

@@ -54,6 +54,12 @@ def test_an_edited_record_is_refused(tmp_path, change, message):
         resume_record(path, {"inputs": 3})
 
 
+def test_the_score_of_a_run_comes_from_the_exact_logits():
+    net = fb.Network(InputSpec((1,), (0, 3)), chain([Dense([[1], [1]], np.array([2**60, 2**60 + 1], dtype=object))]))
+    done = evaluate(net, np.array([[1]]), np.array([1]), lambda: fb.compile(net), EngineFactory("clear"))
+    assert done.record.score == "accuracy 100.00%"
+
+
 def test_the_budget_that_decrypt_found_is_that_of_a_fresh_measurement():
     plan = fb.compile(NET)
     client = fb.Client(plan.client_spec)
