@@ -5,11 +5,12 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import matplotlib
 import numpy as np
 import textalloc
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -28,7 +29,7 @@ _LABEL_OPTIONS: dict[str, Any] = {
     "parse_math": False,
     "margin": 0.004,
     "nbr_candidates": 600,
-    "direction": ["southeast", "northwest", "east", "west", "northeast", "southwest", "south"],
+    "direction": ["southeast", "northwest", "east", "west", "northeast", "southwest"],  # equal widths form columns
     "avoid_label_lines_overlap": True,
     "plot_kwargs": {"linewidth": 0.4, "zorder": 2},
     "draw_all": False,
@@ -135,8 +136,8 @@ def _draw_labels(axes: Axes, plot: _Plot, texts: dict[int, str], colours: list[s
     )
     shorter = texts | {number: f"#{number}" for number, text in zip(texts, placed, strict=True) if text is None}
     if shorter != texts:
-        for artist in [*filter(None, placed), *filter(None, leaders)]:
-            artist.remove()
+        for artist in filter(None, (*placed, *leaders)):
+            cast(Artist, artist).remove()
         _draw_labels(axes, plot, shorter, colours)
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from copy import copy
 from pathlib import Path
 
 import pytest
@@ -112,7 +113,7 @@ def test_an_engine_may_be_closed_during_a_run_and_again(backend):
 @pytest.mark.parametrize("stage", ["__init__", "on", "run"])
 def test_a_lack_of_resources_is_an_error_of_ours(stage, error, message, monkeypatch):
     def fail(*_):
-        raise error
+        raise copy(error)  # or its traceback would keep the engine until the tests end
 
     monkeypatch.setattr(Interpreter, stage, fail)
     with pytest.raises(CapacityError, match=message):
