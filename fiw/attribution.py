@@ -2,7 +2,8 @@
 
 Take a layer's magnitude to be log2 of the largest absolute value that the proof allows it. A square doubles the
 magnitude, and any other layer adds to it. So the logits' magnitude is a sum over the layers: what each adds, doubled
-for every square after it. Where two branches meet, the wider one sets the width, and the sum follows that one.
+for every square after it. Where two branches meet, the wider one sets the width, and the sum follows that one. A
+staircase starts afresh: its levels set its magnitude, and the layers before it add nothing.
 """
 
 import math
@@ -12,7 +13,7 @@ from typing import assert_never
 
 from fiw.bounds import Range
 from fiw.graph import INPUT, Node
-from fiw.layers import Add, KnownLayer, Linear, Reshape, Square
+from fiw.layers import Add, Concat, KnownLayer, Linear, MaxPool, Reshape, Square, Staircase
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ def width_costs(nodes: Sequence[Node], ranges: Mapping[str, Range]) -> dict[str,
             name, power = max(node.inputs, key=magnitudes.__getitem__), _degree(node.layer)
             added_bits = magnitudes[node.name] - power * magnitudes[name]
             costs[node.name] = WidthCost(round(added_bits, 9) + 0.0, leverage)  # no -0.0, and no dust from log2
-            leverage *= power
+            if not (leverage := leverage * power):
+                return costs
     return costs | {INPUT: WidthCost(magnitudes[INPUT], leverage)}
 
 
@@ -52,7 +54,9 @@ def _degree(layer: KnownLayer) -> int:
     match layer:
         case Square():
             return 2
-        case Linear() | Add() | Reshape():
+        case Staircase():
+            return 0
+        case Linear() | MaxPool() | Concat() | Add() | Reshape():
             return 1
         case _:
             assert_never(layer)

@@ -12,7 +12,7 @@ from fewbits_base.errors import WidthError
 from fiw import wide
 from fiw.evaluate import multiply
 from fiw.graph import Node, walk
-from fiw.layers import Add, Linear, Reshape, Square
+from fiw.layers import Add, Concat, Linear, MaxPool, Reshape, Square, Staircase
 
 MAX_WIDTH_BITS = 8192
 
@@ -55,6 +55,14 @@ def propagate(node: Node, *inputs: Intervals) -> Intervals:
     match layer:
         case Linear():
             result = _bound_linear(layer, x)
+        case Staircase():
+            result = _bound_staircase(layer, x)
+        case MaxPool():
+            result = Intervals(*(layer.greatest(end[..., None])[..., 0] for end in (x.low, x.high)))
+        case Concat():
+            result = Intervals(
+                np.concatenate([each.low for each in inputs]), np.concatenate([each.high for each in inputs])
+            )
         case Square():
             nearest = np.maximum(np.maximum(x.low, -x.high), 0)  # the distance from zero to the interval
             result = Intervals(nearest**2, np.maximum(-x.low, x.high) ** 2)
@@ -81,3 +89,15 @@ def _bound_linear(layer: Linear, x: Intervals) -> Intervals:
     middle, spread = times(layer.matrix, x.high + x.low), times(np.abs(layer.matrix), x.high - x.low)
     bias = layer.bias.reshape(-1, *[1] * (middle.ndim - 1))
     return Intervals((middle - spread) // 2 + bias, (middle + spread) // 2 + bias)
+
+
+def _bound_staircase(layer: Staircase, x: Intervals) -> Intervals:
+    """The least and the greatest of the levels that each interval covers. Levels need not rise."""
+    first, last = layer.reached(x.low), layer.reached(x.high)
+    low, high = np.empty((2, *first.shape), dtype=object)
+    for channel, (thresholds, levels) in enumerate(zip(layer.thresholds, layer.levels, strict=True)):
+        occurs = np.concatenate([[True], np.diff(thresholds) > 0, [True]])  # none lies between equal thresholds
+        ends, which = np.unique([first[channel], last[channel] + 1], axis=1, return_inverse=True)
+        covered = [levels[start:stop][occurs[start:stop]] for start, stop in ends.T]
+        low[channel], high[channel] = np.array([(each.min(), each.max()) for each in covered])[which].T.astype(object)
+    return Intervals(low.reshape(x.low.shape), high.reshape(x.low.shape))

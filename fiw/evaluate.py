@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fewbits_base.arrays import Shape
 from fiw import wide
 from fiw.graph import Node, walk
-from fiw.layers import Add, Linear, Reshape, Square
+from fiw.layers import Add, Concat, Linear, MaxPool, Reshape, Square, Staircase
 from fiw.wide import Wide
 
 _VALUES_PER_CHUNK = 2**18  # in the largest tensor: big enough for BLAS, small enough to stay near the cache
@@ -29,6 +29,12 @@ def apply(node: Node, *inputs: Wide) -> Wide:
         case Linear():
             product = multiply(layer, layer.matrix, x)
             return wide.add(product, wide.from_ints(layer.bias.reshape(-1, *[1] * (product.ndim - 2))))
+        case Staircase():
+            return wide.from_ints(layer.look_up(wide.to_narrowest(x)))
+        case MaxPool():
+            return wide.from_ints(layer.greatest(wide.to_narrowest(x)))
+        case Concat():
+            return wide.concatenate(inputs)
         case Square():
             return wide.square(x)
         case Add():

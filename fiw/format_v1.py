@@ -1,19 +1,18 @@
 """Version 1 of the network's file, frozen: tests/data/network-v1.fbn guards it, and docs/formats.md describes it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
 from numpy.typing import NDArray
 
-from fewbits_base.container import Format
+from fewbits_base.container import Format, pack
 from fewbits_base.errors import FileError
 from fewbits_base.records import Finite, Record, require
 from fiw import layers
 from fiw.graph import Node
 from fiw.processing import InputSpec, OutputSpec
-
-FORMAT = Format("network", version=1)
 
 
 class InputRecord(Record, frozen=True):
@@ -92,31 +91,42 @@ _RECORDS: dict[str, type[Record]] = {
 }
 
 
-def encode(input: InputSpec, nodes: Sequence[Node], output: OutputSpec, notes: Mapping[str, str]) -> dict[str, Any]:
-    """The tree of a network's file."""
-    return {
-        "input": InputRecord.of(input).tree(defaults=True),
-        "output": OutputRecord.of(output).tree(defaults=True),
-        "notes": notes,
-        "nodes": [_encode_node(node).tree(defaults=True) for node in nodes],
-    }
+@dataclass(frozen=True)
+class NetworkCodec:
+    """One version of the file. Versions differ in the layers that they hold."""
+
+    format: Format
+    layer_types: Mapping[str, type[layers.KnownLayer]]
+    records: Mapping[str, type[Record]]
+
+    def holds(self, nodes: Sequence[Node]) -> bool:
+        return all(type(node.layer) in self.layer_types.values() for node in nodes)
+
+    def encode(self, input: InputSpec, nodes: Sequence[Node], output: OutputSpec, notes: Mapping[str, str]) -> bytes:
+        tree = {
+            "input": InputRecord.of(input).tree(defaults=True),
+            "output": OutputRecord.of(output).tree(defaults=True),
+            "notes": notes,
+            "nodes": [self._encode_node(node).tree(defaults=True) for node in nodes],
+        }
+        return pack(self.format, tree)
+
+    def decode(self, tree: object) -> tuple[InputSpec, tuple[Node, ...], OutputSpec, dict[str, str]]:
+        """The arguments of `encode`, from a file's tree, for use under `refusing`."""
+        stored = msgspec.convert(tree, _Network)
+        nodes = tuple(map(self._decode_node, stored.nodes))
+        return stored.input.build(InputSpec), nodes, stored.output.build(OutputSpec), stored.notes
+
+    def _encode_node(self, node: Node) -> _Node:
+        for kind, layer_type in self.layer_types.items():
+            if type(node.layer) is layer_type:
+                return _Node(node.name, kind, node.inputs, self.records[kind].of(node.layer).tree(defaults=True))
+        raise FileError(f"{node.name}: a file has no place for a {type(node.layer).__name__}; use one of fiw.layers")
+
+    def _decode_node(self, node: _Node) -> Node:
+        require(node.kind in self.layer_types, f"the layer {node.kind!r} is unknown")
+        layer = msgspec.convert(node.layer, self.records[node.kind]).build(self.layer_types[node.kind])
+        return Node(node.name, layer, node.inputs)
 
 
-def decode(tree: object) -> tuple[InputSpec, tuple[Node, ...], OutputSpec, dict[str, str]]:
-    """The inverse of `encode`, for use under `refusing`."""
-    stored = msgspec.convert(tree, _Network)
-    nodes = tuple(map(_decode_node, stored.nodes))
-    return stored.input.build(InputSpec), nodes, stored.output.build(OutputSpec), stored.notes
-
-
-def _encode_node(node: Node) -> _Node:
-    for kind, layer_type in LAYER_TYPES.items():
-        if type(node.layer) is layer_type:
-            return _Node(node.name, kind, node.inputs, _RECORDS[kind].of(node.layer).tree(defaults=True))
-    raise FileError(f"{node.name}: a file has no place for a {type(node.layer).__name__}; use a layer of fiw.layers")
-
-
-def _decode_node(node: _Node) -> Node:
-    require(node.kind in LAYER_TYPES, f"the layer {node.kind!r} is unknown")
-    layer_type, record = LAYER_TYPES[node.kind], _RECORDS[node.kind]
-    return Node(node.name, msgspec.convert(node.layer, record).build(layer_type), node.inputs)
+V1 = NetworkCodec(Format("network", version=1), LAYER_TYPES, _RECORDS)

@@ -30,8 +30,9 @@ class Node:
             raise NetworkError(
                 f"{self.name}: {self.layer!r} is no integer layer that fewbits knows; take one from fiw.layers"
             )
-        if len(self.inputs) != self.layer.arity:
-            raise NetworkError(f"{self.name}: a {self.layer.kind} layer takes {self.layer.arity} input(s)")
+        if len(self.inputs) not in (arity := self.layer.arity):
+            wanted = f"{arity[0]} to {arity[-1]}" if len(arity) > 1 else arity[0]
+            raise NetworkError(f"{self.name}: a {self.layer.kind} layer takes {wanted} input(s)")
 
     def output_shape(self, *shapes: Shape) -> Shape:
         """The layer's output shape, with this node's name on any error."""

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from fewbits_base.arrays import Shape, python_ints, whole_numbers
+from fewbits_base.arrays import Shape, python_ints, whole_numbers, within
 from fewbits_base.checks import int_tuple, store_checked
 from fewbits_base.errors import NetworkError
 
 MAX_WEIGHT = 2**53
+MAX_THRESHOLD = 2**60
+MAX_STEPS = 2**16  # of one channel of a staircase
 MAX_FAN_IN = 2**20  # keeps the sums of fiw.wide exact in float64
 MAX_VALUES = 2**24  # in one tensor, padding included
 MAX_PATCH_VALUES = 2**28  # in one input, once every window of it is written out
@@ -23,7 +25,7 @@ class Layer(ABC):
     """One operation on integer tensors."""
 
     kind: ClassVar[str]
-    arity: ClassVar[int] = 1
+    arity: ClassVar[range] = range(1, 2)  # how many inputs it may have
 
     @abstractmethod
     def output_shape(self, *shapes: Shape) -> Shape:
@@ -152,6 +154,144 @@ class SumPool(Linear):
         return windows.reshape(len(x), math.prod(self.kernel), -1)
 
 
+@dataclass(frozen=True, eq=False)
+class Shortcut(Linear):
+    """A shortcut without weights: every `stride`-th pixel, with `padding` channels of zeros (before, after)."""
+
+    kind: ClassVar[str] = "shortcut"
+    stride: tuple[int, ...] = (1, 1)
+    padding: tuple[int, ...] = (0, 0)
+
+    def __post_init__(self) -> None:
+        store_checked(
+            self,
+            stride=int_tuple(self.stride, "stride", least=1, length=2),
+            padding=int_tuple(self.padding, "padding (channels before, channels after)", least=0, length=2),
+            bias=np.zeros(1, dtype=object),
+        )
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        (shape,) = shapes
+        return shape[0] + sum(self.padding), *_window_counts(shape, (1, 1), self.stride, (0, 0, 0, 0), (1, 1))
+
+    @property
+    def matrix(self) -> NDArray[np.int64]:
+        return np.ones((1, 1, 1), dtype=np.int64)
+
+    def patches(self, x: NDArray[Any], fill: int = 0) -> NDArray[Any]:
+        kept = x[:, :: self.stride[0], :: self.stride[1]].reshape(len(x), 1, -1)
+        return np.pad(kept, [(self.padding[0], self.padding[1]), (0, 0), (0, 0)], constant_values=fill)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Staircase(Layer):
+    """A step function for each channel: an input that has reached k of the channel's thresholds gives levels[k].
+
+    This is a quantised activation, with the bias and the BatchNorm before it. Both arrays have a row for each channel,
+    or one for all. Thresholds never fall along a row, and may repeat. Levels are any integers, by default 0, 1, 2 and
+    so on: they fall where a BatchNorm's gain is negative, and stay the same where it is zero.
+
+    >>> Staircase([[0, 4, 8], [5, 5, 6]], [[0, 1, 2, 3], [1, 0, -1, -2]]).look_up(np.array([[-1, 4, 99], [4, 5, 6]]))
+    array([[ 0,  2,  3],
+           [ 1, -1, -2]])
+    """
+
+    kind: ClassVar[str] = "staircase"
+    thresholds: NDArray[np.int64] = field(repr=False)  # [channels, steps]
+    levels: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)  # one column more
+
+    def __post_init__(self) -> None:
+        thresholds = np.atleast_2d(whole_numbers(self.thresholds, "the thresholds", "round them up first"))
+        if thresholds.ndim != 2 or not thresholds.size or thresholds.shape[1] > MAX_STEPS:
+            raise NetworkError(
+                f"the thresholds have shape {thresholds.shape}; give 1 to {MAX_STEPS:,} for each channel"
+            )
+        levels = np.atleast_2d(whole_numbers(self.levels, "the levels", "quantise them first"))
+        levels = levels if levels.size else np.arange(thresholds.shape[1] + 1)[None]
+        channels = max(len(thresholds), len(levels))
+        if levels.shape[1:] != (thresholds.shape[1] + 1,) or {len(thresholds), len(levels)} - {1, channels}:
+            raise NetworkError(
+                f"the levels have shape {levels.shape} and the thresholds {thresholds.shape}; "
+                "give each channel one level more than it has thresholds"
+            )
+        check_size((channels, levels.shape[1]))
+        if not within(thresholds, -MAX_THRESHOLD, MAX_THRESHOLD + 1) or not within(levels, -MAX_WEIGHT, MAX_WEIGHT + 1):
+            raise NetworkError("a threshold is larger than 2^60, or a level larger than 2^53; quantise to fewer bits")
+        thresholds, levels = (
+            np.resize(each.astype(np.int64), (channels, each.shape[1])) for each in (thresholds, levels)
+        )
+        if (falling := (np.diff(thresholds) < 0).any(axis=1)).any():
+            raise NetworkError(
+                f"the thresholds of channel {falling.argmax()} fall; sort them, and their levels with them"
+            )
+        store_checked(self, thresholds=thresholds, levels=levels)
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        (shape,) = shapes
+        if len(self.thresholds) not in (1, shape[0]):
+            raise NetworkError(f"it has {len(self.thresholds)} channels but gets shape {shape}; make the two agree")
+        return shape
+
+    def reached(self, x: NDArray[Any]) -> NDArray[np.intp]:
+        """[staircase's channels, values]: how many of its thresholds each value of `x` [channels, ...] has reached."""
+        if x.dtype == object:
+            x = np.clip(x, -2 * MAX_THRESHOLD, 2 * MAX_THRESHOLD).astype(np.int64)
+        rows = zip(self.thresholds, x.reshape(len(self.thresholds), -1), strict=True)
+        return np.stack([thresholds.searchsorted(values, side="right") for thresholds, values in rows])
+
+    def look_up(self, x: NDArray[Any]) -> NDArray[np.int64]:
+        """The outputs for integers [channels, ...]."""
+        return np.take_along_axis(self.levels, self.reached(x), axis=1).reshape(x.shape)
+
+
+@final
+@dataclass(frozen=True)
+class MaxPool(Layer):
+    """The greatest value in each window of each channel. Padding holds no values; `stride` defaults to `kernel`."""
+
+    kind: ClassVar[str] = "max_pool"
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...] = ()
+    padding: tuple[int, ...] = (0, 0, 0, 0)
+
+    def __post_init__(self) -> None:
+        windows = self.windows
+        store_checked(self, kernel=windows.kernel, stride=windows.stride, padding=windows.padding)
+        if max(self.padding[:2]) >= self.kernel[0] or max(self.padding[2:]) >= self.kernel[1]:
+            raise NetworkError(f"padding {self.padding} leaves a window of {self.kernel} empty; pad less")
+
+    @property
+    def windows(self) -> SumPool:
+        """The sum pool that has the same windows."""
+        return SumPool(self.kernel, self.stride, self.padding)
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        return self.windows.output_shape(*shapes)
+
+    def greatest(self, x: NDArray[Any]) -> NDArray[Any]:
+        """The outputs for [channels, height, width, batch]."""
+        least = x.min()  # as padding, it changes no window's maximum
+        values = _windows(x, self.kernel, self.stride, self.padding, (1, 1), least)
+        return np.asarray(values.max(axis=(1, 2)))
+
+
+@final
+@dataclass(frozen=True)
+class Concat(Layer):
+    """The channels of its inputs, one input after the other."""
+
+    kind: ClassVar[str] = "concat"
+    arity: ClassVar[range] = range(2, 1025)
+
+    def output_shape(self, *shapes: Shape) -> Shape:
+        if len({shape[1:] for shape in shapes}) > 1:
+            raise NetworkError(
+                f"it joins shapes {', '.join(map(str, shapes))}; they may differ in their first axis only"
+            )
+        return sum(shape[0] for shape in shapes), *shapes[0][1:]
+
+
 @final
 @dataclass(frozen=True)
 class Square(Layer):
@@ -169,7 +309,7 @@ class Add(Layer):
     """The sum of two tensors of one shape."""
 
     kind: ClassVar[str] = "add"
-    arity: ClassVar[int] = 2
+    arity: ClassVar[range] = range(2, 3)
 
     def output_shape(self, *shapes: Shape) -> Shape:
         if shapes[0] != shapes[1]:
@@ -194,7 +334,7 @@ class Reshape(Layer):
         return self.shape
 
 
-KnownLayer = Linear | Square | Add | Reshape
+KnownLayer = Linear | Staircase | MaxPool | Concat | Square | Add | Reshape
 """Every kind of layer that has a meaning. The type check holds each `match` on a layer to name them all."""
 
 
@@ -248,6 +388,9 @@ def _span(kernel: Shape, dilation: Shape) -> tuple[int, int]:
 def _windows(x: NDArray[Any], kernel: Shape, stride: Shape, padding: Shape, dilation: Shape, fill: int) -> NDArray[Any]:
     """[C, H, W, batch] -> [C, kernel H, kernel W, output H, output W, batch]."""
     if any(padding):
-        x = np.pad(x, ((0, 0), (padding[0], padding[1]), (padding[2], padding[3]), (0, 0)), constant_values=fill)
+        (top, bottom, left, right), (channels, height, width, batch) = padding, x.shape
+        padded = np.full((channels, top + height + bottom, left + width + right, batch), fill, dtype=x.dtype)
+        padded[:, top : top + height, left : left + width] = x
+        x = padded
     view = sliding_window_view(x, _span(kernel, dilation), axis=(1, 2))
     return view[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]].transpose(0, 4, 5, 1, 2, 3)

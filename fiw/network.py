@@ -14,9 +14,11 @@ from fewbits_base.checks import name_tuple, store_checked
 from fewbits_base.errors import NetworkError
 from fewbits_base.files import PathLike, read_bytes, write_atomically
 from fewbits_base.records import refusing
-from fiw import format_v1, wide
+from fiw import wide
 from fiw.bounds import Intervals, Range, prove
 from fiw.evaluate import activations
+from fiw.format_v1 import V1
+from fiw.format_v2 import V2
 from fiw.graph import Node, infer_shapes
 from fiw.processing import InputSpec, OutputSpec
 from fiw.proof.tighten import tighten
@@ -95,7 +97,8 @@ class Network:
 
     def to_bytes(self) -> bytes:
         """The contents of the network's file. Equal networks give equal bytes."""
-        return container.pack(format_v1.FORMAT, format_v1.encode(self.input, self.nodes, self.output, self.notes))
+        codec = V1 if V1.holds(self.nodes) else V2  # the oldest version that will do, which more releases read
+        return codec.encode(self.input, self.nodes, self.output, self.notes)
 
     def save(self, path: PathLike) -> None:
         """Write the network to `path`. A failed write leaves what was there."""
@@ -107,6 +110,8 @@ class Network:
 
 def load(path: PathLike) -> Network:
     """Read a network that `Network.save` wrote. It passes the same checks as one built in code."""
-    tree = container.unpack(format_v1.FORMAT, read_bytes(path, MAX_FILE_BYTES), source=str(path))
+    raw = read_bytes(path, MAX_FILE_BYTES)
+    codec = V1 if container.format_of(raw) == V1.format else V2
+    tree = container.unpack(codec.format, raw, source=str(path))
     with refusing("network", str(path), "export the network again"):
-        return Network(*format_v1.decode(tree))
+        return Network(*codec.decode(tree))

@@ -5,7 +5,7 @@ An array of shape S is held as int64 limbs of shape [limbs, *S], worth sum(limbs
 two limbs stays under 2^53: float64 matrix products of limbs are exact, in whatever order BLAS adds them up.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,23 @@ def to_ints(x: Wide) -> NDArray[np.object_]:
     for limb in x[-2::-1]:
         values = (values << LIMB_BITS) + limb.astype(object)
     return values
+
+
+def to_narrowest(x: Wide) -> Integers:
+    """Join limbs into int64 where that is sure to hold them, and otherwise into Python ints."""
+    if len(x) * LIMB_BITS >= 63:
+        return to_ints(x)
+    values: NDArray[np.int64] = x[-1]
+    for limb in x[-2::-1]:
+        values = (values << LIMB_BITS) + limb
+    return values
+
+
+def concatenate(parts: Sequence[Wide]) -> Wide:
+    """The arrays joined along their first axis."""
+    limbs = max(map(len, parts))
+    padded = [np.concatenate([part, np.zeros((limbs - len(part), *part.shape[1:]), np.int64)]) for part in parts]
+    return _carry(np.concatenate(padded, axis=1))
 
 
 def add(a: Wide, b: Wide) -> Wide:

@@ -77,7 +77,7 @@ def test_any_cut_and_any_changed_byte_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "format 2.*upgrade fewbits"),
+        ({"version": 3}, "format 3.*upgrade fewbits"),
         ({"kind": b"plan"}, "is a 'plan' file"),
         ({"edit": lambda tree: tree["nodes"][1].update(kind="relu")}, "relu"),
         ({"edit": lambda tree: tree["nodes"][1].update(name="\x1b[2J")}, "control characters"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fewbits_base.errors import FileError, NetworkError
-from fiw import format_v1, layers
+from fiw import format_v2, layers
 from fiw.graph import chain
 from fiw.layers import Dense, Layer, Linear, Square
 from fiw.network import Network
@@ -50,4 +50,4 @@ def test_a_linear_layer_of_ones_own_runs_by_its_matrix_and_is_not_saved_as_anoth
 
 def test_the_file_has_a_record_for_every_layer():
     kinds = {each.kind: each for each in vars(layers).values() if isinstance(each, type) and "kind" in vars(each)}
-    assert kinds == format_v1.LAYER_TYPES
+    assert kinds == format_v2.V2.layer_types

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from fiw.graph import INPUT, Node, chain
-from fiw.layers import Add, Conv, Dense, Reshape, Square, SumPool
+from fiw.layers import Add, Concat, Conv, Dense, MaxPool, Reshape, Shortcut, Square, Staircase, SumPool
 from fiw.network import Network
 from fiw.processing import InputSpec
 
@@ -85,4 +85,54 @@ def networks(draw, max_side=7, max_channels=3, max_squares=2, weights=(1, 1, 7, 
             if len(shape) > 1:
                 shape = push(Reshape((math.prod(shape),)))
             shape = push(Dense(*draw(_parameters((draw(st.integers(1, 9)), shape[0]), largest))))
+    return Network(spec, tuple(nodes))
+
+
+@st.composite
+def staircases(draw, channels, reach):
+    """Rising, falling, flat and wandering channels, with thresholds within `reach` of zero that may repeat."""
+    rng, steps = np.random.default_rng(draw(st.integers(0, 2**32))), draw(st.integers(1, 7))
+    rows = draw(st.sampled_from([1, channels]))
+    rises = [
+        rng.choice([np.full(steps + 1, rise) for rise in (1, 1, 2, -1, 0)] + [rng.integers(-3, 4, steps + 1)])
+        for _ in range(rows)
+    ]
+    thresholds = np.sort(rng.integers(-reach, reach + 1, (rows, steps)))
+    return Staircase(thresholds, np.cumsum(rises, axis=1) + rng.integers(-4, 2, (rows, 1)))
+
+
+@st.composite
+def deep_networks(draw, max_side=6, max_channels=3, weights=(1, 7, 7, 2**40), ranges=((0, 3), (-4, 3))):
+    """Small graphs that also have staircases, max pools, concatenations and shortcuts."""
+    shape = (draw(st.integers(1, max_channels)), draw(st.integers(1, max_side)), draw(st.integers(1, max_side)))
+    spec, largest = InputSpec(shape, draw(st.sampled_from(ranges))), draw(st.sampled_from(weights))
+    nodes, shapes = [], {INPUT: shape}
+    kinds = ["conv", "conv", "staircase", "staircase", "max_pool", "shortcut", "concat", "add", "square", "flatten"]
+    for kind in draw(st.lists(st.sampled_from(kinds), min_size=2, max_size=7)):
+        others, is_image = [], len(shape) == 3
+        if kind == "conv" and is_image:
+            layer = draw(_conv(shape, largest))
+        elif kind == "max_pool" and is_image:
+            kernel, stride, padding, _ = draw(_window(shape, dilate=False))
+            padding = tuple(min(each, kernel[side // 2] - 1) for side, each in enumerate(padding))
+            layer = MaxPool(
+                tuple(map(min, kernel, shape[1:])),
+                stride,
+                tuple(min(p, shape[1 + s // 2] - 1) for s, p in enumerate(padding)),
+            )
+        elif kind == "shortcut" and is_image:
+            layer = Shortcut(*(draw(st.tuples(*[st.integers(least, 2)] * 2)) for least in (1, 0)))
+        elif kind == "concat":
+            alike = [name for name in shapes if shapes[name][1:] == shape[1:]]
+            layer, others = Concat(), draw(st.lists(st.sampled_from(alike), min_size=1, max_size=2))
+        elif kind == "add":
+            layer, others = Add(), [draw(st.sampled_from([name for name in shapes if shapes[name] == shape]))]
+        elif kind == "square" and sum(isinstance(node.layer, Square) for node in nodes) < 2:
+            layer = Square()
+        elif kind == "flatten":
+            layer = Reshape((math.prod(shape),)) if is_image else Dense(*draw(_parameters((3, shape[0]), largest)))
+        else:
+            layer = draw(staircases(shape[0], draw(st.sampled_from([3, 5 * largest]))))
+        nodes.append(Node(f"{layer.kind}{len(nodes)}", layer, (nodes[-1].name if nodes else INPUT, *others)))
+        shape = shapes[nodes[-1].name] = layer.output_shape(*(shapes[name] for name in nodes[-1].inputs))
     return Network(spec, tuple(nodes))

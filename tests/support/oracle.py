@@ -47,7 +47,35 @@ def _dense(layer, x):
     return np.array([int(b) + sum(w * v for w, v in zip(row, x, strict=True)) for row, b in rows], dtype=object)
 
 
+def _staircase(layer, x):
+    out = np.zeros(x.shape, dtype=object)
+    for index in np.ndindex(x.shape):
+        channel = index[0] % len(layer.thresholds)
+        out[index] = int(layer.levels[channel][sum(x[index] >= int(at) for at in layer.thresholds[channel])])
+    return out
+
+
+def _max_pool(layer, x):
+    out = np.zeros((len(x), *_positions(x, layer.kernel, layer, (1, 1))), dtype=object)
+    for c, y, x0 in np.ndindex(out.shape):
+        top, left = y * layer.stride[0] - layer.padding[0], x0 * layer.stride[1] - layer.padding[2]
+        out[c, y, x0] = max(x[c, max(top, 0) : top + layer.kernel[0], max(left, 0) : left + layer.kernel[1]].flat)
+    return out
+
+
+def _shortcut(layer, x):
+    rows, columns = (range(0, size, step) for size, step in zip(x.shape[1:], layer.stride, strict=True))
+    out = np.zeros((len(x) + sum(layer.padding), len(rows), len(columns)), dtype=object)
+    for c, y, x0 in np.ndindex(len(x), len(rows), len(columns)):
+        out[layer.padding[0] + c, y, x0] = x[c, rows[y], columns[x0]]
+    return out
+
+
 _LAYERS = {
+    "staircase": _staircase,
+    "max_pool": _max_pool,
+    "shortcut": _shortcut,
+    "concat": lambda layer, *xs: np.array([channel for x in xs for channel in x.tolist()], dtype=object),
     "conv": _conv,
     "sum_pool": _sum_pool,
     "dense": _dense,

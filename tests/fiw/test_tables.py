@@ -1,0 +1,91 @@
+"""Which table an accumulator gets, how many calls that takes, and the refusals, whose remedies must work."""
+
+import re
+
+import numpy as np
+import pytest
+from networks import sequential
+
+from fewbits_base.errors import NetworkError
+from fiw.layers import Conv, Dense, MaxPool, Square, Staircase
+from fiw.tables import check_tables, obstacles, tables
+
+
+def lone(extent, thresholds, values=1):
+    return sequential((values,), (0, extent - 1), Staircase(thresholds))
+
+
+@pytest.mark.parametrize(
+    ("extent", "span", "kind", "degree"),
+    [
+        (16, 14, "plain", 32),
+        (256, 200, "plain", 256),
+        (2048, 2000, "plain", 2048),
+        (3900, 176, "gated", 256),
+        (8000, 98, "gated", 256),
+        (16000, 354, "gated", 512),
+        (32000, 198, "gated", 512),
+        (32000, 866, "gated", 1024),
+        (32700, 866, "digits", 2048),  # the gate's edges push the period to 16 bits
+        (65000, 710, "gated", 1024),
+        (65000, 711, "digits", 2048),
+        (2**22, 2**21, "digits", 2048),
+        (2**22 + 1, 2**21, None, 0),
+    ],
+)
+def test_the_cheapest_table_is_chosen(extent, span, kind, degree):
+    (table,) = tables(lone(extent, [1, 1 + span]))
+    assert (table.kind, table.degree) == (kind, degree)
+
+
+@pytest.mark.parametrize(
+    ("extent", "values", "calls", "fill"),
+    [(256, 2**15, 1, 1), (256, 2**15 + 1, 2, 0.5), (2**14, 2**15, 2, 1), (2**14, 2**12, 1, 0.25), (2**20, 2**14, 3, 1)],
+)
+def test_calls_follow_the_number_of_values(extent, values, calls, fill):
+    (table,) = tables(lone(extent, [5], values))
+    assert (table.calls, table.fill) == (calls, pytest.approx(fill, abs=1e-3))
+
+
+def test_a_max_pool_takes_a_call_for_each_halving():
+    assert [table.calls for table in tables(sequential((2, 8, 8), (0, 15), MaxPool(8)))] == [6]
+
+
+def test_a_network_of_squares_has_no_table():
+    net = sequential((2,), (0, 3), Dense([[1, -1]]), Square())
+    assert (tables(net), obstacles(net)) == ([], {})
+
+
+def test_the_error_follows_the_length_of_the_weights_and_the_height_before_them():
+    net = sequential((2,), (0, 999), Staircase(range(1, 31)), Dense([[3, -4]]), Staircase([0]))
+    assert [table.error for table in tables(net)] == [0, pytest.approx(20 * 5 * 2 * 2**-19.5)]
+
+
+def bits_to_drop(net):
+    ((_, cause),) = obstacles(net).items()
+    return int(re.search(r"(\d+) bit\(s\)", cause)[1])
+
+
+def eight_bit_block(activation_bits):
+    weight = np.random.default_rng(0).integers(-31, 32, (1, 64, 3, 3))
+    return sequential((64, 3, 3), (0, 999), Staircase(range(1, 2**activation_bits)), Conv(weight), Staircase([0]))
+
+
+@pytest.mark.parametrize(
+    ("make", "bits"),
+    [
+        (lambda bits: sequential((1,), (0, 255), Dense([[2**bits]]), Staircase([9])), 17),
+        (lambda bits: lone(2**18, np.arange(1, 2**bits) * 2 ** (11 - bits)), 8),
+        (eight_bit_block, 8),
+    ],
+)
+def test_the_remedy_works_and_asks_for_no_more_than_it_must(make, bits):
+    drop = bits_to_drop(make(bits))
+    assert not obstacles(make(bits - drop))
+    assert obstacles(make(bits - drop + 1))
+
+
+def test_one_error_names_every_layer():
+    net = sequential((1,), (0, 2**30), Staircase([5], [0, 2**30]), Staircase([7]), Staircase([1]))
+    with pytest.raises(NetworkError, match=r"(?s)2 layer.*staircase1: its accumulator has 31 bits.*staircase2: "):
+        check_tables(net)
