@@ -50,6 +50,11 @@ class Accumulator:
         return max(channel.span for channel in self.channels)
 
 
+def table_nodes(net: Network) -> list[str]:
+    """The names of the staircases and max pools. It takes no proof."""
+    return [node.name for node in net.nodes if isinstance(node.layer, Staircase | MaxPool)]
+
+
 def accumulators(net: Network) -> list[Accumulator]:
     """The accumulator of every staircase and max pool, in the network's order, by the proof.
 

@@ -8,7 +8,7 @@ from typing import Literal
 from numpy.typing import ArrayLike
 
 from bfv_runtime.compiler.bfv.parameters import Candidate
-from bfv_runtime.compiler.frontend.stages import MAX_PRODUCTS, products
+from bfv_runtime.compiler.frontend.stages import MAX_PRODUCTS, no_runtime, products
 from bfv_runtime.compiler.frontend.width import choose_width, miss_chance
 from bfv_runtime.compiler.lowering.draft import Draft, Note
 from bfv_runtime.compiler.methods import Method
@@ -19,6 +19,7 @@ from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer, Width
 from bfv_runtime.program import Hoisting, key_levels
 from bfv_runtime.program.counts import count_operations
 from fewbits_base.resources import check_memory, memory_guard
+from fiw.accumulators import table_nodes
 from fiw.network import Network
 
 SMALLER = "give its largest layers fewer channels or a larger stride, or compile where there is more memory"
@@ -60,7 +61,9 @@ def compile(
 
 
 def planner_for(net: Network, options: Options) -> Planner:
-    """A planner, unless its search would not fit this machine's memory."""
+    """A planner, unless the network needs tables or the search would not fit this machine's memory."""
+    if table_nodes(net):
+        raise no_runtime(net)
     counts = [products(net, node, options.zero_skipping) for node in net.nodes]
     if options.chosen_method.product_per_weight and max(counts) <= MAX_PRODUCTS:  # or else no products are listed
         needed = 64 * sum(counts) + 100 * max(counts)  # bytes, as measured: to hold all layers, and to lower one

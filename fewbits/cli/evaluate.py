@@ -1,7 +1,7 @@
 """Classify inputs under encryption, and compare every logit with the integer network's.
 
 Exits with 1 if any differs. Without --data-root or --inputs, an MNIST model takes the packaged sample,
-and any other model takes random valid inputs.
+and any other model takes random valid inputs. A network with staircases or max pools needs --unencrypted.
 
 examples: fewbits eval hcnn-mnist-2bit -n 20 --workers 2
           fewbits eval hcnn-cifar-2bit --data-root DIR -n 10000 --workers 2 --record cifar.json
@@ -23,7 +23,9 @@ from fewbits.report.wording import counted, parameter_facts, wire_sizes
 from fewbits.text import duration, printable, size
 from fewbits_base.arrays import Integers
 from fewbits_base.errors import CapacityError, InputError
+from fewbits_base.progress import progress_bar
 from fiw.network import Network
+from qat.metrics import headline, measure_logits
 
 _BATCH_FROM = 200  # inputs; a batch of the shipped models takes less time than that many single ones
 
@@ -31,11 +33,14 @@ _BATCH_FROM = 200  # inputs; a batch of the shipped models takes less time than 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_arguments(parser, default_count=10)
     parser.add_argument("--record", metavar="FILE", help="keep the progress there, and go on from it")
+    parser.add_argument("--unencrypted", action="store_true", help="only run the integer network, and score it")
     serving.add_server_arguments(parser)
     planning.add_arguments(parser, default_goal=f"throughput from {_BATCH_FROM} inputs on")
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.unencrypted and options.record is not None:
+        raise InputError("--record keeps the progress of an encrypted run; leave it out, or leave out --unencrypted")
     check_outputs([options.record], inputs=[model_file(options.model), options.inputs])
     net = load_model(options.model)
     inputs = sources.load_inputs(net, options)
@@ -43,8 +48,12 @@ def run(options: argparse.Namespace) -> int:
         inputs = sources.Inputs(random_inputs(net, options.count), None, "a seeded random generator")
     if not len(inputs.x):
         raise InputError(f"{inputs.origin} holds no inputs; give at least one")
+    make_plan = partial(_plan, net, options, len(inputs.x))
     make_engine = EngineFactory(options.backend, options.workers, options.ray)
-    logits, facts = run_encrypted(net, inputs, partial(_plan, net, options, len(inputs.x)), make_engine, options.record)
+    if options.unencrypted:
+        logits, facts = _run_unencrypted(net, inputs)
+    else:
+        logits, facts = run_encrypted(net, inputs, make_plan, make_engine, options.record)
     if logits is not None and options.inputs is not None:
         print_table([["input", "prediction"], *([str(i), text] for i, text in enumerate(_predictions(net, logits)))], 2)
         print()
@@ -68,6 +77,16 @@ def run_encrypted(
         ("Set-up", ", ".join(f"{name} {duration(seconds)}" for name, seconds in done.setup_seconds.items())),
         *_costs(done),
         ("Result", f"exact: all {done.logits.size:,} logits equal the integer network's"),
+    ]
+
+
+def _run_unencrypted(net: Network, inputs: sources.Inputs) -> tuple[Integers | None, Facts]:
+    with progress_bar("Running the integer network"):
+        logits = net(inputs.x)
+    score = "" if inputs.labels is None else f"; {headline(measure_logits(net.output, logits, inputs.labels))}"
+    return logits, [
+        ("Inputs", printable(f"{len(inputs.x):,} from {inputs.origin}{score}")),
+        ("Result", f"{logits.size:,} logits of the integer network; nothing was encrypted"),
     ]
 
 

@@ -23,6 +23,7 @@ from fewbits.text import printable, size
 from fewbits_base.container import SECRET_KEY, Format
 from fewbits_base.errors import FileError
 from fewbits_base.files import as_path, read_format, reading
+from fiw.accumulators import table_nodes
 from fiw.network import load
 from fiw.processing import InputSpec, OutputSpec
 
@@ -76,8 +77,10 @@ def _ends(inputs: InputSpec, output: OutputSpec, outputs: int) -> Contents:
 
 def _network(path: str) -> Contents:
     net = load(path)
-    layers = [node.name for node in net.nodes]
-    return {**_ends(net.input, net.output, net.outputs), "layers": layers, "notes": dict(net.notes) or None}
+    facts = {**_ends(net.input, net.output, net.outputs), "layers": [node.name for node in net.nodes]}
+    if tables := table_nodes(net):
+        facts |= {"staircases_and_max_pools": tables, "runs_encrypted": False}
+    return facts | {"notes": dict(net.notes) or None}
 
 
 def _spec(spec: ClientSpec) -> Contents:

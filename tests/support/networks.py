@@ -102,14 +102,15 @@ def staircases(draw, channels, reach):
 
 
 @st.composite
-def deep_networks(draw, max_side=6, max_channels=3, weights=(1, 7, 7, 2**40), ranges=((0, 3), (-4, 3))):
-    """Small graphs that also have staircases, max pools, concatenations and shortcuts."""
+def deep_networks(draw, max_side=6, max_channels=3, weights=(1, 7, 7, 2**40), ranges=((0, 3), (-4, 3)), tables=True):
+    """Small graphs that also have concatenations and shortcuts, and with `tables` staircases and max pools."""
     shape = (draw(st.integers(1, max_channels)), draw(st.integers(1, max_side)), draw(st.integers(1, max_side)))
     spec, largest = InputSpec(shape, draw(st.sampled_from(ranges))), draw(st.sampled_from(weights))
     nodes, shapes = [], {INPUT: shape}
     kinds = ["conv", "conv", "staircase", "staircase", "max_pool", "shortcut", "concat", "add", "square", "flatten"]
     for kind in draw(st.lists(st.sampled_from(kinds), min_size=2, max_size=7)):
         others, is_image = [], len(shape) == 3
+        kind = kind if tables else {"staircase": "concat", "max_pool": "shortcut"}.get(kind, kind)
         if kind == "conv" and is_image:
             layer = draw(_conv(shape, largest))
         elif kind == "max_pool" and is_image:
@@ -131,6 +132,8 @@ def deep_networks(draw, max_side=6, max_channels=3, weights=(1, 7, 7, 2**40), ra
             layer = Square()
         elif kind == "flatten":
             layer = Reshape((math.prod(shape),)) if is_image else Dense(*draw(_parameters((3, shape[0]), largest)))
+        elif not tables:
+            layer = Reshape(shape)
         else:
             layer = draw(staircases(shape[0], draw(st.sampled_from([3, 5 * largest]))))
         nodes.append(Node(f"{layer.kind}{len(nodes)}", layer, (nodes[-1].name if nodes else INPUT, *others)))

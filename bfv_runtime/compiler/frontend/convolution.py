@@ -35,9 +35,9 @@ def nonlinear_nodes(net: Network) -> list[str]:
     names = []
     for node in net.nodes:
         match node.layer:
-            case layers.Square():
+            case layers.Square() | layers.Staircase() | layers.MaxPool():
                 names.append(node.name)
-            case layers.Linear() | layers.Add() | layers.Reshape():
+            case layers.Linear() | layers.Add() | layers.Concat() | layers.Reshape():
                 pass
             case _:
                 assert_never(node.layer)
@@ -83,7 +83,9 @@ def _composed(net: Network) -> tuple[NDArray[np.int64], NDArray[np.int64], Shape
             case layers.SumPool() if given == shape:
                 ones = np.ones((shape[0], 1, *layer.kernel), dtype=np.int64)
                 conv = layers.Conv(ones, stride=layer.stride, padding=layer.padding, groups=shape[0])
-            case layers.Linear() | layers.Add() | layers.Square():
+            case layers.Linear() | layers.Add() | layers.Concat():
+                return None
+            case layers.Square() | layers.Staircase() | layers.MaxPool():
                 return None
             case _:
                 assert_never(layer)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import CapacityError
 from fiw import evaluate, layers, wide
+from fiw.accumulators import table_nodes
 from fiw.graph import INPUT, Node
 from fiw.network import Network
 
@@ -23,6 +24,7 @@ _SAMPLE = 2**14  # weights by which the ways to run a layer are compared
 
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+AffineLayer = layers.Linear | layers.Add | layers.Concat
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,7 @@ class Matrix:
 
 @dataclass(frozen=True, eq=False)
 class Affine:
-    """A convolution, a dense layer, a pool or an add; or several of them fused, which have no `layer`."""
+    """A linear layer, an add or a concatenation; or several of them fused, which have no `layer`."""
 
     name: str  # of the node whose values it gives
     label: str  # names all nodes that it covers
@@ -46,7 +48,7 @@ class Affine:
     kept: Mask  # the outputs that are computed; the others are constant or never read
     matrices: tuple[Matrix, ...]
     bias: NDArray[np.object_]
-    layer: layers.Linear | layers.Add | None
+    layer: AffineLayer | None
     input_shape: Shape
     stride: Shape
 
@@ -69,9 +71,9 @@ class Affine:
 
     @cached_property
     def sample(self) -> "Affine":
-        """The stage with so few of its weights that searches are quick. Pools and adds keep them all."""
+        """The stage with so few of its weights that searches are quick. Pools and joins keep them all."""
         count = sum(len(matrix.rows) for matrix in self.matrices)
-        if count <= _SAMPLE or isinstance(self.layer, layers.SumPool | layers.Add):
+        if count <= _SAMPLE or isinstance(self.layer, layers.SumPool | layers.Add | layers.Concat):
             return self
         (matrix,), at = self.matrices, np.random.default_rng(0).choice(count, _SAMPLE, replace=False, shuffle=False)
         taps = matrix.taps[at] if len(matrix.taps) else matrix.taps
@@ -145,15 +147,27 @@ def to_stages(net: Network, zero_skipping: bool = True) -> Stages:
             case layers.Square():
                 stages.append(Squared(node.name, holder[node.inputs[0]]))
                 needed[holder[node.inputs[0]]] |= kept
-            case layers.Linear() | layers.Add():
+            case layers.Linear() | layers.Add() | layers.Concat():
                 stages.append(stage := _affine(net, node, node.layer, kept, holder, zero_skipping))
                 for matrix in stage.matrices:
                     needed[matrix.source][matrix.columns] = True
             case layers.Reshape():
                 pass  # its readers read its source
+            case layers.Staircase() | layers.MaxPool():
+                raise no_runtime(net)
             case _:
                 assert_never(node.layer)
     return Stages(net.input.shape, tuple(reversed(stages)), result)
+
+
+def no_runtime(net: Network) -> CapacityError:
+    """The refusal of a network that has staircases or max pools."""
+    names = ", ".join(table_nodes(net))
+    return CapacityError(
+        f"staircases and max pools do not run under encryption yet, and this network has {names}; "
+        "evaluate it in the clear with net(x) or `fewbits eval --unencrypted`, or give the float model squares "
+        "with fb.convert() and train it again"
+    )
 
 
 def products(net: Network, node: Node, zero_skipping: bool) -> int:
@@ -164,9 +178,7 @@ def products(net: Network, node: Node, zero_skipping: bool) -> int:
     return weights * math.prod(net.shapes[node.name]) // math.prod(node.layer.matrix.shape[:2])
 
 
-def _affine(
-    net: Network, node: Node, layer: layers.Linear | layers.Add, kept: Mask, holder: dict[str, str], skips: bool
-) -> Affine:
+def _affine(net: Network, node: Node, layer: AffineLayer, kept: Mask, holder: dict[str, str], skips: bool) -> Affine:
     if (count := products(net, node, skips)) > MAX_PRODUCTS:
         raise CapacityError(
             f"{node.name}: it has {count:,} products and the compiler's limit is {MAX_PRODUCTS:,}; "
@@ -185,10 +197,15 @@ def _affine(
                 rows = np.flatnonzero(kept & varies.ravel())
                 weights = np.full(len(rows), sources.count(source))  # x + x is one matrix of twos
                 matrices.append(Matrix(source, rows, rows, weights, np.zeros_like(rows)))
+            case layers.Concat():
+                columns = np.concatenate([np.arange(each.size) for each in varying])
+                is_read = [each.ravel() & (name == source) for name, each in zip(sources, varying, strict=True)]
+                rows = np.flatnonzero(kept & np.concatenate(is_read))
+                matrices.append(Matrix(source, rows, columns[rows], np.ones_like(rows), np.zeros_like(rows)))
             case _:
                 assert_never(layer)
     used = tuple(matrix for matrix in matrices if len(matrix.rows))
-    stride = layer.stride if isinstance(layer, layers.Conv | layers.SumPool) else (1, 1)
+    stride = layer.stride if isinstance(layer, layers.Conv | layers.SumPool | layers.Shortcut) else (1, 1)
     return Affine(node.name, node.name, net.shapes[node.name], kept, used, bias, layer, varying[0].shape, stride)
 
 
