@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
 from fiw.graph import INPUT, Node, infer_shapes
-from fiw.layers import Add, Conv, Dense, KnownLayer, Reshape, Square, SumPool
+from fiw.layers import Add, Concat, Conv, Dense, KnownLayer, Layer, MaxPool, Reshape, Shortcut, Square, SumPool
+from qat.activations import Activation, Quantiser
 from qat.channels import by_channel
 
 Floats = NDArray[np.float64]
@@ -79,7 +80,10 @@ class Quadratic:
 
 SQUARE = Quadratic(np.ones(1), np.zeros(1), np.zeros(1))
 
-Op = Weighted | FloatPool | ScaleShift | Quadratic | Add | Reshape
+StaircaseOp = Activation | Quantiser | MaxPool | Concat | Shortcut
+"""The operations of networks with quantised activations. A network of squares has none of them."""
+
+Op = Weighted | FloatPool | ScaleShift | Quadratic | Add | Reshape | StaircaseOp
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,11 @@ class FloatNet:
         """How often the input and each node are read."""
         return Counter(name for node in self.nodes for name in node.inputs)
 
+    @property
+    def has_staircase_ops(self) -> bool:
+        """Whether any operation is a StaircaseOp."""
+        return any(isinstance(node.op, StaircaseOp) for node in self.nodes)
+
     def check_input(self, shape: Shape) -> None:
         """Refuse an input of another shape than the network's."""
         if tuple(self.input_shape) != shape:
@@ -123,6 +132,8 @@ class FloatNet:
         shapes = self.shapes
         for node in self.nodes:
             channels = shapes[node.name][0]
+            if isinstance(node.op, Activation | Layer):  # these hold nothing that was trained
+                continue
             for name, value in vars(node.op).items():
                 if isinstance(value, np.ndarray | float) and not np.isfinite(value).all():
                     raise NetworkError(f"{node.name}: its {name} holds NaN or an infinity; train the model again")
@@ -141,7 +152,7 @@ class FloatNet:
         """The outputs [batch, outputs] for inputs [batch, *input_shape], in float64."""
         values = {INPUT: np.moveaxis(np.asarray(x, dtype=np.float64), 0, -1)}
         for node in self.nodes:
-            values[node.name] = _apply(node.op, *(values[name] for name in node.inputs))
+            values[node.name] = apply(node.op, *(values[name] for name in node.inputs))
         return values[self.output].reshape(-1, values[INPUT].shape[-1]).T
 
 
@@ -152,15 +163,15 @@ def geometry(op: Op) -> KnownLayer:
             return op.layer(np.zeros(op.weight.shape, dtype=np.int64), np.zeros(op.bias.shape, dtype=np.int64))
         case FloatPool():
             return op.layer()
-        case ScaleShift() | Quadratic():
+        case ScaleShift() | Quadratic() | Activation() | Quantiser():
             return Square()  # as any layer would that goes value by value
-        case Add() | Reshape():
+        case Add() | Reshape() | MaxPool() | Concat() | Shortcut():
             return op
         case _:
             assert_never(op)
 
 
-def _apply(op: Op, x: Floats, *others: Floats) -> Floats:
+def apply(op: Op, x: Floats, *others: Floats) -> Floats:
     """One operation on tensors with the batch last."""
     layer = geometry(op)
     shape = (*layer.output_shape(*(value.shape[:-1] for value in (x, *others))), x.shape[-1])
@@ -177,6 +188,14 @@ def _apply(op: Op, x: Floats, *others: Floats) -> Floats:
             x = (by_channel(op.a, x.ndim) * x + by_channel(op.b, x.ndim)) * x + by_channel(op.c, x.ndim)
         case Add():
             x = x + others[0]
+        case Activation() | Quantiser():
+            x = np.asarray(op(x), dtype=np.float64)
+        case MaxPool():
+            x = op.greatest(x)
+        case Concat():
+            x = np.concatenate([x, *others])
+        case Shortcut():
+            x = op.patches(x)
         case Reshape():
             pass
         case _:

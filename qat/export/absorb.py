@@ -6,7 +6,8 @@ from typing import assert_never
 import numpy as np
 
 from fiw.graph import INPUT
-from fiw.layers import Add, Reshape
+from fiw.layers import Add, Concat, MaxPool, Reshape, Shortcut
+from qat.activations import Activation, Quantiser
 from qat.channels import by_channel, by_input, regrouped, response
 from qat.floatnet import SQUARE, FloatNet, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
 
@@ -96,6 +97,8 @@ class Absorber:
                     if first is not None and second is not None:
                         return first | second
                 return None
+            case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
+                return None
             case _:
                 assert_never(op)
 
@@ -125,7 +128,7 @@ class Absorber:
                     owed[node.name] = ScaleShift(scale, shift + others[0].shift)
                 case Reshape() if moved := self._reshaped(first, node.inputs[0], node.name):
                     owed[node.name] = moved
-                case Add() | Reshape():
+                case Add() | Reshape() | Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
                     return None
                 case _:
                     assert_never(op)

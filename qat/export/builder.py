@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import WidthError
 from fiw.graph import INPUT, Node, unused
-from fiw.layers import MAX_FAN_IN, MAX_WEIGHT, Conv, Dense, KnownLayer, Reshape, SumPool
+from fiw.layers import MAX_FAN_IN, MAX_WEIGHT, Conv, Dense, KnownLayer, Reshape, Staircase, SumPool
 from qat.channels import by_channel
 
 Exact = NDArray[np.object_]
@@ -43,7 +43,8 @@ class Builder:
     def rescale(self, name: str, multipliers: Exact, addends: Exact, *, in_place: bool) -> str:
         """The name of a node that gives multipliers * x + addends per channel, where node `name` gives x.
 
-        With `in_place`, nothing else needs x, so a linear layer that gives it is changed and none is added.
+        With `in_place`, nothing else needs x, so a linear layer or a staircase that gives it is changed and none
+        is added.
         """
         if (multipliers == 1).all() and not addends.any():
             return name
@@ -55,6 +56,9 @@ class Builder:
             weight = layer.weight * by_channel(multipliers.astype(np.int64), layer.weight.ndim)
             changed = replace(layer, weight=weight, bias=layer.bias * multipliers + addends)
             return self.add(name, changed, *self._nodes[name].inputs)
+        if isinstance(layer, Staircase) and fits(layer.levels, np.abs(multipliers) + np.abs(addends)):
+            levels = layer.levels * by_channel(multipliers, 2) + by_channel(addends, 2)
+            return self.add(name, replace(layer, levels=levels), *self._nodes[name].inputs)
         while np.abs(multipliers).max() > MAX_WEIGHT:
             if (factor := _weight_sized_factor(math.gcd(*multipliers))) == 1:
                 raise WidthError(f"{name}: its channels' scales lie more than 2^53 apart; bring them closer together")

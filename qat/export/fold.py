@@ -68,6 +68,11 @@ def fold_for_export(net: FloatNet) -> tuple[FloatNet, dict[str, str]]:
     return absorber.result(), origins
 
 
+def with_plain_squares(net: FloatNet) -> FloatNet:
+    """The same function with no Quadratic but SQUARE, and with nothing absorbed."""
+    return _expand(net, _LEAST_ROUNDED_SHARE, split=True)[0]
+
+
 def _affines(net: FloatNet, absorber: Absorber) -> Iterator[tuple[str, ScaleShift]]:
     for node in net.nodes:
         if isinstance(op := absorber.op(node.name), ScaleShift):

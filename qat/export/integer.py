@@ -5,14 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+import numpy as np
+
 from fewbits_base.checks import check_within
 from fewbits_base.errors import InputError, WidthError
 from fiw.layers import Add
 from fiw.network import Network
 from fiw.processing import InputSpec, OutputSpec
-from qat.export.fold import fold_for_export
+from qat.export.fold import fold_for_export, with_plain_squares
 from qat.export.lowering import Precision, lower
 from qat.export.ptq import PtqScale, WeightBits, bits_by_layer
+from qat.export.staircases import lower_staircases
+from qat.export.thresholds import FloatType
 from qat.floatnet import FloatNet, Quadratic, ScaleShift
 
 FOLD_BITS = 8
@@ -33,11 +37,13 @@ class Export:
     """An integer network, and what its folds cost.
 
     Each BatchNorm, general quadratic and add has a cost, if only zero. Other layers have one where they needed a
-    multiplier: for steps that differ between channels, or to round a bias finely enough.
+    multiplier: for steps that differ between channels, or to round a bias finely enough. A network with quantised
+    activations has no such costs. There, `uneven` names the layers that sum values whose scales are in no simple ratio.
     """
 
     network: Network
     fold_costs: tuple[FoldCost, ...]
+    uneven: tuple[str, ...] = ()
 
 
 def export(
@@ -50,6 +56,7 @@ def export(
     bias_bits: int = BIAS_BITS,
     output: OutputSpec = _PLAIN_OUTPUT,
     notes: Mapping[str, str] | None = None,
+    dtype: FloatType = np.float64,
 ) -> Export:
     """The integer form of `net`, which takes the integers of `spec`. Its scores are those of `output` on `net`'s.
 
@@ -57,10 +64,19 @@ def export(
     between channels and meets quantised weights, an add or the output becomes multipliers of about `fold_bits`.
     A layer is multiplied by a small integer if rounding its bias would move it by more than 2^-bias_bits of its
     widest interval, which only the few integers of a first layer can; `bias_bits=0` turns that off.
+
+    With quantised activations, each chain of scales, shifts, activations and quantisers becomes one staircase, whose
+    thresholds are those of the chain's arithmetic in `dtype`. `fold_bits` and `bias_bits` then apply only to the
+    output, to squares, and to a shift ahead of padding that is no whole number of steps.
     """
     net.check_input(spec.shape)
     check_precision(fold_bits, bias_bits)
     precision = Precision(bits_by_layer(net, weight_bits, ptq_scale), ptq_scale, fold_bits, bias_bits)
+    if net.has_staircase_ops:
+        lowered = lower_staircases(with_plain_squares(net), spec.range, precision, dtype)
+        shifted = replace(output, offset=output.offset + output.scale * lowered.offset)
+        scores = composed(shifted, lowered.output.scale[0], net.output)
+        return Export(Network(spec, lowered.nodes, scores, notes or {}), (), lowered.uneven)
     folded, origins = fold_for_export(net)
     nodes, result = lower(folded, spec.range, precision)
     folds = (node for node in net.nodes if isinstance(node.op, ScaleShift | Add | Quadratic))

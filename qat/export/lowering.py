@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from fewbits_base.errors import NetworkError, WidthError
 from fiw.bounds import MAX_WIDTH_BITS
 from fiw.graph import INPUT, Node
-from fiw.layers import MAX_WEIGHT, Add, Reshape, Square
+from fiw.layers import MAX_WEIGHT, Add, Concat, MaxPool, Reshape, Shortcut, Square
+from qat.activations import Activation, Quantiser
 from qat.channels import by_channel, by_input, regrouped, response
 from qat.export.builder import Builder, Exact, fits
 from qat.export.ptq import PtqScale, quantise
@@ -34,10 +35,8 @@ class Precision:
 
 def lower(net: FloatNet, input_range: tuple[int, int], precision: Precision) -> tuple[tuple[Node, ...], Scaled]:
     """The integer nodes of a network whose every Quadratic is a plain square, and its output: one scale, no shift."""
-    lowering = _Rounder(Builder(net.input_shape, (node.name for node in net.nodes)), precision)
-    channels, readers = net.input_shape[0], net.readers
-    low, high = (np.full(channels, end, dtype=object) for end in input_range)
-    tensors = {INPUT: Scaled(INPUT, exact(np.ones(1), channels), exact(np.zeros(1), channels), low, high)}
+    lowering = Rounder(Builder(net.input_shape, (node.name for node in net.nodes)), precision)
+    tensors, readers = {INPUT: input_tensor(net, input_range)}, net.readers
     for node in net.nodes:
         x = lowering.apply(node, *(tensors[name] for name in node.inputs))
         if (bits := int(max(-x.low.min(), x.high.max())).bit_length()) > MAX_WIDTH_BITS:
@@ -50,12 +49,22 @@ def lower(net: FloatNet, input_range: tuple[int, int], precision: Precision) -> 
     return lowering.builder.finish(), output
 
 
+def input_tensor(net: FloatNet, input_range: tuple[int, int]) -> Scaled:
+    """The network's input, whose integers stand for themselves."""
+    channels = net.input_shape[0]
+    low, high = (np.full(channels, end, dtype=object) for end in input_range)
+    return Scaled(INPUT, exact(np.ones(1), channels), exact(np.zeros(1), channels), low, high)
+
+
 @dataclass(frozen=True)
-class _Rounder:
+class Rounder:
+    """Adds integer layers to `builder`, and rounds scales and shifts where they can be carried no further."""
+
     builder: Builder
     precision: Precision
 
     def apply(self, node: FloatNode, *inputs: Scaled) -> Scaled:
+        """The output of a node of a network of squares."""
         name, op, x = node.name, node.op, inputs[0]
         if isinstance(op, Weighted | FloatPool) and any(op.padding):  # an integer zero must then stand for a real one
             x = (self.centred(x, name) if x.shift.any() else x).padded()
@@ -77,6 +86,8 @@ class _Rounder:
             case Quadratic():
                 assert op.is_square, "fold_for_export leaves no other quadratic"
                 return self._square(name, x)
+            case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
+                raise AssertionError(f"{name} is for qat.export.staircases")
             case _:
                 assert_never(op)
 
@@ -84,7 +95,7 @@ class _Rounder:
         """With the shift rounded into the integers. What is left in `shift` is the rounding error."""
         gain, addends, scale = whole_shift(x, self.precision.bias_bits)
         rest = x.shift + (x.scale - scale * gain) * x.low - scale * addends
-        x = self._rescaled(x, np.full(len(scale), gain, dtype=object), addends)
+        x = self.rescaled(x, np.full(len(scale), gain, dtype=object), addends)
         return replace(x, scale=scale, shift=rest).charged([blame], math.log2(gain))
 
     def levelled(self, x: Scaled) -> Scaled:
@@ -95,19 +106,20 @@ class _Rounder:
 
     def _at_scale(self, x: Scaled, unit: Fraction, multipliers: Exact) -> Scaled:
         shift = x.shift + (x.scale - unit * multipliers) * x.anchor
-        x = self._rescaled(x, multipliers, multipliers * 0)
+        x = self.rescaled(x, multipliers, multipliers * 0)
         return replace(x, scale=np.full(len(shift), unit, dtype=object), shift=shift, sources=())
 
-    def _rescaled(self, x: Scaled, multipliers: Exact, addends: Exact) -> Scaled:
+    def rescaled(self, x: Scaled, multipliers: Exact, addends: Exact) -> Scaled:
+        """With multipliers * x + addends as its integers. The caller puts the scale and the shift right."""
         node = self.builder.rescale(x.node, multipliers, addends, in_place=x.private)
         ends = x.low * multipliers + addends, x.high * multipliers + addends
         return replace(x, node=node, low=np.minimum(*ends), high=np.maximum(*ends), private=x.private or node != x.node)
 
     def _weighted(self, name: str, op: Weighted, x: Scaled) -> Scaled:
         if op.step is None:
-            weight, scale = self._quantised(name, op, x)
+            weight, scale = self.quantised(name, op, x)
         else:
-            weight = _whole_weights(name, op.weight / by_channel(op.step, op.weight.ndim))
+            weight = whole_weights(name, op.weight / by_channel(op.step, op.weight.ndim))
             unit, (multipliers,) = common_scale([x], self.precision.fold_bits)
             scale = exact(op.step, len(weight)) * unit
             x = x.charged(x.sources, _growth_bits(x.span.sum(), (np.abs(multipliers) * x.span).sum()))
@@ -127,7 +139,7 @@ class _Rounder:
         kept = result.shift * (result.span == 0)  # a BatchNorm magnifies the rounding of a constant channel
         return replace(result, shift=kept, sources=() if result.uniform else (name,))
 
-    def _quantised(self, name: str, op: Weighted, x: Scaled) -> tuple[NDArray[np.int64], Exact]:
+    def quantised(self, name: str, op: Weighted, x: Scaled) -> tuple[NDArray[np.int64], Exact]:
         """PTQ, once the weights have taken on the differences between their inputs' scales."""
         scale = x.scale if x.uniform else x.scale * (x.span > 0)
         unit = np.abs(scale).max() or Fraction(1)
@@ -164,7 +176,8 @@ class _Rounder:
         return replace(x, node=self.builder.add(name, op, x.node), private=True)
 
 
-def _whole_weights(name: str, steps: NDArray[np.float64]) -> NDArray[np.int64]:
+def whole_weights(name: str, steps: NDArray[np.float64]) -> NDArray[np.int64]:
+    """The integers of layer `name`, whose weights are these multiples of their steps."""
     if not (np.abs(steps) <= MAX_WEIGHT).all():
         raise NetworkError(f"{name}: a weight is more than 2^53 steps, or a step is zero; quantise to fewer bits")
     integers: NDArray[np.int64] = np.rint(steps).astype(np.int64)

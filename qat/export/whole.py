@@ -14,9 +14,10 @@ import numpy as np
 from fewbits_base.errors import NetworkError, WidthError
 from fiw.bounds import MAX_WIDTH_BITS
 from fiw.graph import INPUT
-from fiw.layers import MAX_FAN_IN, Add, Reshape, Square
+from fiw.layers import MAX_FAN_IN, Add, Concat, MaxPool, Reshape, Shortcut, Square
 from fiw.network import Network
 from fiw.processing import InputSpec, OutputSpec
+from qat.activations import Activation, Quantiser
 from qat.export.builder import Builder, Exact
 from qat.export.integer import composed
 from qat.export.scaled import exact, rounded
@@ -43,6 +44,8 @@ def is_whole(op: Op) -> bool:
             return _as_ratio(op.a) is not None and all_whole(op.b) and all_whole(op.c)
         case Add() | Reshape():
             return True
+        case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
+            return False
         case _:
             assert_never(op)
 
@@ -90,6 +93,8 @@ def _apply(builder: Builder, node: FloatNode, *inputs: _Quotient) -> _Quotient:
             return _affine(builder, sums, np.array([op.factor]), zero)
         case Reshape():
             return _Quotient(builder.add(name, op, x.node), x.denominator)
+        case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
+            raise AssertionError(f"{name} does not pass is_whole")
         case _:
             assert_never(op)
 

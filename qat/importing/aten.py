@@ -1,5 +1,6 @@
 """Translate PyTorch's basic operations. Every module, function and operator comes down to these."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +9,9 @@ import numpy as np
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
+from qat.activations import RELU, Activation
 from qat.floatnet import Floats
-from qat.importing import linear, pointwise
+from qat.importing import linear, pointwise, selecting
 from qat.importing.graph import Graph, Symbol
 from qat.importing.linear import Window
 from qat.importing.pointwise import Operand
@@ -111,7 +113,34 @@ def _reduce(graph: Graph, call: AtenCall) -> Symbol:
 
 def _pad(graph: Graph, call: AtenCall) -> Symbol:
     last_first = [*call.args["pad"], *[0] * (2 * len(call.full_shape) - len(call.args["pad"]))]
-    return linear.pad(graph, call.args["self"], last_first[-2::-2], last_first[::-2], call.args["value"])
+    return selecting.pad(graph, call.args["self"], last_first[-2::-2], last_first[::-2], call.args["value"])
+
+
+def _max_pool(graph: Graph, call: AtenCall) -> Symbol:
+    kernel, stride, padding, dilation = (call.per_axis(n, 2) for n in ("kernel_size", "stride", "padding", "dilation"))
+    window = Window(kernel, stride or kernel, padding, padding)
+    return selecting.max_pool(graph, _image(call), window, dilation, call.full_shape[2:], call.name)
+
+
+def _adaptive_max_pool(graph: Graph, call: AtenCall) -> Symbol:
+    x, counts = _image(call), call.full_shape[2:]
+    return selecting.max_pool(graph, x, linear.adaptive_window(x, counts), [1], counts, call.name)
+
+
+def _slice(graph: Graph, call: AtenCall) -> Symbol:
+    axis = call.args["dim"] % len(call.full_shape)
+    return selecting.subsample(graph, call.args["self"], {axis: slice(*map(call.args.get, ("start", "end", "step")))})
+
+
+def _activation(graph: Graph, call: AtenCall) -> Symbol:
+    if call.name in ("relu", "tanh"):
+        op = RELU if call.name == "relu" else Activation("tanh")
+    elif call.name == "leaky_relu":
+        op = Activation("leaky_relu", slope=call.args["negative_slope"])
+    else:
+        names = ("min_val", "max_val") if call.name == "hardtanh" else ("min", "max")
+        op = pointwise.clip(call.constant(names[0], -math.inf), call.constant(names[1], math.inf))
+    return pointwise.activate(graph, call.args["self"], op, call.name)
 
 
 def _batch_norm(graph: Graph, call: AtenCall) -> Symbol:
@@ -143,5 +172,13 @@ _TRANSLATIONS: dict[str, Callable[[Graph, AtenCall], Symbol]] = {
     "avg_pool2d": _average_pool,
     "_adaptive_avg_pool2d": lambda graph, call: linear.adaptive_pool(graph, _image(call), call.full_shape[2:]),
     "constant_pad_nd": _pad,
+    **dict.fromkeys(("relu", "leaky_relu", "tanh", "hardtanh", "clamp", "clamp_min", "clamp_max"), _activation),
+    "max_pool2d_with_indices": _max_pool,
+    "adaptive_max_pool2d": _adaptive_max_pool,
+    "amax": lambda graph, call: selecting.greatest(
+        graph, call.args["self"], call.args["dim"], call.full_shape, call.name
+    ),
+    "cat": lambda graph, call: selecting.concatenate(graph, call.args["tensors"], call.args["dim"], call.name),
+    "slice": _slice,
 }
 TRANSLATED = frozenset(_TRANSLATIONS)

@@ -6,7 +6,8 @@ import torch
 from torch import nn
 
 from fiw.graph import INPUT
-from fiw.layers import Add, Reshape
+from fiw.layers import Add, Concat, MaxPool, Reshape, Shortcut
+from qat.activations import Activation, Quantiser
 from qat.channels import by_channel
 from qat.floatnet import SQUARE, FloatNet, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
 from qat.layers import Square, SumPool2d
@@ -68,6 +69,8 @@ def _module(op: Op, ndim: int) -> nn.Module:
             layer = _pool(op) if isinstance(op, FloatPool) else _weighted(op)
             top, bottom, left, right = op.padding
             return nn.Sequential(nn.ZeroPad2d((left, right, top, bottom)), layer) if any(op.padding) else layer
+        case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
+            raise AssertionError("a converted network has squares in place of these")
         case _:
             assert_never(op)
 

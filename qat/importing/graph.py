@@ -36,7 +36,10 @@ class Symbol:
 
 @dataclass(frozen=True)
 class Entry:
-    """A recorded operation. One with no integer form has a `cause` in place of an `op`."""
+    """A recorded operation. One with no integer form has a `cause` in place of an `op`.
+
+    One that has both needs a network with quantised activations, and `cause` says why one of squares refuses it.
+    """
 
     place: Place
     op: Op | None
@@ -97,10 +100,10 @@ class Graph:
         self.refusals.append(result)
         return result
 
-    def emit(self, op: Op, *inputs: str) -> Symbol:
-        """Append an operation on nodes."""
+    def emit(self, op: Op, *inputs: str, cause: str = "") -> Symbol:
+        """Append an operation on nodes. A network of squares refuses one that has a `cause`."""
         shape = geometry(op).output_shape(*(self.entries[name].shape for name in inputs))
-        return self._append(Entry(self.place, op, inputs, shape))
+        return self._append(Entry(self.place, op, inputs, shape, cause))
 
     def reshape(self, x: Symbol, full_shape: Shape) -> Symbol:
         """`x` in another shape, given with the batch. It costs a node only once a layer needs that shape."""
@@ -140,13 +143,14 @@ class Graph:
         self._quantiser = InputQuantiser(self.place.name, scale, offset, (round(low), round(high)))
         return x
 
-    def finish(self, output: Symbol) -> Traced:
+    def finish(self, output: Symbol, *, keep_activations: bool = False) -> Traced:
         """The network that gives `output`. Refuses one with offending layers, and names them all."""
         last, dropped = self.entries[output.node], None
         if last.droppable:
             output, dropped = replace(output, node=last.inputs[0]), last.place
         needed = [self.entries[name] for name in self._ancestors([output.node, *self._fatal])]
-        if offences := [(entry.place.name, entry.place.kind, entry.cause) for entry in needed if entry.op is None]:
+        refused = [entry for entry in needed if entry.op is None or (entry.cause and not keep_activations)]
+        if offences := [(entry.place.name, entry.place.kind, entry.cause) for entry in refused]:
             raise UnsupportedModelError(offences)
         net = self._net(self.node_in(output, output.shape or (1,)))
         net.check_parameters()

@@ -25,6 +25,12 @@ class Window:
     before: Sequence[int]
     after: Sequence[int]
 
+    @property
+    def padding(self) -> tuple[int, ...]:
+        """(top, bottom, left, right)."""
+        (top, left), (bottom, right) = per_image_axis(self.before, 0), per_image_axis(self.after, 0)
+        return top, bottom, left, right
+
 
 def dense(graph: Graph, x: Operand, weight: Operand, bias: Operand, step: Floats | None) -> Symbol:
     """weight @ x + bias. `step` is that of the weights' quantiser, if they have one."""
@@ -46,24 +52,28 @@ def convolve(
     """A convolution over one or two axes. The operands are the tensor, the weight and the bias."""
     x, weight, bias = _parameters(*operands)
     node, padding = _padded_image(graph, x, window)
-    weight = weight.reshape(*weight.shape[:2], *_two(window.kernel, 1))
-    geometry = _two(window.stride, 1), padding, _two(dilation, 1), groups
+    weight = weight.reshape(*weight.shape[:2], *per_image_axis(window.kernel, 1))
+    geometry = per_image_axis(window.stride, 1), padding, per_image_axis(dilation, 1), groups
     op = Weighted(weight, np.resize(bias, len(weight)), *geometry, step=_confirmed(step, weight))
-    return _like(x, graph.emit(op, node))
+    return shaped_like(x, graph.emit(op, node))
 
 
 def pool(graph: Graph, x: Symbol, window: Window, divisor: int) -> Symbol:
     """The sum over each window, over `divisor`."""
     node, padding = _padded_image(graph, x, window)
-    return _like(x, graph.emit(FloatPool(_two(window.kernel, 1), _two(window.stride, 1), padding, 1 / divisor), node))
+    return shaped_like(
+        x,
+        graph.emit(
+            FloatPool(per_image_axis(window.kernel, 1), per_image_axis(window.stride, 1), padding, 1 / divisor), node
+        ),
+    )
 
 
 def sliding_pool(
     graph: Graph, x: Symbol, window: Window, counts: Shape, divisor: int | None, *, counts_padding: bool
 ) -> Symbol:
     """A pool that gives `counts` windows along each axis, the last of which may overhang. No `divisor`: an average."""
-    ends = zip(counts, window.kernel, window.stride, window.before, x.shape[1:], strict=True)
-    needed = [max(0, (count - 1) * stride + kernel - before - size) for count, kernel, stride, before, size in ends]
+    needed = overhang(x, window, counts)
     if divisor is None and any(n > given for n, given in zip(needed, window.after, strict=True)):
         raise NetworkError("ceil_mode makes its last windows smaller than the rest; turn it off, or use fb.SumPool2d")
     if divisor is None and not counts_padding and (any(window.before) or any(needed)):
@@ -72,7 +82,19 @@ def sliding_pool(
     return pool(graph, x, replace(window, after=after), divisor or math.prod(window.kernel))
 
 
+def overhang(x: Symbol, window: Window, counts: Shape) -> list[int]:
+    """How far the last of `counts` windows reaches past the end of each axis."""
+    ends = zip(counts, window.kernel, window.stride, window.before, x.shape[1:], strict=True)
+    return [max(0, (count - 1) * stride + kernel - before - size) for count, kernel, stride, before, size in ends]
+
+
 def adaptive_pool(graph: Graph, x: Symbol, counts: Shape, *, average: bool = True) -> Symbol:
+    """An average or a sum over each window of `adaptive_window`."""
+    window = adaptive_window(x, counts)
+    return pool(graph, x, window, math.prod(window.kernel) if average else 1)
+
+
+def adaptive_window(x: Symbol, counts: Shape) -> Window:
     """Windows that cover each axis in `counts` steps, placed as PyTorch places them."""
     kernel, stride = [], []
     for size, count in zip(_spatial(x), counts, strict=True):
@@ -82,16 +104,20 @@ def adaptive_pool(graph: Graph, x: Symbol, counts: Shape, *, average: bool = Tru
         kernel.append(int(ends[0]))
         stride.append(int(starts[1]) if count > 1 else 1)
     zeros = [0] * len(kernel)
-    return pool(graph, x, Window(kernel, stride, zeros, zeros), math.prod(kernel) if average else 1)
+    return Window(kernel, stride, zeros, zeros)
 
 
 def reduce(graph: Graph, x: Symbol, axes: Sequence[int], full_shape: Shape, *, average: bool) -> Symbol:
     """A mean or a sum over spatial axes. Axes count the batch."""
+    return graph.reshape(adaptive_pool(graph, x, reduced_counts(x, axes), average=average), full_shape)
+
+
+def reduced_counts(x: Symbol, axes: Sequence[int]) -> Shape:
+    """The size of each spatial axis, once `axes` are reduced to one value. Axes count the batch."""
     chosen = {axis % (len(x.shape) + 1) for axis in axes}
     if min(chosen, default=0) < 2:
         raise NetworkError("it sums over the batch or the channels; sum over height and width, or use a dense layer")
-    counts = tuple(1 if axis in chosen else size for axis, size in enumerate(x.shape[1:], start=2))
-    return graph.reshape(adaptive_pool(graph, x, counts, average=average), full_shape)
+    return tuple(1 if axis in chosen else size for axis, size in enumerate(x.shape[1:], start=2))
 
 
 def pad(graph: Graph, x: Symbol, before: Sequence[int], after: Sequence[int], value: float) -> Symbol:
@@ -102,6 +128,11 @@ def pad(graph: Graph, x: Symbol, before: Sequence[int], after: Sequence[int], va
         raise NetworkError("it crops, pads channels or pads with other values; pad height and width with zeros")
     ones = [1] * len(before[2:])
     return pool(graph, x, Window(ones, ones, before[2:], after[2:]), 1)
+
+
+def image_of(graph: Graph, x: Symbol) -> str:
+    """A node that holds `x` as (channels, height, width)."""
+    return graph.node_in(x, (x.shape[0], *per_image_axis(_spatial(x), 1)))
 
 
 def _parameters(x: Operand, weight: Operand, bias: Operand) -> tuple[Symbol, Floats, Floats]:
@@ -129,17 +160,18 @@ def _padded_image(graph: Graph, x: Symbol, window: Window) -> tuple[str, tuple[i
     """The node that a window reads, and its padding (top, bottom, left, right) with any padding layer's added."""
     if len(window.kernel) != len(_spatial(x)):
         raise NetworkError(f"it takes the channels of shape {x.shape} for a spatial axis; add a channel axis")
-    node = graph.node_in(x, (x.shape[0], *_two(x.shape[1:], 1)))
-    (top, left), (bottom, right) = _two(window.before, 0), _two(window.after, 0)
-    op, padding = graph.entries[node].op, (top, bottom, left, right)
+    node, padding = image_of(graph, x), window.padding
+    op = graph.entries[node].op
     if isinstance(op, FloatPool) and (op.kernel, op.stride, op.factor) == ((1, 1), (1, 1), 1):
         return graph.entries[node].inputs[0], tuple(a + b for a, b in zip(padding, op.padding, strict=True))
     return node, padding
 
 
-def _two(values: Sequence[int], fill: int) -> tuple[int, ...]:
+def per_image_axis(values: Sequence[int], fill: int) -> tuple[int, ...]:
+    """An entry for the height and one for the width. A signal takes `fill` for its height."""
     return (fill, *map(int, values))[-2:]
 
 
-def _like(x: Symbol, image: Symbol) -> Symbol:
+def shaped_like(x: Symbol, image: Symbol) -> Symbol:
+    """`image` as a signal, if `x` is one."""
     return image if len(x.shape) == 3 else replace(image, shape=image.shape[::2])

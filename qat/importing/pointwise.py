@@ -8,9 +8,11 @@ import numpy as np
 
 from fewbits_base.errors import NetworkError
 from fiw.layers import Add
+from qat.activations import Activation
 from qat.channels import by_channel, regrouped
 from qat.floatnet import SQUARE, Floats, Op, Quadratic, ScaleShift
 from qat.importing.graph import Graph, Symbol
+from qat.importing.refusals import no_integer_form
 
 Operand = Symbol | Floats
 Polynomial = list[Floats]
@@ -76,6 +78,20 @@ def batch_norm(graph: Graph, x: Symbol, gain: Floats, bias: Floats, mean: Floats
         raise NetworkError("a variance is not positive; train the model again")
     scale = gain / np.sqrt(variance)
     return affine(graph, x, by_channel(scale, len(x.shape)), by_channel(bias - mean * scale, len(x.shape)))
+
+
+def activate(graph: Graph, x: Symbol, op: Activation, operation: str) -> Symbol:
+    """An activation, which the model calls `operation`."""
+    if op.slope < 0:
+        raise NetworkError("its slope below zero is negative; use a slope of zero or more, or fb.Square()")
+    return replace(x, node=graph.emit(op, x.node, cause=no_integer_form(operation)).node)
+
+
+def clip(low: Floats, high: Floats) -> Activation:
+    """The activation that holds values between two ends."""
+    if low.size > 1 or high.size > 1:
+        raise NetworkError("its ends differ from value to value; clip all values to the same two numbers")
+    return Activation("clip", low.item(), high.item())
 
 
 def affine(graph: Graph, x: Symbol, scale: Floats, shift: Floats) -> Symbol:

@@ -37,10 +37,11 @@ _SHORT_NAMES = {"convolution": "conv", "view": "reshape", "constant_pad_nd": "pa
 _VALUE_QUANTISERS = ("ActQuantProxyFromInjectorBase", "TruncQuantProxyFromInjector", "ClampQuantProxyFromInjector")
 
 
-def trace_module(module: nn.Module, input_shape: Iterable[int]) -> Traced:
+def trace_module(module: nn.Module, input_shape: Iterable[int], *, keep_activations: bool = False) -> Traced:
     """What `module` computes in evaluation mode, with any quantiser on its input and a last softmax or sigmoid apart.
 
     Nodes are named after the module's layers. Refuses a module with unsupported layers, and names them all.
+    With `keep_activations`, ReLUs and their kin, max pools, concatenations and shortcuts need no quantiser to stay.
     """
     shape = int_tuple(input_shape, "input_shape", least=1)
     check_size(shape)
@@ -51,10 +52,10 @@ def trace_module(module: nn.Module, input_shape: Iterable[int]) -> Traced:
         if isinstance(child, torch.jit.ScriptModule):  # its calls do not pass through _Calls
             child.double()
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
-        return checked_trace(partial(_run, model), shape, batches=(2, 3))
+        return checked_trace(partial(_run, model, keep_activations=keep_activations), shape, batches=(2, 3))
 
 
-def _run(model: nn.Module, x: Floats) -> tuple[Traced, Floats]:
+def _run(model: nn.Module, x: Floats, *, keep_activations: bool) -> tuple[Traced, Floats]:
     batch = torch.tensor(x)
     tracer = _Tracer(batch)
     hooks = list(tracer.hook_into(model))
@@ -78,7 +79,7 @@ def _run(model: nn.Module, x: Floats) -> tuple[Traced, Floats]:
         raise NetworkError(f"the model returns a {type(result).__name__}; make it return one tensor")
     if (symbol := tracer.symbol(output)) is None:
         raise NetworkError("the model's output does not come from its input by PyTorch operations; use only those")
-    return tracer.graph.finish(symbol), _array(output)
+    return tracer.graph.finish(symbol, keep_activations=keep_activations), _array(output)
 
 
 class _Calls(TorchFunctionMode):

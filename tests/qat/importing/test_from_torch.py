@@ -12,6 +12,7 @@ from torch.export import Dim
 from torch.nn.utils import parametrizations, prune
 
 import fewbits as fb
+from qat.importing.trace import trace_module
 
 FINE = {"input_range": (0, 1), "input_bits": 16, "weight_bits": 16, "fold_bits": 16, "bias_bits": 16}
 
@@ -202,3 +203,16 @@ def test_one_of_several_outputs_is_refused(forward):
 def test_a_range_of_two_ints_is_not_taken_for_real_values_in_silence():
     net = fb.from_torch(nn.Linear(3, 1), (3,), (0, 1), weight_bits=8)
     assert net.notes["input"] == "whole numbers from 0 to 1; if the inputs are real values, pass input_bits"
+
+
+def test_a_float_module_keeps_its_activations_on_request(forward):
+    def run(m, x):
+        y = m.pool(m.conv(x).relu_())
+        shortcut = nn.functional.pad(y[:, :, ::2, ::2], (0, 0, 0, 0, 1, 1))
+        return torch.cat([m.down(y) + shortcut, shortcut.clamp(max=1)], 1).amax((2, 3))
+
+    layers = {"conv": nn.Conv2d(1, 2, 3), "pool": nn.MaxPool2d(3, 2, ceil_mode=True), "down": nn.Conv2d(2, 4, 1, 2)}
+    module, x = forward(run, **layers), torch.randn(4, 1, 10, 10)
+    net = trace_module(module, (1, 10, 10), keep_activations=True).net
+    assert [type(node.op).__name__ for node in net.nodes][1:4] == ["Activation", "MaxPool", "Shortcut"]
+    np.testing.assert_allclose(net(x.numpy()), module(x).detach(), atol=1e-6)
