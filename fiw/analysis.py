@@ -1,6 +1,7 @@
 """The widths: what each layer is proven to stay within, what a search reaches, and what given inputs reach."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +18,7 @@ from fiw.histogram import Histogram
 from fiw.layers import Conv, Dense
 from fiw.network import Network
 from fiw.search import widest_input
+from fiw.tables import Table, obstacles, tables
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,23 @@ class LayerReport:
 
 @dataclass(frozen=True)
 class Report:
-    """The input, then every layer in order. Widths are those of the logits, and count the sign bit."""
+    """The input, then every layer in order. Widths are those of the logits, and count the sign bit.
+
+    In a network with staircases or max pools the logits' width sets no cost, and `tables` has the widths that do.
+    """
 
     layers: tuple[LayerReport, ...]
     widest_input: NDArray[np.int64] | None = field(default=None, repr=False, compare=False)
     """A batch of one valid input with a logit of `found_bits`, or None without a search."""
+    tables: tuple[Table, ...] = ()
+    """The accumulator and the table of each staircase and max pool."""
+    obstacles: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The cause and the remedy for each layer that tables cannot make exact."""
+
+    @property
+    def table_calls(self) -> int:
+        """The table calls for one input, without those of accumulators that no table takes."""
+        return sum(table.calls for table in self.tables)
 
     @property
     def interval_bits(self) -> int:
@@ -107,7 +121,7 @@ def analyze(net: Network, x: ArrayLike | None = None, search: bool = False) -> R
                 cost=costs.get(name),
             )
         )
-    return Report(tuple(reports), widest)
+    return Report(tuple(reports), widest, tuple(tables(net)), obstacles(net))
 
 
 def _measure(net: Network, x: NDArray[np.int64], before: dict[str, Range]) -> dict[str, Range]:

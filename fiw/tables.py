@@ -22,11 +22,14 @@ PLAIN_VALUES, GATED_VALUES = 2**15, 2**14
 
 MAX_PLAIN_BITS, MAX_GATED_BITS, MAX_DIGIT_BITS = 11, 16, 22
 MAX_ERROR = 2.0**-5
-"""The most that a sum may be off its integer, where a table or the client reads it."""
+"""The most that an accumulator may be off its integer."""
+MAX_LOGIT_ERROR = 2.0**-2
+"""The most that a logit may be off its integer. The client only rounds it."""
 
 _LEAST_DEGREE, _GATED_DEGREES = 32, (128, 256, 512, 1024)
-_GUARD = 4.9  # a gate of degree d on a period p needs this many times p / d integers for its two edges
+_EDGE = 2.45  # a gate of degree d on a period p needs this many times p / d integers for each of its two edges
 _TABLE_ERROR = 2.0**-19.5 / 15  # the deviation of a table's output, for each unit of its height
+_DIGIT_CALLS = 3
 _TAIL = 20  # deviations: a table's errors have heavy tails
 
 Deviations = NDArray[np.float64]
@@ -47,33 +50,55 @@ class Table:
     error: float  # the most that the accumulator is expected to be off its integer
 
     @property
+    def values_per_pass(self) -> int:
+        """How many values are looked up together. That takes one call, or three with digits."""
+        return PLAIN_VALUES if self.kind == "plain" else GATED_VALUES
+
+    @property
+    def room(self) -> int:
+        """How many values its calls could take."""
+        return self.calls // (_DIGIT_CALLS if self.kind == "digits" else 1) * self.values_per_pass
+
+    @property
     def fill(self) -> float:
         """The share of its calls' slots that hold a value."""
-        room = {"plain": PLAIN_VALUES, "gated": GATED_VALUES, "digits": GATED_VALUES / 3, None: 0}[self.kind]
-        return sum(self.accumulator.rounds) / (self.calls * room) if self.calls else 0.0
+        return sum(self.accumulator.rounds) / self.room if self.calls else 0.0
 
 
 def max_span(bits: int, degree: int = _GATED_DEGREES[-1]) -> int:
     """The widest span that a gated table takes, on an accumulator of `bits` bits.
 
     >>> max_span(15), max_span(16), max_span(13, degree=256)
-    (867, 710, 99)
+    (866, 710, 98)
     """
-    return math.floor(degree - _GUARD * (1 << bits) / degree)
+    return degree - _edges(bits, degree)
+
+
+def max_gated_extent(bits: int, degree: int = _GATED_DEGREES[-1]) -> int:
+    """The most integers that a gate with a period of `bits` bits takes. The period must hold both edges too."""
+    return (1 << bits) - _edges(bits, degree) - 2
+
+
+def gated_span(accumulator: Accumulator, degree: int = _GATED_DEGREES[-1]) -> int:
+    """The widest span that a gated table takes on this accumulator's range. It is negative where there is none."""
+    periods = range(accumulator.bits, MAX_GATED_BITS + 1)
+    return next(
+        (max_span(bits, degree) for bits in periods if accumulator.extent <= max_gated_extent(bits, degree)), -1
+    )
 
 
 def tables(net: Network) -> list[Table]:
     """The cheapest table for each staircase and max pool."""
-    found = accumulators(net)
-    errors = _errors(net, found) if found else {}
-    sources = {node.name: node.inputs[0] for node in net.nodes}
-    return [_cheapest(each, errors[sources[each.name]] * (2 if each.kind == "max_pool" else 1)) for each in found]
+    return _tables_and_logit_error(net)[0]
 
 
 def obstacles(net: Network) -> dict[str, str]:
     """The layers that cannot be made exact under encryption, each with the cause and the remedy."""
-    causes = {table.accumulator.name: _obstacle(table) for table in tables(net)}
-    return {name: cause for name, cause in causes.items() if cause}
+    found, logit_error = _tables_and_logit_error(net)
+    causes = {table.accumulator.name: cause for table in found if (cause := _obstacle(table))}
+    if logit_error > MAX_LOGIT_ERROR:
+        causes.setdefault(net.nodes[-1].name, _too_noisy(logit_error, MAX_LOGIT_ERROR, "the logits"))
+    return causes
 
 
 def check_tables(net: Network) -> None:
@@ -83,57 +108,69 @@ def check_tables(net: Network) -> None:
         raise NetworkError(f"{len(found)} layer(s) cannot be made exact under encryption:{lines}")
 
 
-def _cheapest(accumulator: Accumulator, error: float) -> Table:
+def cheapest_table(accumulator: Accumulator, error: float = 0.0) -> Table:
+    """The table with the fewest calls, at the least degree that will do."""
+
     def calls(values_each: int) -> int:
         return sum(math.ceil(values / values_each) for values in accumulator.rounds)
 
     if accumulator.bits <= MAX_PLAIN_BITS:
         return Table(accumulator, "plain", max(2**accumulator.bits, _LEAST_DEGREE), calls(PLAIN_VALUES), error)
     for degree in _GATED_DEGREES:
-        if accumulator.span <= _gated_span(accumulator, degree):
+        if accumulator.span <= gated_span(accumulator, degree):
             return Table(accumulator, "gated", degree, calls(GATED_VALUES), error)
     if accumulator.bits <= MAX_DIGIT_BITS and not _crowded(accumulator):
-        return Table(accumulator, "digits", 2**MAX_PLAIN_BITS, 3 * calls(GATED_VALUES), error)
+        return Table(accumulator, "digits", 2**MAX_PLAIN_BITS, _DIGIT_CALLS * calls(GATED_VALUES), error)
     return Table(accumulator, None, 0, 0, error)
 
 
-def _gated_span(accumulator: Accumulator, degree: int) -> int:
-    """The span that a gate leaves, or -1 where there is none. Its period must hold the range and both edges."""
-    periods = range(accumulator.bits, MAX_GATED_BITS + 1)
-    roomy = [bits for bits in periods if accumulator.extent + 2 + _GUARD * 2**bits / degree <= 2**bits]
-    return max_span(roomy[0], degree) if roomy else -1
+def _tables_and_logit_error(net: Network) -> tuple[list[Table], float]:
+    if not (found := accumulators(net)):
+        return [], 0.0
+    errors, sources = _errors(net, found), {node.name: node.inputs[0] for node in net.nodes}
+    operands = {"staircase": 1, "max_pool": 2}
+    chosen = [cheapest_table(each, errors[sources[each.name]] * operands[each.kind]) for each in found]
+    return chosen, errors[net.nodes[-1].name]
+
+
+def _edges(bits: int, degree: int) -> int:
+    return 2 * math.ceil(_EDGE * (1 << bits) / degree)
 
 
 def _crowded(accumulator: Accumulator) -> list[int]:
     """The channels that no gate takes, and in which two thresholds can have the same high digit."""
-    span, low_digit = _gated_span(accumulator, _GATED_DEGREES[-1]), 2 ** (accumulator.bits - MAX_PLAIN_BITS)
+    span, low_digit = gated_span(accumulator), 2 ** (accumulator.bits - MAX_PLAIN_BITS)
     channels = enumerate(accumulator.channels)
     return [index for index, each in channels if each.span > span and (each.gap or low_digit) < low_digit]
 
 
 def _obstacle(table: Table) -> str | None:
     accumulator = table.accumulator
+    if table.kind is None and accumulator.kind == "max_pool":
+        return (
+            f"it compares values that lie up to {accumulator.height:,} apart, too far for a table; "
+            "put it behind a quantised activation of 10 bits or fewer"
+        )
     if table.kind is None and accumulator.bits > MAX_DIGIT_BITS:
         cause = f"its accumulator has {accumulator.bits} bits and a table takes {MAX_DIGIT_BITS}"
-        return f"{cause}; {_narrow_by(accumulator.bits - MAX_DIGIT_BITS)}"
+        return f"{cause}; {_narrow_by(accumulator.bits - MAX_DIGIT_BITS, 'it')}"
     if table.kind is None:
-        worst = max(_crowded(accumulator), key=lambda index: accumulator.channels[index].span)
-        gap = accumulator.channels[worst].gap or 1
+        gap, worst = min((accumulator.channels[index].gap or 1, index) for index in _crowded(accumulator))
         return (
             f"the thresholds of channel {worst} span {accumulator.channels[worst].span:,} integers of a "
             f"{accumulator.bits}-bit accumulator, too many for one table, and lie as close as {gap}, too close for "
             f"digits; give this activation {accumulator.bits - MAX_PLAIN_BITS - gap.bit_length() + 1} bit(s) fewer"
         )
-    if table.error > MAX_ERROR:
-        return (
-            f"the errors of the tables before it can add up to {table.error:.2g}, and {MAX_ERROR:.2g} is allowed; "
-            + _narrow_by(math.ceil(math.log2(table.error / MAX_ERROR)))
-        )
-    return None
+    return _too_noisy(table.error, MAX_ERROR, "it") if table.error > MAX_ERROR else None
 
 
-def _narrow_by(bits: int) -> str:
-    return f"take {bits} bit(s) or more off the weights or the activations before it"
+def _too_noisy(error: float, allowed: float, reader: str) -> str:
+    cause = f"the errors of the tables before {reader} can add up to {error:.2g}, and {allowed:.2g} is allowed"
+    return f"{cause}; {_narrow_by(math.ceil(math.log2(error / allowed)), reader)}"
+
+
+def _narrow_by(bits: int, reader: str) -> str:
+    return f"take {bits} bit(s) or more off the weights or the activations before {reader}"
 
 
 def _errors(net: Network, found: list[Accumulator]) -> dict[str, float]:

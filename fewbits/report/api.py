@@ -43,6 +43,8 @@ class WidthReport(Findings):
         write_atomically(path, (self.to_json() if form_of(path) == "json" else self.to_html()).encode())
 
     def __repr__(self) -> str:
+        if self.widths.tables:
+            return f"WidthReport({self.name!r}, table_calls={self.widths.table_calls})"
         return f"WidthReport({self.name!r}, proven_bits={self.widths.proven_bits}, instances={self.instances})"
 
     def _repr_html_(self) -> str:
@@ -64,6 +66,7 @@ def width_report(
     """The widths of `analyze(net, x, search)`, the plan of `compile(net, **planner)`, and what to change.
 
     A network that the compiler refuses still gets its report, with the reason. `plan=False` leaves the plan out.
+    A network with staircases gets its accumulators and table calls in place of a plan.
     `name` is the report's title, and `origin` says where the integer inputs `x` come from.
     """
     options, widths = _options(planner), analyze(net, x, search)

@@ -6,11 +6,15 @@ from typing import Any
 
 from bfv_runtime.plan import Plan, PlannedLayer
 from bfv_runtime.schemes.bfv import BfvParams
+from fewbits import table_estimates
+from fewbits.report.advice import what_to_change
 from fewbits.report.findings import Findings
-from fewbits.report.wording import advice
-from fiw.analysis import LayerReport
+from fewbits.report.table_wording import estimated_seconds, overall_fill
+from fiw.analysis import LayerReport, Report
 from fiw.bounds import Range
 from fiw.histogram import Histogram
+from fiw.savings import savings
+from fiw.tables import Table
 
 FORMAT, VERSION = "fewbits-width-report", 1
 
@@ -36,7 +40,8 @@ def document(findings: Findings) -> Json:
         "refusal": findings.refusal,
         "costliest_layer": widths.costliest.name,
         "drop_an_instance": _narrower(findings),
-        "advice": [f"{each.headline} {each.detail}" for each in advice(findings)],
+        "tables": _tables(widths) if widths.tables else None,
+        "advice": [f"{each.headline} {each.detail}" for each in what_to_change(findings)],
     }
 
 
@@ -62,6 +67,40 @@ def _weights(weights: Histogram) -> Json:
         for span, count in zip(weights.bins, weights.counts, strict=True)
     ]
     return {"count": sum(weights.counts), "range": _range(weights.range), "histogram": bins}
+
+
+def _tables(widths: Report) -> Json:
+    estimate = {
+        "seconds": estimated_seconds(widths),
+        "key_bytes": table_estimates.KEY_BYTES,
+        "peak_bytes": table_estimates.PEAK_BYTES,
+        "basis": table_estimates.BASIS,
+    }
+    return {
+        "calls": widths.table_calls,
+        "fill": overall_fill(widths),
+        "layers": [_table(table) for table in widths.tables],
+        "obstacles": dict(widths.obstacles),
+        "savings": [asdict(saving) for table in widths.tables for saving in savings(table)],
+        "estimate": None if widths.obstacles else estimate,
+    }
+
+
+def _table(table: Table) -> Json:
+    accumulator = table.accumulator
+    return {
+        "name": accumulator.name,
+        "kind": accumulator.kind,
+        "values": sum(accumulator.rounds),
+        "proven": _range(accumulator.proven),
+        "bits": accumulator.bits,
+        "span": str(accumulator.span),
+        "table": table.kind,
+        "degree": table.degree,
+        "calls": table.calls,
+        "fill": table.fill,
+        "estimated_error": table.error,
+    }
 
 
 def _planner(findings: Findings) -> Json:

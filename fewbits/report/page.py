@@ -9,7 +9,8 @@ from itertools import accumulate, count
 import jinja2
 
 from bfv_runtime.compiler.bfv.noise import MARGIN_BITS
-from fewbits.report import wording
+from fewbits.report import table_wording, wording
+from fewbits.report.advice import what_to_change
 from fewbits.report.findings import Findings
 from fewbits.text import duration, size
 
@@ -42,6 +43,7 @@ def page(findings: Findings) -> str:
         report=findings,
         widths=widths,
         plan=findings.plan,
+        advice=what_to_change(findings),
         measures=[name for name in ("observed", "found", "proven") if getattr(widths.layers[0], name) is not None],
         modulus_spans=list(zip(moduli, ends, ends[1:], strict=False)),
     )
@@ -57,5 +59,6 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": wording.counted, "duration": duration, "size": size}
-    known = {"Axis": Axis, "wording": wording, "log2": math.log2, "margin_bits": MARGIN_BITS}
+    known = {"Axis": Axis, "log2": math.log2, "margin_bits": MARGIN_BITS}
+    known |= {"wording": wording, "table_wording": table_wording}
     return environment.get_template("page.html", globals=known | {"version": version("fewbits")})

@@ -12,7 +12,7 @@ from required import skip_or_fail
 
 from fewbits.report import width_report
 from fiw.graph import INPUT, Node
-from fiw.layers import Dense, Square
+from fiw.layers import Dense, Square, Staircase
 
 QUIET = [
     "--disable-gpu",
@@ -122,6 +122,20 @@ def test_it_fits_any_screen_and_follows_dark_mode_but_prints_on_white(opened, re
             page.emulate_media(media=media, color_scheme=scheme)
             ink, paper = page.evaluate(COLOURS)
             assert (ink - paper if is_dark else paper - ink) > 180
+
+
+def test_a_network_of_staircases_shows_its_tables_on_any_screen(opened):
+    net = sequential((2,), (0, 9999), Staircase([[0, 50], [7, 5000]]), Dense([[2**30, 1]]), Staircase([1]))
+    names = [INPUT, *NAMES[2:]]
+    nodes = (Node(name, node.layer, [source]) for node, source, name in zip(net.nodes, names, names[1:], strict=False))
+    with opened(width_report(replace(net, nodes=tuple(nodes))).to_html()) as page:
+        assert page.locator("#tables .chart tbody td").all_inner_texts()[1:5] == ["0%", "14", "4,993", "3"]
+        assert f"{NAMES[4]} cannot be made exact" in page.inner_text("#advice")
+        assert "do not run under encryption yet" in page.inner_text("#refusal")
+        assert page.locator("#costs, #moduli, a").count() == 0
+        for width in (1280, 700, 320):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate(OVERFLOWING) == []
 
 
 def test_a_notebook_gets_the_page_in_a_frame(opened, report):

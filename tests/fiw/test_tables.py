@@ -8,7 +8,7 @@ from networks import sequential
 
 from fewbits_base.errors import NetworkError
 from fiw.layers import Conv, Dense, MaxPool, Square, Staircase
-from fiw.tables import check_tables, obstacles, tables
+from fiw.tables import check_tables, max_span, obstacles, tables
 
 
 def lone(extent, thresholds, values=1):
@@ -47,6 +47,17 @@ def test_calls_follow_the_number_of_values(extent, values, calls, fill):
     assert (table.calls, table.fill) == (calls, pytest.approx(fill, abs=1e-3))
 
 
+def test_a_gate_needs_a_whole_number_of_integers_for_each_edge():
+    spans = {(11, 128): 48, (12, 256): 176, (13, 256): 98, (14, 512): 354, (15, 512): 198, (15, 1024): 866}
+    assert {each: max_span(*each) for each in spans} == spans
+
+
+def test_a_max_pool_on_wide_values_is_told_to_move():
+    pool, activation = MaxPool(2), Staircase(np.arange(1, 2**10))
+    assert "behind a quantised activation of 10 bits" in obstacles(sequential((1, 2, 2), (0, 9999), pool))["max_pool1"]
+    assert tables(sequential((1, 2, 2), (0, 2000), activation, pool))[1].kind == "plain"
+
+
 def test_a_max_pool_takes_a_call_for_each_halving():
     assert [table.calls for table in tables(sequential((2, 8, 8), (0, 15), MaxPool(8)))] == [6]
 
@@ -66,6 +77,11 @@ def bits_to_drop(net):
     return int(re.search(r"(\d+) bit\(s\)", cause)[1])
 
 
+def two_channels(close):
+    """The channel whose thresholds lie closest is not the one with the widest span."""
+    return lone(2**18, [close, 4 * close], values=2)
+
+
 def eight_bit_block(activation_bits):
     weight = np.random.default_rng(0).integers(-31, 32, (1, 64, 3, 3))
     return sequential((64, 3, 3), (0, 999), Staircase(range(1, 2**activation_bits)), Conv(weight), Staircase([0]))
@@ -76,7 +92,9 @@ def eight_bit_block(activation_bits):
     [
         (lambda bits: sequential((1,), (0, 255), Dense([[2**bits]]), Staircase([9])), 17),
         (lambda bits: lone(2**18, np.arange(1, 2**bits) * 2 ** (11 - bits)), 8),
+        (lambda bits: two_channels(np.arange(1, 2**bits) * 2 ** (11 - bits)), 8),
         (eight_bit_block, 8),
+        (lambda bits: sequential((1,), (0, 255), Staircase(range(1, 16)), Dense([[2**bits]])), 15),
     ],
 )
 def test_the_remedy_works_and_asks_for_no_more_than_it_must(make, bits):
