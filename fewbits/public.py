@@ -16,8 +16,8 @@ MEMBERS = {
     "Remote": "client close drop_keys logits predict run spec url",
     "RunRecord": "reached row save settings",
     "Server": "backend close cores on plan run",
-    "WidthReport": "bits_to_drop_an_instance instances name narrower notes observed_count options origin plan refusal "
-    "save to_html to_json widths",
+    "WidthReport": "bits_to_drop_an_instance fewer_squares instances name narrower notes observed_count options origin "
+    "plan refusal save to_html to_json widths",
 }
 """The public members of each class of `fewbits`. A RunRecord also has the fields of its file."""
 
@@ -33,7 +33,7 @@ ELSEWHERE = {
     "bfv_runtime.formats": "chunks read_keys read_request read_response read_spec",
     "fiw.crt": "choose_moduli reconstruct",
     "fiw.graph": "INPUT Node chain",
-    "fiw.layers": "Add Conv Dense Reshape Square SumPool",
+    "fiw.layers": "Add Concat Conv Dense MaxPool Reshape Shortcut Square Staircase SumPool",
     "fiw.processing": "InputSpec OutputSpec",
     "fiw.search": "widest_input",
 }

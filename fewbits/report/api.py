@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.compiler.narrowing import plan_and_narrower
 from bfv_runtime.compiler.options import Options
-from bfv_runtime.errors import NoiseError, ParameterError
+from bfv_runtime.errors import ParameterError
 from fewbits.report.document import document
+from fewbits.report.fewer_squares import REFUSALS, one_square_fewer
 from fewbits.report.findings import Findings
 from fewbits.text import printable
-from fewbits_base.errors import CapacityError, FileError
+from fewbits_base.errors import FileError
 from fewbits_base.files import PathLike, write_atomically
 from fiw.analysis import analyze
 from fiw.network import Network
@@ -77,10 +78,13 @@ def width_report(
         return report
     try:
         chosen, narrower = plan_and_narrower(net, options)
-    except (NoiseError, CapacityError, ParameterError) as error:
-        return replace(report, refusal=str(error))
+        report = replace(report, plan=chosen, narrower=narrower)
+    except REFUSALS as error:
+        report = replace(report, refusal=str(error))
+    if widths.tables:
+        return report
     calibrate()
-    return replace(report, plan=chosen, narrower=narrower)
+    return replace(report, fewer_squares=one_square_fewer(net, options))
 
 
 def form_of(path: PathLike) -> Form:

@@ -40,6 +40,7 @@ def document(findings: Findings) -> Json:
         "refusal": findings.refusal,
         "costliest_layer": widths.costliest.name,
         "drop_an_instance": _narrower(findings),
+        "one_square_fewer": _fewer_squares(findings),
         "tables": _tables(widths) if widths.tables else None,
         "advice": [f"{each.headline} {each.detail}" for each in what_to_change(findings)],
     }
@@ -146,6 +147,12 @@ def _planned_layer(layer: PlannedLayer) -> Json:
         "predicted_budget_bits": layer.budget_bits,
         "predicted_seconds": layer.predicted_seconds,
     }
+
+
+def _fewer_squares(findings: Findings) -> Json | None:
+    if (fewer := findings.fewer_squares) is None:
+        return None
+    return vars(fewer) | {"plan": None if fewer.plan is None else _plan(fewer.plan)}
 
 
 def _narrower(findings: Findings) -> Json | None:

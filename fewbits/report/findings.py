@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bfv_runtime.compiler.narrowing import NarrowerPlan
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.plan import Plan
+from fewbits.report.fewer_squares import FewerSquares
 from fiw.analysis import Report
 
 
@@ -22,6 +23,7 @@ class Findings:
     plan: Plan | None = None
     narrower: NarrowerPlan | None = None  # the width that drops an instance, and what the planner then chooses
     refusal: str | None = None
+    fewer_squares: FewerSquares | None = None
 
     @property
     def instances(self) -> int | None:

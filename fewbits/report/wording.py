@@ -64,7 +64,8 @@ def plan_facts(plan: Plan) -> list[tuple[str, str]]:
 
 def advice(findings: Findings) -> list[Advice]:
     """What to change, and what not to rely on."""
-    found = _costliest(findings.widths), _instances(findings), _beyond_the_inputs(findings.widths)
+    widths = findings.widths
+    found = _costliest(widths), _instances(findings), _fewer_squares(findings), _beyond_the_inputs(widths)
     return [each for each in found if each is not None]
 
 
@@ -112,6 +113,24 @@ def _instances(findings: Findings) -> Advice | None:
         f"To train for that, set quant.max_fiw={narrower.width_bits}."
     )
     return Advice(f"{counted(bits, 'bit')} must go to drop an instance.", detail)
+
+
+def _fewer_squares(findings: Findings) -> Advice | None:
+    fewer, now = findings.fewer_squares, findings.plan
+    if fewer is None or (fewer.proven_bits >= findings.widths.proven_bits and (now or not fewer.plan)):
+        return None
+    gain = "The planner would still refuse it." if now is None else "The planner refuses that under these settings."
+    if fewer.plan is not None:
+        gain = f"That is a predicted {_cost(fewer.plan)}" + ("." if now is None else f", against {_cost(now)} now.")
+    return Advice(
+        f"Without {fewer.dropped}, the width would be about {counted(fewer.proven_bits, 'bit')}.",
+        f"{gain} It may cost accuracy. Take that square out of the model, or pass squares={fewer.squares} to "
+        "fb.convert, and train again.",
+    )
+
+
+def _cost(plan: Plan) -> str:
+    return f"{batch_time(plan.predicted_seconds, plan.batch_size)} with keys of {size(plan.client_spec.key_bytes)}"
 
 
 def _beyond_the_inputs(widths: Report) -> Advice | None:

@@ -1,12 +1,17 @@
 """Make a model with ReLUs, max pools or quantisers between its layers fit for fine-tuning and import."""
 
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
+from fewbits_base.checks import check_within
+from fewbits_base.errors import InputError
 from fewbits_base.extras import require_extra
 from fewbits_base.files import PathLike
+from fiw.squares import bypassed, over_budget
+from qat.floatnet import FloatNet, Quadratic
 from qat.importing.convert_calls import closing_modules, sum_pool, with_calls_replaced
 from qat.importing.float_module import FloatModule
 from qat.importing.modules import copy_of, is_brevitas, is_layer, submodules
@@ -18,6 +23,8 @@ from qat.layers import Square
 if TYPE_CHECKING:
     import onnx
 
+MOST_SQUARES = 1000
+
 _SUPPORTED = (
     *(nn.Conv1d, nn.Conv2d, nn.Linear, nn.BatchNorm1d, nn.BatchNorm2d, nn.Flatten, nn.Unflatten, nn.Identity),
     *(nn.AvgPool1d, nn.AvgPool2d, nn.AdaptiveAvgPool1d, nn.AdaptiveAvgPool2d, nn.ConstantPad1d, nn.ConstantPad2d),
@@ -26,12 +33,20 @@ _SUPPORTED = (
 )
 
 
-def convert(model: "nn.Module | PathLike | onnx.ModelProto", input_shape: Iterable[int] | None = None) -> nn.Module:
+def convert(
+    model: "nn.Module | PathLike | onnx.ModelProto",
+    input_shape: Iterable[int] | None = None,
+    *,
+    squares: int | None = None,
+) -> nn.Module:
     """A copy of a module or an ONNX model with squares for activations, sums for max pools, and no inner quantisers.
 
     It keeps the weights but computes another function, so fine-tune it before you import it. A module keeps its
     layers' names and its quantisers on weights and on the input; an ONNX model becomes a plain float module.
     Layers with no replacement are refused. With `input_shape`, the copy is traced to make sure that none is left.
+
+    With a budget of `squares`, the first activations to run become squares, and the others are dropped; which ones
+    is printed. A module then needs `input_shape`, and becomes a plain float module too.
 
     >>> convert(nn.Sequential(nn.ReLU(), nn.MaxPool2d(2)))
     Sequential(
@@ -39,20 +54,34 @@ def convert(model: "nn.Module | PathLike | onnx.ModelProto", input_shape: Iterab
       (1): SumPool2d(kernel_size=2, stride=2, padding=0)
     )
     """
+    if squares is not None:
+        check_within("squares", squares, 0, MOST_SQUARES, InputError)
     if not isinstance(model, nn.Module):
         require_extra("onnx", "converting an ONNX model")
         from qat.importing.onnx_trace import trace_onnx
 
-        return FloatModule(trace_onnx(model, input_shape, convert=True).net)
+        net = trace_onnx(model, input_shape, convert=True).net
+        return FloatModule(net if squares is None else _within_budget(net, squares))
+    if squares is not None and input_shape is None:
+        raise InputError("a budget of squares follows the order in which the layers run; pass input_shape too")
     result = copy_of(model)
     layers = [layer for _, layer in submodules(result) if is_layer(layer)]
     first = next((x for x in layers if is_brevitas(x, "QuantLayerMixin") or any(True for _ in x.parameters())), None)
     result = _converted(result, first, closing_modules(result), done={}).train(model.training)
     if input_shape is not None:
-        trace_module(result, input_shape)
-    elif left := [(path, type(x).__name__) for path, x in submodules(result) if _is_unsupported(x)]:
+        net = trace_module(result, input_shape).net
+        return result if squares is None else FloatModule(_within_budget(net, squares)).train(model.training)
+    if left := [(path, type(x).__name__) for path, x in submodules(result) if _is_unsupported(x)]:
         raise UnsupportedModelError((path or kind, kind, no_integer_form(kind)) for path, kind in left)
     return result
+
+
+def _within_budget(net: FloatNet, squares: int) -> FloatNet:
+    names = [node.name for node in net.nodes if isinstance(node.op, Quadratic)]
+    dropped = over_budget(names, squares)
+    kept = [name for name in names if name not in dropped]
+    print(f"squares: {', '.join(kept) or 'none'}\ndropped activations: {', '.join(dropped) or 'none'}", file=sys.stderr)
+    return FloatNet(net.input_shape, tuple(bypassed(net.nodes, dropped)))
 
 
 def _converted(

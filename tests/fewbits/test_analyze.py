@@ -187,3 +187,13 @@ def test_a_report_that_is_passed_on_names_no_folder(fewbits, small, tmp_path):
     assert "from patients/x.npy" in out
     for text in ((tmp_path / name).read_text() for name in ("a.html", "a.json")):
         assert ("x.npy" in text, "patients" in text) == (True, False)
+
+
+def test_one_square_fewer_has_the_figures_of_the_network_without_it(wide):
+    without = sequential((2,), (0, 3), wide.nodes[0].layer, Square(), Dense([[1, -1]]))
+    plan, found = fb.compile(without), json.loads(width_report(wide).to_json())
+    fewer = found["one_square_fewer"]
+    assert (fewer["dropped"], fewer["squares"], fewer["proven_bits"]) == ("square2", 1, without.proven_range.bits)
+    assert (fewer["plan"]["id"], fewer["plan"]["key_bytes"]) == (plan.client_spec.plan_id, plan.client_spec.key_bytes)
+    assert re.match(rf"Without square2, .* about {fewer['proven_bits']} bits.*squares=1", found["advice"][2])
+    assert width_report(without).fewer_squares is None

@@ -110,3 +110,32 @@ def test_the_sigmoid_that_runs_last_stays_wherever_it_is_declared(forward, funct
     layers = {"first": nn.Linear(2, 4), "head": nn.Linear(4, 1), "squash": nn.Sigmoid(), "flat": nn.Flatten()}
     module, x = forward(function, **layers, relu=nn.ReLU()), torch.rand(3, 2)
     torch.testing.assert_close(fb.convert(module, (2,))(x).ravel(), module.head(module.first(x) ** 2).sigmoid().ravel())
+
+
+@pytest.mark.parametrize("squares", [0, 1, 2, 3, 4])
+def test_a_budget_keeps_the_first_squares_to_run_and_says_which(forward, capsys, squares):
+    def function(m, x):
+        return m.head(m.relu(m.third(F.relu(m.second(m.relu(m.first(x)))))))
+
+    layers = {name: nn.Linear(2, 2) for name in ("head", "third", "second", "first")}
+    module, x = forward(function, relu=nn.ReLU(), **layers), torch.rand(3, 2)
+    converted, expected = fb.convert(module, (2,), squares=squares), x
+    for index, layer in enumerate([module.first, module.second, module.third]):
+        expected = layer(expected) ** (2 if index < squares else 1)
+    torch.testing.assert_close(converted(x), module.head(expected))
+    said = [line.partition(": ")[2].replace("none", "").split() for line in capsys.readouterr().err.splitlines()]
+    assert list(map(len, said)) == [min(squares, 3), max(3 - squares, 0)]
+
+
+def test_a_model_on_a_budget_fine_tunes_to_a_network_with_that_many_squares():
+    data = fb.load_data((np.random.default_rng(0).integers(0, 256, (40, 1, 6, 6), dtype=np.uint8), np.arange(40) % 2))
+    net = fb.train(fb.convert(Classic(), (1, 6, 6), squares=2), data, epochs=1, batch_size=8)
+    assert [node.layer.kind for node in net.nodes].count("square") == 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "squares", "message"), [(None, 1, "pass input_shape"), ((2,), -1, "squares"), ((2,), 1.5, "squares")]
+)
+def test_an_unusable_budget_is_refused(shape, squares, message):
+    with pytest.raises(fb.InputError, match=message):
+        fb.convert(nn.ReLU(), shape, squares=squares)
