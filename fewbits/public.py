@@ -14,7 +14,7 @@ MEMBERS = {
     "Plan": "batch_size client_spec layers miss_chance params peak_bytes predicted_budget_bits predicted_seconds save "
     "weight_bytes working_bytes",
     "Remote": "client close drop_keys logits predict run spec url",
-    "RunRecord": "reached row save settings",
+    "RunRecord": "reached row save settings table_calls",
     "Server": "backend close cores on plan run",
     "WidthReport": "bits_to_drop_an_instance fewer_squares instances name narrower notes observed_count options origin "
     "plan refusal save to_html to_json widths",

@@ -66,7 +66,11 @@ def _train(config: dict[str, Any]) -> None:
             facts.append((f"{kind.capitalize()} network", "; ".join(scores)))
     if metrics["best_epoch"] is not None:
         facts.append(("Epoch kept", f"{metrics['best_epoch']} of {len(metrics['history'])}"))
-    if result.network is not None:
+    if tables := metrics.get("tables", {}).values():
+        bits, span = (max(table[key] for table in tables) for key in ("bits", "span"))
+        facts.append(("Accumulators", f"proven at {bits} bits or fewer, with spans of {span:,} or less"))
+        facts.append(("Table calls", str(sum(table["calls"] for table in tables))))
+    elif result.network is not None:
         facts.append(("Proven width", f"{metrics['proven_bits']} bits"))
         if costs := metrics["fold_cost_bits"]:
             facts.append(("Fold costs", ", ".join(f"{name} +{bits:g} bits" for name, bits in costs.items())))

@@ -13,16 +13,17 @@ import numpy as np
 from bfv_runtime.backends import backend_named
 from fewbits.loading import load_model
 from fewbits.sweep.records import RunRecord
-from fewbits.sweep.settings import GROUPS, Config, FloatSettings
+from fewbits.sweep.settings import GROUPS, STAGES, Config, FloatSettings
 from fewbits_base.errors import FileError
 from fewbits_base.files import as_path
+from fiw.accumulators import table_nodes
 from fiw.network import Network
 from qat.data.builtin import BUILTIN
 from qat.data.dataset import Dataset
 from qat.data.sources import load_data
 from qat.training.errors import ConfigError
 from qat.training.folder import CHECKPOINT_FILE
-from qat.training.settings import QuantSettings, TrainSettings, read_settings
+from qat.training.settings import WITHOUT_STAIRCASES, QuantSettings, TrainSettings, read_settings
 
 _TRAINING = ("model", "quant", "train", "floats")
 _AFTER_TRAINING = ("analyze", "compile", "encrypted")
@@ -52,6 +53,9 @@ def settled(config: Config) -> Config:
     later["encrypted"]["backend"] = backend_named(later["encrypted"]["backend"]).name
     if config["network"] is not None:
         return {"network": config["network"], "data": config["data"], **later}
+    has_relu = any(isinstance(layer, dict) and layer.get("type") == "relu" for layer in config["model"]["layers"])
+    if config["quant"]["method"] == "float" or not has_relu:
+        config = config | {"quant": config["quant"] | WITHOUT_STAIRCASES}
     quant, train = read_settings(config)
     floats = config["floats"]
     if quant.method == "float":
@@ -63,7 +67,7 @@ def settled(config: Config) -> Config:
         floats = floats if floats["init"] or floats["teacher"] else asdict(FloatSettings())
     else:
         floats = floats | {"init": False, "teacher": False}
-    training = {"model": config["model"], "quant": asdict(quant), "train": asdict(train), "floats": floats}
+    training = {"model": config["model"], "quant": quant.recorded(), "train": asdict(train), "floats": floats}
     return {**training, "data": config["data"], **later}
 
 
@@ -102,6 +106,17 @@ def blank_record(config: Config, data: Data | None) -> RunRecord:
     return replace(record, dataset=splits.name, data_id=data.id, test_examples=len(splits.test), metric=metric)
 
 
+def last_stage(config: Config) -> str:
+    """How far a run of a settled config can go. Floats have no integer network, and staircases have no plan."""
+    if "compile" not in config:
+        return "train"
+    if "network" in config:
+        has_tables = bool(table_nodes(load_model(config["network"])))
+    else:
+        has_tables = "act_bits" in config["quant"]
+    return "analyze" if has_tables else STAGES[-1]
+
+
 def digest(tree: object) -> str:
     """A name for plain data under this release of fewbits, as another may train or plan differently."""
     return hashlib.sha256(json.dumps([version("fewbits"), tree], sort_keys=True).encode()).hexdigest()[:12]
@@ -113,7 +128,7 @@ def sha256_of(net: Network) -> str:
 
 def _float_config(config: Config, quant: QuantSettings, train: TrainSettings) -> Config:
     inputs_only = QuantSettings(method="float", input_bits=quant.input_bits, centred_input=quant.centred_input)
-    return {"model": config["model"], "quant": asdict(inputs_only), "train": asdict(train), "data": config["data"]}
+    return {"model": config["model"], "quant": inputs_only.recorded(), "train": asdict(train), "data": config["data"]}
 
 
 def _checkpoint_digest(folder: str) -> str:

@@ -11,6 +11,7 @@ _AXES = {
     "model": "{}",
     "quant.method": "{}",
     "quant.weight_bits": "{}-bit",
+    "quant.act_bits": "{}-bit activations",
     "quant.input_bits": "{}-bit input",
     "quant.max_fiw": "≤ {} bits",
     "compile.goal": "{}",

@@ -15,7 +15,7 @@ COSTS: tuple[Cost, ...] = get_args(Cost)
 def cost_of(record: RunRecord, cost: Cost) -> float | None:
     """The proven bits, or the server's seconds for each input of a full batch. A failed run has no time."""
     if cost == "width":
-        return record.proven_bits
+        return record.proven_bits if record.table_calls is None else None  # tables make the logits' width no cost
     seconds = record.predicted_seconds if cost == "predicted" else record.measured_seconds
     return None if not seconds or record.status == "failed" else seconds / (record.batch_size or 1)
 

@@ -13,6 +13,7 @@ from fewbits_base.records import refusing
 
 RECORDS_FOLDER = "records"
 MAX_FILE_BYTES = 2**20
+TABLE_CALLS = "table_calls"  # among a record's operations
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,11 @@ class RunRecord:
     def settings(self) -> dict[str, Any]:
         """The config by the names that overrides have, such as "quant.weight_bits"."""
         return _flat(self.config)
+
+    @property
+    def table_calls(self) -> int | None:
+        """The table calls that one input costs, if the network has staircases or max pools."""
+        return (self.operations or {}).get(TABLE_CALLS)
 
     def reached(self, stage: str) -> bool:
         """Whether that stage has been finished."""

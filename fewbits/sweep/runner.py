@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fewbits.sweep import machine, training
 from fewbits.sweep.grid import Point, SweepGrid, open_grid
-from fewbits.sweep.identity import Data, blank_record, read_data, settled
+from fewbits.sweep.identity import Data, blank_record, last_stage, read_data, settled
 from fewbits.sweep.records import RunRecord
 from fewbits.sweep.settings import STAGES
 from fewbits.sweep.store import Store
@@ -142,7 +142,7 @@ def _plan(point: Point, store: Store, load: Callable[[str], Data | FewbitsError 
     store.record(planned.id)  # which refuses a damaged file
     if data is not None and "model" in config and not training.product_of(store, config, data).exists():
         training.check_model(config, data)
-    return _PlannedRun(point, planned, point.config["stage"] if "compile" in config else "train")
+    return _PlannedRun(point, planned, min(point.config["stage"], last_stage(config), key=STAGES.index))
 
 
 def _launch(grid: SweepGrid, store: Store, due: list[_PlannedRun]) -> str | None:

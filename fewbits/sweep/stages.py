@@ -18,13 +18,14 @@ from fewbits.loading import load_model
 from fewbits.sweep import machine, training
 from fewbits.sweep.format_v1 import SharedSpeed, SharedWidths
 from fewbits.sweep.identity import blank_record, digest, read_data, sha256_of
-from fewbits.sweep.records import RunRecord, stages_done
+from fewbits.sweep.records import TABLE_CALLS, RunRecord, stages_done
 from fewbits.sweep.settings import STAGES
 from fewbits.sweep.store import Store
 from fewbits_base.errors import FewbitsError
 from fewbits_base.files import write_atomically
 from fiw.analysis import analyze
 from fiw.network import Network, load
+from fiw.tables import tables
 from qat.data.dataset import Split
 from qat.metrics import measure_network
 from qat.training.errors import ConfigError
@@ -100,7 +101,9 @@ class _Stages:
             return SharedWidths(report.proven_bits, report.interval_bits, report.found_bits, report.observed_bits)
 
         name = f"widths-{digest([sha256_of(self.net), self.planned.data_id, settings])}"
-        return self.store.once(name, SharedWidths, widths).tree(defaults=True)
+        fields: _Fields = self.store.once(name, SharedWidths, widths).tree(defaults=True)
+        found = tables(self.net)
+        return fields | ({"operations": {TABLE_CALLS: sum(table.calls for table in found)}} if found else {})
 
     def compile(self) -> _Fields:
         plan, spec, params, cpu = self.plan, self.plan.client_spec, self.plan.params, machine.processor()

@@ -76,6 +76,7 @@ FIGURES: dict[str, Callable[[RunRecord], str]] = {
     "test": lambda record: _score(record, record.test_score),
     "proven bits": lambda record: _text(record.proven_bits),
     "observed bits": lambda record: _text(record.observed_bits),
+    "table calls": lambda record: _text(record.table_calls),
     "N": lambda record: _text(record.n),
     "instances": lambda record: _text(record.instances),
     "predicted": lambda record: _time(record, record.predicted_seconds),

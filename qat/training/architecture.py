@@ -12,10 +12,12 @@ from fewbits_base.checks import int_tuple, name_tuple
 from fewbits_base.errors import FewbitsError
 from fiw import layers
 from fiw.graph import INPUT
+from qat.activations import RELU
 from qat.floatnet import SQUARE, FloatPool, Op, Weighted
-from qat.training.blocks import AespaBlock, BatchNormBlock, Block, ReluBlock, ShortcutBlock
+from qat.training.blocks import AespaBlock, BatchNormBlock, Block
 from qat.training.errors import ConfigError
 from qat.training.model import ModelNode
+from qat.training.residual import RESIDUAL
 from qat.training.weighted import HIDDEN_BIAS
 
 Built = tuple[Op | Block, Shape]
@@ -57,19 +59,23 @@ class _LayerTypes:
         pool = layers.SumPool(kernel, stride, padding)
         return FloatPool(pool.kernel, pool.stride, pool.padding), pool.output_shape(shape)
 
+    def max_pool(self, shape: Shape, kernel: Any, stride: Any = (), padding: Any = 0) -> Built:
+        pool = layers.MaxPool(kernel, stride, padding)
+        return pool, pool.output_shape(shape)
+
     def square(self, shape: Shape) -> Built:
         return SQUARE, shape
 
     def relu(self, shape: Shape) -> Built:
-        return ReluBlock(), shape
+        return RELU, shape
 
     def shortcut(self, shape: Shape, maps: int, stride: int = 1) -> Built:
         maps, stride = int_tuple([maps, stride], "maps and stride", least=1)
         if len(shape) != 3 or maps < shape[0]:
             raise ConfigError(f"it gets shape {shape}; give it an image with at most {maps} channels")
-        output = (maps, *(math.ceil(size / stride) for size in shape[1:]))
-        layers.check_size(output)
-        return ShortcutBlock(stride, maps - shape[0]), output
+        shortcut = layers.Shortcut((stride, stride), (0, maps - shape[0]))
+        layers.check_size(output := shortcut.output_shape(shape))
+        return shortcut, output
 
     def aespa(self, shape: Shape) -> Built:
         return AespaBlock(shape[0]), shape
@@ -95,8 +101,7 @@ def build_nodes(entries: Sequence[Mapping[str, Any]], input_shape: Shape, output
     for place, entry in enumerate(entries, start=1):
         if not isinstance(entry, Mapping) or entry.get("type") not in _TYPES:
             raise ConfigError(
-                f"layer {place} of the model is {entry!r}; give it a type out of {', '.join(_TYPES)} "
-                "(pool stands in for max pooling)"
+                f"layer {place} of the model is {entry!r}; give it a type out of {', '.join(_TYPES)}, {RESIDUAL}"
             )
         options = dict(entry)
         seen.append(kind := options.pop("type"))

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fiw.layers import Add, Reshape
+from fiw.layers import Add, MaxPool, Reshape, Shortcut
+from qat.activations import RELU
 from qat.floatnet import SQUARE, FloatPool, Floats, Op, Quadratic, ScaleShift
-from qat.training.errors import ConfigError
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,13 @@ def to_floats(values: Tensor) -> Floats:
     return precise(values.detach()).numpy().copy()
 
 
-def pad(x: Tensor, padding: tuple[int, ...]) -> Tensor:
-    """Zeros on the (top, bottom, left, right)."""
-    return functional.pad(x, (*padding[2:], *padding[:2])) if any(padding) else x
+def pad(x: Tensor, padding: tuple[int, ...], fill: float = 0.0) -> Tensor:
+    """`fill` on the (top, bottom, left, right)."""
+    return functional.pad(x, (*padding[2:], *padding[:2]), value=fill) if any(padding) else x
 
 
-def _along_channels(values: Tensor, x: Tensor) -> Tensor:
+def along_channels(values: Tensor, x: Tensor) -> Tensor:
+    """A value for each channel, shaped to broadcast against the batch `x`."""
     return values.view(-1, *[1] * (x.ndim - 2))
 
 
@@ -125,32 +126,48 @@ class SquareBlock(Block):
         return SQUARE
 
 
-class FloatOnlyBlock(Block):
-    """A block with no integer form. A model that has one trains in floats, and serves as a teacher."""
+class ReluBlock(Block):
+    """A ReLU on floats. Under QAT a StaircaseBlock takes its place."""
 
-    REFUSAL = "this layer has no integer form, so it needs quant.method=float; square or aespa stands in for ReLU"
-
-    def bound(self, *boxes: Box) -> Box:
-        raise ConfigError(self.REFUSAL)
-
-    def freeze(self) -> Op:
-        raise ConfigError(self.REFUSAL)
-
-
-class ReluBlock(FloatOnlyBlock):
     def forward(self, x: Tensor) -> Tensor:
         return x.relu()
 
+    def bound(self, *boxes: Box) -> Box:
+        return Box(boxes[0].low.relu(), boxes[0].high.relu(), boxes[0].log_step)
 
-class ShortcutBlock(FloatOnlyBlock):
-    """A ResNet's shortcut without weights: every `stride`-th pixel, and `added` channels of zeros behind the others."""
+    def freeze(self) -> Op:
+        return RELU
 
-    def __init__(self, stride: int, added: int) -> None:
+
+class MaxPoolBlock(Block):
+    def __init__(self, op: MaxPool) -> None:
         super().__init__()
-        self.stride, self.added = stride, added
+        self.op = op
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.pad(x[:, :, :: self.stride, :: self.stride], (0, 0, 0, 0, 0, self.added))
+        return functional.max_pool2d(pad(x, self.op.padding, -math.inf), self.op.kernel, self.op.stride)
+
+    def bound(self, *boxes: Box) -> Box:
+        return boxes[0]
+
+    def freeze(self) -> Op:
+        return self.op
+
+
+class ShortcutBlock(Block):
+    def __init__(self, op: Shortcut) -> None:
+        super().__init__()
+        self.op = op
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.pad(x[:, :, :: self.op.stride[0], :: self.op.stride[1]], (0, 0, 0, 0, *self.op.padding))
+
+    def bound(self, *boxes: Box) -> Box:
+        box = boxes[0]
+        return Box(functional.pad(box.low, self.op.padding), functional.pad(box.high, self.op.padding), box.log_step)
+
+    def freeze(self) -> Op:
+        return self.op
 
 
 class PolynomialBlock(Block):
@@ -185,7 +202,10 @@ class FixedPolynomialBlock(PolynomialBlock):
         self.register_buffer("terms", torch.tensor(np.array(np.broadcast_arrays(*terms)), dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.stack([_along_channels(term, x) * x**power for power, term in enumerate(self.terms)]).sum(0)
+        *lower, y = (along_channels(term, x) for term in self.terms)
+        for term in reversed(lower):
+            y = x * y + term
+        return y
 
     def coefficients(self) -> tuple[Tensor, ...]:
         return tuple(self.terms)
@@ -241,7 +261,7 @@ class AespaBlock(PolynomialBlock):
 
     def forward(self, x: Tensor) -> Tensor:
         series = self._LINEAR * self.linear(x) + self._QUADRATIC * self.quadratic(x.square())
-        return torch.addcmul(_along_channels(self.shift, x), _along_channels(self.gain, x), series)
+        return torch.addcmul(along_channels(self.shift, x), along_channels(self.gain, x), series)
 
     def coefficients(self) -> tuple[Tensor, ...]:
         (shift1, scale1), (shift2, scale2) = self.linear.line(), self.quadratic.line()

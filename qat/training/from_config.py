@@ -20,6 +20,7 @@ from qat.training.model import Model
 from qat.training.objective import output_spec
 from qat.training.run import Result, run
 from qat.training.settings import QuantSettings, read_settings
+from qat.training.staircase import StaircaseBlock
 from qat.training.trainer import Teacher, calibration_sample, predict, quantised
 
 
@@ -94,13 +95,17 @@ def _warm_start(model: Model, earlier: Model) -> dict[str, Op]:
     """Copy the state of blocks without weights, and return the layers that the others should imitate."""
 
     def outline(of: Model) -> object:
-        return of.wiring, {name: tensor.shape for name, tensor in of.state_dict().items()}
+        states = ({} if name in of.staircases else block.state_dict() for name, block in of.by_name.items())
+        return of.wiring, [{name: tensor.shape for name, tensor in state.items()} for state in states]
 
     if outline(model) != outline(earlier):
         raise ConfigError("train.init holds a model with other layers; use the same model, or make it the teacher")
     if model.spec != earlier.spec:
         raise ConfigError("train.init quantises its input in another way; use its quant.input_bits and centred_input")
     for name, block in model.by_name.items():
-        if name not in model.weighted:
-            block.load_state_dict(earlier.by_name[name].state_dict())
+        source = earlier.by_name[name]
+        if isinstance(block, StaircaseBlock):
+            block.imitate(source)
+        elif name not in model.weighted and not isinstance(source, StaircaseBlock):
+            block.load_state_dict(source.state_dict())
     return {name: block.freeze() for name, block in earlier.weighted.items()}

@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
 from fewbits_base.files import PathLike, as_path
-from fiw.graph import unused
+from fiw.graph import INPUT, unused
 from fiw.network import Network
 from qat.channels import by_channel
 from qat.data.dataset import Dataset
 from qat.data.quantiser import fit_input_spec
 from qat.data.sources import load_data
+from qat.export.absorb import Absorber
 from qat.export.fold import after, fold, on_integers
 from qat.floatnet import FloatNet, FloatNode, ScaleShift, Weighted
 from qat.importing.inputs import RawInput
@@ -50,6 +51,7 @@ def train(
     `data` is a Dataset, or anything that `load_data` takes. The module, which is left as it is, takes
     (raw - mean) / std; by default that is pixels / 255 for uint8 images, and the raw values otherwise.
     `settings` are the fields of QuantSettings and TrainSettings, such as weight_bits, max_fiw, epochs and teacher.
+    With `act_bits`, the module may have ReLUs and max pools, and each ReLU becomes a staircase of that many bits.
     With `output_dir`, the run saves its checkpoints, metrics and curves there, and resumes from them.
     """
     teacher = settings.pop("teacher", None)
@@ -62,9 +64,11 @@ def train(
         std = 255.0 if dataset.train.x.dtype == np.uint8 else 1.0
     spec = fit_input_spec(dataset, quant.input_bits, centred=quant.centred_input)
     normalise = RawInput(spec.shape, mean=mean, std=std).normalisation
-    traced = trace_module(module, spec.shape).net
+    traced = trace_module(module, spec.shape, keep_activations=quant.act_bits is not None).net
     dataset = _for_outputs(dataset, int(np.prod(traced.shapes[traced.output])))
     net = fold(on_integers(_standardised(after(normalise, "input.normalise", traced), dataset), spec))
+    if quant.act_bits is not None:
+        net = _with_whole_shift(net)
 
     origin: dict[str, Any] = {"module": _digest(module), "normalise": [normalise.scale, normalise.shift]}
     origin["teacher"] = _digest(teacher) if isinstance(teacher, nn.Module) else str(teacher)
@@ -107,6 +111,17 @@ def _standardised(net: FloatNet, data: Dataset) -> FloatNet:
     return FloatNet(net.input_shape, (*net.nodes, last))
 
 
+def _with_whole_shift(net: FloatNet) -> FloatNet:
+    """A shift of the input cannot pass a padding. Round it to whole integers, so that the first accumulator is one."""
+    absorber = Absorber(net, keep_steps=False)
+    for node in net.nodes:
+        if node.inputs == (INPUT,) and isinstance(op := node.op, ScaleShift) and op.scale.all():
+            ahead = absorber.forward(node.name, ScaleShift(op.scale, np.zeros(1)))
+            if ahead is not None:
+                absorber.change(ahead | {node.name: ScaleShift(np.ones(1), np.rint(op.shift / op.scale))})
+    return absorber.result()
+
+
 def _start_from(model: Model, net: FloatNet, job: Job) -> None:
     """Imitate the module. If that is worse than a guess, as after convert(), only its weights' directions are kept."""
     sample = calibration_sample(job.data, job.settings)
@@ -116,6 +131,8 @@ def _start_from(model: Model, net: FloatNet, job: Job) -> None:
     if job.settings.epochs and not objective(outputs, sample.y) < objective(torch.zeros_like(outputs), sample.y):
         for block in model.weighted.values():
             block.restart(hidden=block is not list(model.weighted.values())[-1])
+        for staircase in model.staircases.values():
+            staircase.is_calibrated = False
         model.calibrate(x, {})
 
 

@@ -18,6 +18,7 @@ from yaml import YAMLError
 
 from qat.training.errors import ConfigError
 from qat.training.hydra_adapter import Hydra, create_config_search_path
+from qat.training.residual import expanded
 from qat.training.settings import QuantSettings, TrainSettings, check_group, check_names
 
 _ROOT_CONFIG = "config"
@@ -64,7 +65,7 @@ def running_hydra(folders: Sequence[Path], command: str = "train") -> Iterator[H
 
 
 def plain_config(config: DictConfig, further_keys: Sequence[str] = ()) -> Config:
-    """A composed config as plain data, with its outline checked."""
+    """A composed config as plain data, with its outline checked and its model's layers written out."""
     plain = cast(Config, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     model = plain.get("model")
     if "recipe" in plain or "experiment" in plain or (isinstance(model, dict) and "model" in model):
@@ -80,6 +81,7 @@ def plain_config(config: DictConfig, further_keys: Sequence[str] = ()) -> Config
         raise ConfigError("a model config has a `name` and a list of `layers`; copy one of those in configs/model/")
     if not isinstance(model["name"], str) or not re.fullmatch(r"[^/\\\x00-\x1f]{1,100}", model["name"]):
         raise ConfigError(f"model.name is {model['name']!r}; it names the run's folder, so give text with no slash")
+    model["layers"] = expanded(model["layers"])
     for group, key in ((plain, "output_root"), (plain, "output_dir"), (plain["train"], "teacher")):
         if group[key] is not None or key == "output_root":
             group[key] = folder_name(key, group[key])

@@ -50,7 +50,7 @@ class Job:
             digest.update(np.ascontiguousarray(split.y).data)
         train = asdict(replace(self.settings, device="auto"))
         train |= {"init": None, "teacher": None} if self.in_sweep else {}
-        identity = {**self.origin, "data": digest.hexdigest(), "quant": asdict(self.quant), "train": train}
+        identity = {**self.origin, "data": digest.hexdigest(), "quant": self.quant.recorded(), "train": train}
         as_stored: Identity = json.loads(json.dumps(identity, default=lambda array: array.tolist()))
         return as_stored
 

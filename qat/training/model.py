@@ -9,17 +9,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fiw.graph import INPUT
-from fiw.layers import Add, Reshape
+from fiw.graph import INPUT, unused
+from fiw.layers import Add, Concat, MaxPool, Reshape, Shortcut
 from fiw.processing import InputSpec
+from qat.activations import RELU, Activation, Quantiser
 from qat.floatnet import FloatNet, FloatNode, FloatPool, Op, Quadratic, ScaleShift, Weighted
 from qat.training import blocks
-from qat.training.blocks import Block, Box
+from qat.training.accumulator import find_accumulators, listed
+from qat.training.blocks import Block, Box, to_floats
 from qat.training.errors import ConfigError
 from qat.training.settings import QuantSettings
+from qat.training.staircase import StaircaseBlock, SummandBlock, TapBlock
 from qat.training.weighted import WeightedBlock
 
 Value = TypeVar("Value")
+
+_RELUS = (RELU, Activation("clip", low=0), Activation("clip", low=0, high=6))  # a staircase learns where to clip
 
 
 @dataclass(frozen=True)
@@ -37,23 +42,21 @@ class Model(nn.Module):
     def __init__(self, spec: InputSpec, nodes: Sequence[ModelNode], quant: QuantSettings) -> None:
         super().__init__()
         self.spec, self.wiring = spec, [(node.name, node.inputs) for node in nodes]
-        self.by_name: dict[str, Block] = {}
-        integer_tensors = {INPUT}
-        for node in nodes:
-            reads_integers = integer_tensors.issuperset(node.inputs)
-            if reads_integers and isinstance(node.source, Reshape):
-                integer_tensors.add(node.name)
-            bits = quant.bits_of(node.name) if quant.method == "qat" else None
-            readers = [other.source for other in nodes if node.name in other.inputs]
-            feeds_batch_norm = bool(readers) and all(isinstance(each, blocks.BatchNormBlock) for each in readers)
-            self.by_name[node.name] = _block(node.source, bits, reads_integers, feeds_batch_norm)
-            if isinstance(node.source, blocks.FloatOnlyBlock) and quant.method != "float":
-                raise ConfigError(f"{node.name}: {node.source.REFUSAL}")
+        self.by_name = _blocks(nodes, quant)
         self.blocks = nn.ModuleList(self.by_name.values())
         if not self.weighted:
             raise ConfigError("the model has no weights to train; give it a convolution or a dense layer")
-        if unknown := sorted(set(quant.layer_bits) - set(self.weighted)):
-            raise ConfigError(f"quant.layer_bits names {', '.join(unknown)}; pick from {', '.join(self.weighted)}")
+        if quant.act_bits is not None and not self.staircases:
+            raise ConfigError("quant.act_bits is set, but the model has no ReLU; unset it, or give the model ReLUs")
+        for setting, known in (("layer_bits", self.weighted), ("layer_act_bits", self.staircases)):
+            if unknown := sorted(set(getattr(quant, setting)) - set(known)):
+                raise ConfigError(f"quant.{setting} names {', '.join(unknown)}; pick from {', '.join(known)}")
+        self.accumulators = find_accumulators(self.wiring, self.by_name, spec.range, quant) if self.staircases else []
+
+    @property
+    def staircases(self) -> dict[str, StaircaseBlock]:
+        """The quantised activations, in order."""
+        return {name: block for name, block in self.by_name.items() if isinstance(block, StaircaseBlock)}
 
     @property
     def weighted(self) -> dict[str, WeightedBlock]:
@@ -66,6 +69,7 @@ class Model(nn.Module):
         return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
 
     def forward(self, x: Tensor) -> Tensor:
+        self._round_terms()
         return self._run(x, lambda name, block, inputs: block(*inputs)).flatten(1)
 
     def interval_bits(self) -> Tensor:
@@ -77,12 +81,17 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def calibrate(self, x: Tensor, imitate: Mapping[str, Op]) -> None:
-        """Set each weighted block's statistics from the batch `x`, and its weights from `imitate` if they are there."""
+        """Set each weighted block's statistics from the batch `x`, and its weights from `imitate` if they are there.
+
+        A staircase that has no step yet takes one from the batch too.
+        """
 
         def visit(name: str, block: Block, inputs: list[Tensor]) -> Tensor:
             if isinstance(block, WeightedBlock):
                 op = imitate.get(name)
                 block.calibrate(inputs[0], op if isinstance(op, Weighted) else None)
+            elif isinstance(block, StaircaseBlock):
+                block.calibrate(inputs[0])
             block.train(not isinstance(block, WeightedBlock))
             output: Tensor = block(*inputs)
             return output
@@ -91,8 +100,19 @@ class Model(nn.Module):
 
     def freeze(self) -> FloatNet:
         """The function that the model computes in evaluation mode."""
-        nodes = (FloatNode(name, self.by_name[name].freeze(), inputs) for name, inputs in self.wiring)
+        self._round_terms()
+        nodes: list[FloatNode] = []
+        for name, inputs in self.wiring:
+            block, sources = self.by_name[name], list(inputs)
+            for side, factor in block.factors.items() if isinstance(block, TapBlock) else ():
+                sources[side] = unused(f"{name}.tap", {*self.by_name, *(node.name for node in nodes)})
+                nodes.append(FloatNode(sources[side], ScaleShift(to_floats(factor), np.zeros(1)), (inputs[side],)))
+            nodes.append(FloatNode(name, block.freeze(), tuple(sources)))
         return FloatNet(self.spec.shape, tuple(nodes))
+
+    def _round_terms(self) -> None:
+        for accumulator in self.accumulators:
+            accumulator.round_terms()
 
     def _run(self, start: Value, apply: Callable[[str, Block, list[Value]], Value]) -> Value:
         values = {INPUT: start}
@@ -101,23 +121,77 @@ class Model(nn.Module):
         return values[self.wiring[-1][0]]
 
 
-def _block(source: Op | Block, bits: int | None, reads_integers: bool, feeds_batch_norm: bool) -> Block:
-    match source:
-        case Weighted():
-            return WeightedBlock(source, bits, reads_integers=reads_integers, feeds_batch_norm=feeds_batch_norm)
-        case Quadratic() if source.is_square:
-            return blocks.SquareBlock()
-        case Quadratic():
-            return blocks.FixedPolynomialBlock(source.c, source.b, source.a)
-        case ScaleShift():
-            return blocks.FixedPolynomialBlock(source.shift, source.scale)
-        case FloatPool():
-            return blocks.PoolBlock(source)
-        case Reshape():
-            return blocks.ReshapeBlock(source)
-        case Add():
-            return blocks.AddBlock()
-        case Block():
-            return source
-        case _:
-            assert_never(source)
+def _blocks(nodes: Sequence[ModelNode], quant: QuantSettings) -> dict[str, Block]:
+    """A block for each node. Refuses the nodes that have no integer form under `quant`, and names them all."""
+    summed = _summed(nodes) if quant.act_bits is not None else set()
+    if faults := {node.name: fault for node in nodes if (fault := _fault(node, quant, is_summed=node.name in summed))}:
+        raise ConfigError(listed("cannot become integers", faults))
+    by_name: dict[str, Block] = {}
+    integer_tensors = {INPUT}
+    for node in nodes:
+        name, source = node.name, node.source
+        reads_integers = integer_tensors.issuperset(node.inputs)
+        if reads_integers and isinstance(source, Reshape):
+            integer_tensors.add(name)
+        readers = [other.source for other in nodes if name in other.inputs]
+        feeds_batch_norm = bool(readers) and all(isinstance(each, blocks.BatchNormBlock) for each in readers)
+        place = {"reads_integers": reads_integers, "feeds_batch_norm": feeds_batch_norm}
+        match source:
+            case Weighted() if name in summed:
+                by_name[name] = SummandBlock(source, quant.bits_of(name), **place)
+            case Weighted():
+                by_name[name] = WeightedBlock(source, quant.bits_of(name) if quant.method == "qat" else None, **place)
+            case Add():
+                by_name[name] = TapBlock() if name in summed else blocks.AddBlock()
+            case Activation():
+                bits = quant.layer_act_bits.get(name, quant.act_bits)
+                by_name[name] = blocks.ReluBlock() if bits is None else StaircaseBlock(bits)
+            case Quadratic() if source.is_square:
+                by_name[name] = blocks.SquareBlock()
+            case Quadratic():
+                by_name[name] = blocks.FixedPolynomialBlock(source.c, source.b, source.a)
+            case ScaleShift():
+                by_name[name] = blocks.FixedPolynomialBlock(source.shift, source.scale)
+            case FloatPool():
+                by_name[name] = blocks.PoolBlock(source)
+            case MaxPool():
+                by_name[name] = blocks.MaxPoolBlock(source)
+            case Shortcut():
+                by_name[name] = blocks.ShortcutBlock(source)
+            case Reshape():
+                by_name[name] = blocks.ReshapeBlock(source)
+            case Quantiser() | Concat():
+                raise AssertionError(f"{name} has been refused")
+            case Block():
+                by_name[name] = source
+            case _:
+                assert_never(source)
+    return by_name
+
+
+def _summed(nodes: Sequence[ModelNode]) -> set[str]:
+    """The nodes whose values go into a ReLU, with no further weights on the way."""
+    found: set[str] = set()
+    for node in reversed(nodes):
+        if isinstance(node.source, Activation) or (node.name in found and not isinstance(node.source, Weighted)):
+            found.update(node.inputs)
+    return found
+
+
+def _fault(node: ModelNode, quant: QuantSettings, *, is_summed: bool) -> str | None:
+    if isinstance(node.source, Quantiser):
+        return "it is quantised already; import the module with fb.from_torch, or train one with plain ReLUs"
+    if isinstance(node.source, Concat):
+        return "training takes no concatenation; give each branch its own next layer, and add the results"
+    if isinstance(node.source, Activation) and node.source not in _RELUS:
+        return f"of all activations only ReLU trains as a staircase; use it in place of this {node.source.function}"
+    if quant.method != "float" and quant.act_bits is None:
+        if isinstance(node.source, Activation):
+            return "a ReLU needs quant.method=float, or quant.act_bits under qat; or use a square or aespa"
+        if isinstance(node.source, Shortcut):
+            return "a shortcut without weights needs quant.method=float or quant.act_bits; or use a conv of kernel 1"
+        if isinstance(node.source, MaxPool):
+            return "a max pool needs quantised activations; put it behind a ReLU under quant.act_bits, or use a pool"
+    if is_summed and isinstance(node.source, Weighted) and quant.bits_of(node.name) == 1:
+        return "weights of 1 bit cannot be made coarser to fit a table; give it 2 bits or more"
+    return None

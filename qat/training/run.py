@@ -8,9 +8,12 @@ from typing import Any, cast
 from fewbits_base.progress import progress_bar
 from fewbits_base.records import refusing
 from fiw.network import Network
+from fiw.tables import tables
 from qat.export.integer import Export, export
 from qat.export.ptq import PtqScale, rounded_at_fixed_scale
+from qat.floatnet import Weighted
 from qat.metrics import headline, measure_network
+from qat.training.accumulator import listed, misfits
 from qat.training.checkpoint import REMEDY, Checkpoint
 from qat.training.errors import ConfigError, TrainingError
 from qat.training.folder import CHECKPOINT_FILE
@@ -35,7 +38,7 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None) ->
     """Train, resuming from `folder` if it holds this job's checkpoint, and export the best epoch."""
     if folder is not None:
         check_outputs(folder, [path for path in (job.data.path, *(each.path for each in job.earlier.values())) if path])
-    trainer = Trainer(model, job.data, job.settings, teacher, job.quant.max_fiw, lambda: _export(job, model).network)
+    trainer = Trainer(model, job.data, job.settings, teacher, job.quant, lambda: _export(job, model).network)
     _train(job, trainer, folder)
     if trainer.best_epoch is not None:
         model.load_state_dict(trainer.best_state)
@@ -53,9 +56,14 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None) ->
             network = replace(exported.network, notes={**exported.network.notes, **notes})
             metrics["proven_bits"] = network.proven_range.bits
             metrics["fold_cost_bits"] = {cost.name: cost.bits for cost in exported.fold_costs}
+    faults = {}
+    if network is not None and model.staircases:
+        faults, metrics["tables"] = misfits(network, job.quant), _table_figures(network)
     is_too_wide = job.quant.max_fiw is not None and metrics["proven_bits"] > job.quant.max_fiw
     if folder is not None:
-        write_outputs(folder, metrics, None if is_too_wide else network)
+        write_outputs(folder, metrics, None if is_too_wide or faults else network)
+    if faults:
+        raise TrainingError(listed("fitted in no epoch", faults))
     if is_too_wide:
         narrowest = min([metrics["proven_bits"], *(r["proven_bits"] for r in trainer.history if "proven_bits" in r)])
         raise TrainingError(
@@ -70,6 +78,8 @@ def _train(job: Job, trainer: Trainer, folder: Path | None) -> None:
     if folder is not None and (folder / CHECKPOINT_FILE).exists():
         _resume(job, trainer, folder)
         _log.info("resuming %s after epoch %d of %d", folder, len(trainer.history), epochs)
+    elif epochs and job.quant.method != "float" and job.quant.max_fiw is None:
+        _check_export(job, trainer.model)
     steps = trainer.steps_per_epoch
     with progress_bar("Training", epochs * steps, len(trainer.history) * steps) as advance:
         while len(trainer.history) < epochs:
@@ -79,6 +89,31 @@ def _train(job: Job, trainer: Trainer, folder: Path | None) -> None:
             _log.info("epoch %d of %d: validation %s%s", record["epoch"], epochs, headline(record), width)
             if folder is not None:
                 trainer.checkpoint(job.identity).save(folder)
+
+
+def _check_export(job: Job, model: Model) -> None:
+    """Export the model as it starts, so that one with no usable integer form is refused before it has trained."""
+    network = _export(job, model).network
+    if not model.staircases:
+        return
+    faults = misfits(network, job.quant)
+    for name, block in model.weighted.items():
+        if block.latent.any() and isinstance(op := block.freeze(), Weighted) and not op.weight.any():
+            faults[name] = "it fits only with all its weights at zero; raise the budget, or lower quant.act_bits"
+    if faults:
+        raise ConfigError(listed("cannot fit a table call", faults))
+
+
+def _table_figures(network: Network) -> dict[str, dict[str, Any]]:
+    return {
+        each.accumulator.name: {
+            "bits": each.accumulator.bits,
+            "span": each.accumulator.span,
+            "kind": each.kind,
+            "calls": each.calls,
+        }
+        for each in tables(network)
+    }
 
 
 def _resume(job: Job, trainer: Trainer, folder: Path) -> None:

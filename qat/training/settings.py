@@ -2,19 +2,23 @@
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 
 from fewbits_base.checks import check_one_of, check_within
+from fiw.tables import MAX_GATED_BITS
 from qat.data.sources import load_data
 from qat.export.ptq import WEIGHT_BITS, PtqScale
 from qat.training.errors import ConfigError
 
 one_of = partial(check_one_of, error=ConfigError)
 within = partial(check_within, error=ConfigError)
+
+WITHOUT_STAIRCASES: dict[str, Any] = {"act_bits": None, "layer_act_bits": {}, "max_acc_bits": None, "max_span": None}
+"""The settings of quantised activations, as they stand in a run that has none."""
 
 
 @dataclass
@@ -29,6 +33,10 @@ class QuantSettings:
     ptq_scale: str = "max"  # max, range or fixed
     fold_bits: int = 4  # precision of the multipliers that BatchNorm, AESPA and adds become
     max_fiw: int | None = None  # a budget for the proven width
+    act_bits: int | None = None  # each ReLU becomes a staircase with 2^act_bits levels
+    layer_act_bits: dict[str, int] = field(default_factory=dict)  # exceptions, by the ReLU's name
+    max_acc_bits: int | None = None  # budgets that are tighter than one table call: for each accumulator,
+    max_span: int | None = None  # and from a channel's first threshold to its last
 
     def __post_init__(self) -> None:
         _make_plain(self)
@@ -45,10 +53,37 @@ class QuantSettings:
             within("quant.max_fiw", self.max_fiw, 2, 1000)
             if self.method != "qat":
                 raise ConfigError(f"quant.max_fiw steers QAT, but quant.method is {self.method}; set it to qat")
+        self._check_staircases()
 
     def bits_of(self, layer: str) -> int:
         """The width of one layer's weights in the integer network."""
         return self.layer_bits.get(layer, self.weight_bits)
+
+    def recorded(self) -> dict[str, Any]:
+        """The settings as a run's identity holds them. Without staircases, those of staircases do not count."""
+        unused = WITHOUT_STAIRCASES if self.act_bits is None else {}
+        return {name: value for name, value in asdict(self).items() if name not in unused}
+
+    def _check_staircases(self) -> None:
+        if not isinstance(self.layer_act_bits, dict):
+            raise ConfigError(
+                f"quant.layer_act_bits is {self.layer_act_bits!r}; map the names of ReLUs to bits, as in {{relu1: 3}}"
+            )
+        if self.act_bits is None:
+            if given := [name for name, unset in WITHOUT_STAIRCASES.items() if getattr(self, name) != unset]:
+                raise ConfigError(f"quant.{given[0]} is about quantised activations; set quant.act_bits too")
+            return
+        within("quant.act_bits", self.act_bits, 1, 8)
+        for name, bits in self.layer_act_bits.items():
+            within(f"quant.layer_act_bits.{name}", bits, 1, 8)
+        if self.max_acc_bits is not None:
+            within("quant.max_acc_bits", self.max_acc_bits, 2, MAX_GATED_BITS)
+        if self.max_span is not None:
+            within("quant.max_span", self.max_span, 1, 2**MAX_GATED_BITS)
+        if self.method != "qat":
+            raise ConfigError(f"quant.act_bits needs QAT, but quant.method is {self.method}; set it to qat")
+        if self.max_fiw is not None:
+            raise ConfigError("quant.max_fiw is a budget for squares; with quant.act_bits, set quant.max_acc_bits")
 
 
 @dataclass

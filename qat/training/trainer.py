@@ -15,13 +15,14 @@ from fiw.network import Network
 from fiw.processing import ClippedInputWarning
 from qat.data.dataset import Dataset, Split
 from qat.metrics import measure
+from qat.training.accumulator import misfits
 from qat.training.augment import augment
 from qat.training.budget import Budget
 from qat.training.checkpoint import BudgetRecord, Checkpoint, RunState
 from qat.training.errors import TrainingError
 from qat.training.model import Model
 from qat.training.objective import Objective
-from qat.training.settings import TrainSettings
+from qat.training.settings import QuantSettings, TrainSettings
 
 Teacher = Callable[[NDArray[Any]], NDArray[np.float64]]
 """Raw inputs -> scores."""
@@ -61,12 +62,13 @@ class Trainer:
         data: Dataset,
         settings: TrainSettings,
         teacher: Teacher | None,
-        max_fiw: int | None,
+        quant: QuantSettings,
         export: Callable[[], Network],
     ) -> None:
         self.model, self.data, self.settings, self.teacher, self.export = model, data, settings, teacher, export
         self.objective = Objective(data, settings)
-        self.budget = None if max_fiw is None else Budget(max_fiw, model.interval_bits().item())
+        self.quant = quant
+        self.budget = None if quant.max_fiw is None else Budget(quant.max_fiw, model.interval_bits().item())
         self.history: list[dict[str, Any]] = []
         self.best_epoch: int | None = None
         self.best_state: dict[str, Tensor] = {}
@@ -106,6 +108,8 @@ class Trainer:
             eligible &= record.get("proven_bits", math.inf) <= self.budget.max_fiw
         self.history.append(record)
         is_better = self.best_epoch is None or self._merit(record) > self._merit(self.history[self.best_epoch - 1])
+        if eligible and is_better and self.model.staircases:
+            record["fits"] = eligible = not misfits(self.export(), self.quant)
         if eligible and is_better:
             self.best_epoch = epoch
             self.best_state = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}

@@ -109,7 +109,7 @@ class WeightedBlock(Block):
         largest = rows.abs().max()
         clips = [largest] if self.bits in (None, 1) else [largest * 0.85**i for i in range(20)]
         factor = fit(min(clips, key=lambda clip: fit(clip)[0]))[1]
-        gain = factor * self.spread * _row_norm(self._levels())
+        gain = factor * self.spread * row_norm(self._levels())
         self.log_gain.copy_(gain.log())
         self.bias.copy_((bias + self._on_channels(weight, self.mean)) / gain)
 
@@ -143,11 +143,15 @@ class WeightedBlock(Block):
         levels: Tensor = self.latent if self.bits is None else self.quantised.quant_weight().value
         return levels * self.alive
 
+    def _rounded(self, levels: Tensor) -> Tensor:
+        """For a subclass that rounds after the layer's norm has been taken."""
+        return levels
+
     def _terms(self, mean: Tensor, spread: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The weight and the bias with all normalisation folded in, and the value of an integer weight of 1."""
         levels, gain = self._levels(), self.log_gain.exp()
-        factor = gain / (spread * _row_norm(levels))
-        weight = (levels * factor).view(self.geometry.weight.shape)
+        factor = gain / (spread * row_norm(levels))
+        weight = (self._rounded(levels) * factor).view(self.geometry.weight.shape)
         bias, step = gain * self.bias * self.alive[:, 0] - self._on_channels(weight, mean), factor / self.top
         if self.reads_integers and self.bits is not None:
             bias = round_ste(bias / step) * step
@@ -165,7 +169,8 @@ def _statistics(x: Tensor) -> tuple[Tensor, Tensor]:
     return mean.flatten(), ((x - mean).square().mean() + _TINY).sqrt()
 
 
-def _row_norm(levels: Tensor) -> Tensor:
+def row_norm(levels: Tensor) -> Tensor:
+    """The root mean square of the rows' lengths."""
     return (levels.square().sum() / len(levels) + _TINY).sqrt()
 
 

@@ -15,11 +15,12 @@ WIDEST = {
     "hcnn-mnist-4bit": 53,
     "lola-mnist-2bit": 40,
 }
+NOT_SHIPPED = {"resnet20-cifar-4bit", "fast-cifar-4bit"}
 
 
 def test_every_model_has_a_recipe():
     recipes = [path.stem for path in (CONFIGS / "recipe").iterdir() if not path.stem.endswith("-float")]
-    assert fb.pretrained_names() == sorted(recipes) == sorted(WIDEST)
+    assert fb.pretrained_names() == sorted(set(recipes) - NOT_SHIPPED) == sorted(WIDEST)
 
 
 @pytest.mark.parametrize("name", WIDEST)

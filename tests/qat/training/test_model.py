@@ -1,5 +1,7 @@
 """The trainable model against the integer network that it exports."""
 
+import hashlib
+import json
 import math
 
 import numpy as np
@@ -13,8 +15,11 @@ from fiw.processing import InputSpec
 from qat.export.integer import export
 from qat.training.architecture import build_nodes
 from qat.training.augment import augment
+from qat.training.blocks import ShortcutBlock
 from qat.training.errors import ConfigError
+from qat.training.hydra_app import compose_config
 from qat.training.model import Model
+from qat.training.residual import expanded
 from qat.training.settings import WEIGHT_BITS, QuantSettings, TrainSettings
 
 SPEC = InputSpec((2, 7, 6), (-8, 7))
@@ -113,7 +118,7 @@ def test_the_configs_have_the_papers_sizes(name, features):
 @pytest.mark.parametrize(
     ("layers", "message"),
     [
-        ([{"type": "max_pool"}], "pool stands in for max pooling"),
+        ([{"type": "avg_pool"}], "a type out of conv, dense, pool, max_pool"),
         ([{"type": "shortcut", "maps": 1, "stride": 0}], "maps and stride"),
         ([{"type": "conv", "maps": 2}], r"conv1.*missing a required argument: 'kernel'"),
         ([{"type": "conv", "maps": 2, "kernel": 3, "strides": 2}], "its options are: maps, kernel, stride"),
@@ -139,8 +144,42 @@ def test_shifts_and_flips_move_whole_pixels():
     }
 
 
-def test_resnet20_has_its_parameters_and_trains_in_floats_only():
-    layers = yaml.safe_load((CONFIGS / "model" / "resnet20.yaml").read_text())["model"]["layers"]
+def layers_of(model):
+    return compose_config([CONFIGS], [f"model={model}"])["model"]["layers"]
+
+
+@pytest.mark.parametrize(
+    ("name", "depth", "adds"), [("resnet8", 8, 3), ("resnet32", 32, 15), ("resnet44", 44, 21), ("plain20", 20, 0)]
+)
+def test_a_resnet_has_its_depth(name, depth, adds):
+    names = [node.name.rstrip("0123456789") for node in build_nodes(layers_of(name), (3, 32, 32), 10, seed=0)]
+    assert (names.count("conv") + names.count("dense"), names.count("add")) == (depth, adds)
+
+
+def test_resnet20_has_the_layers_that_its_earlier_runs_hold():
+    assert (
+        hashlib.sha256(json.dumps(layers_of("resnet20"), sort_keys=True).encode()).hexdigest()[:16]
+        == "a5b9cf8267255d6d"
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "maps=None"),
+        ({"maps": 4, "blocks": 0}, "blocks=0"),
+        ({"maps": 4, "depth": 2}, "depth is no setting"),
+        ({"maps": 4, "activation": "tanh"}, "pick one of"),
+        ({"maps": 4, "shortcuts": "no"}, "true or false"),
+    ],
+)
+def test_a_bad_residual_stage_is_explained(options, message):
+    with pytest.raises(ConfigError, match=f"layer 2 of the model.*{message}"):
+        expanded([{"type": "square"}, {"type": "residual", **options}])
+
+
+def test_resnet20_has_its_parameters_and_needs_floats_or_activation_bits():
+    layers = layers_of("resnet20")
     spec, parts = InputSpec((3, 32, 32), (-16, 15)), build_nodes(layers, (3, 32, 32), 10, seed=0)
     model = Model(spec, parts, QuantSettings(method="float"))
     assert len(model.weighted) == 20
@@ -152,7 +191,7 @@ def test_resnet20_has_its_parameters_and_trains_in_floats_only():
 
 def test_a_shortcut_subsamples_and_appends_zeros():
     shortcut, *_ = build_nodes([{"type": "shortcut", "maps": 3, "stride": 2}, *HEAD], SPEC.shape, 3, seed=0)
-    found = shortcut.source(torch.tensor(X)).numpy()
+    found = ShortcutBlock(shortcut.source)(torch.tensor(X)).numpy()
     assert found.shape == (64, 3, 4, 3)
     assert (found[:, :2] == X[:, :, ::2, ::2]).all()
     assert not found[:, 2].any()

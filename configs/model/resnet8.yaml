@@ -1,0 +1,17 @@
+# @package _global_
+# ResNet-20 with one block in each stage.
+defaults:
+  - resnet20
+
+model:
+  name: resnet8
+  layers:
+    - {type: conv, maps: 16, kernel: 3, padding: 1}
+    - {type: batch_norm}
+    - {type: relu, name: stem}
+    - {type: residual, maps: 16, blocks: 1}
+    - {type: residual, maps: 32, blocks: 1, stride: 2}
+    - {type: residual, maps: 64, blocks: 1, stride: 2}
+    - {type: pool, kernel: 8}
+    - {type: flatten}
+    - {type: dense}

@@ -1,0 +1,14 @@
+# @package _global_
+# Starts from: fewbits train recipe=fast-cifar-float output_dir=fast-cifar-float
+defaults:
+  - override /model: fast-cifar
+
+quant: {method: qat, weight_bits: 4, act_bits: 4, layer_bits: {conv1: 6, dense1: 6}}
+train:
+  init: fast-cifar-float
+  epochs: 5
+  lr: 0.003
+  weight_decay: 0.0
+  settle: 3.0
+  shift: 2
+  label_smoothing: 0.1

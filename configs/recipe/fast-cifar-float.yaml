@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /model: fast-cifar
+
+train: {epochs: 20, lr: 0.03, shift: 2, label_smoothing: 0.1}
