@@ -37,6 +37,7 @@ from fiw.analysis import analyze
 from fiw.network import Network, load
 from fiw.processing import ClippedInputWarning
 from qat.data.sources import load_data
+from qat.importing.refusals import TableWarning
 from qat.metrics import measure_network as measure
 from qat.readers.checks import DataWarning
 from qat.training.errors import ConfigError, TrainingError
@@ -75,6 +76,7 @@ __all__ = [
     "RunRecord",
     "Server",
     "ServiceError",
+    "TableWarning",
     "TrainingError",
     "WidthError",
     "WidthReport",

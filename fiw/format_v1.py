@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 from numpy.typing import NDArray
@@ -64,8 +64,11 @@ class _Node(Record, frozen=True):
     layer: dict[str, Any]
 
 
-class _Network(Record, frozen=True):
-    input: InputRecord
+_Input = TypeVar("_Input", bound=InputRecord)
+
+
+class _Network(Record, Generic[_Input], frozen=True):
+    input: _Input
     output: OutputRecord
     notes: dict[str, str]
     nodes: tuple[_Node, ...]
@@ -93,18 +96,20 @@ _RECORDS: dict[str, type[Record]] = {
 
 @dataclass(frozen=True)
 class NetworkCodec:
-    """One version of the file. Versions differ in the layers that they hold."""
+    """One version of the file. Versions differ in the layers that they hold, and in what they say of the input."""
 
     format: Format
     layer_types: Mapping[str, type[layers.KnownLayer]]
     records: Mapping[str, type[Record]]
+    input_record: type[InputRecord] = InputRecord
 
-    def holds(self, nodes: Sequence[Node]) -> bool:
-        return all(type(node.layer) in self.layer_types.values() for node in nodes)
+    def holds(self, input: InputSpec, nodes: Sequence[Node]) -> bool:
+        has_place = input.edges is None or "edges" in self.input_record.__struct_fields__
+        return has_place and all(type(node.layer) in self.layer_types.values() for node in nodes)
 
     def encode(self, input: InputSpec, nodes: Sequence[Node], output: OutputSpec, notes: Mapping[str, str]) -> bytes:
         tree = {
-            "input": InputRecord.of(input).tree(defaults=True),
+            "input": self.input_record.of(input).tree(defaults=True),
             "output": OutputRecord.of(output).tree(defaults=True),
             "notes": notes,
             "nodes": [self._encode_node(node).tree(defaults=True) for node in nodes],
@@ -113,7 +118,7 @@ class NetworkCodec:
 
     def decode(self, tree: object) -> tuple[InputSpec, tuple[Node, ...], OutputSpec, dict[str, str]]:
         """The arguments of `encode`, from a file's tree, for use under `refusing`."""
-        stored = msgspec.convert(tree, _Network)
+        stored = msgspec.convert(tree, _Network[self.input_record])  # type: ignore[name-defined]
         nodes = tuple(map(self._decode_node, stored.nodes))
         return stored.input.build(InputSpec), nodes, stored.output.build(OutputSpec), stored.notes
 

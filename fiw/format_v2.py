@@ -1,13 +1,17 @@
-"""Version 2 of the network's file: version 1, and the layers of networks with quantised activations."""
+"""Version 2 of the network's file: version 1, and the layers and the input of networks with quantised activations."""
 
 from typing import Any
 
 from numpy.typing import NDArray
 
 from fewbits_base.container import Format
-from fewbits_base.records import Record
+from fewbits_base.records import Finite, Record
 from fiw import layers
-from fiw.format_v1 import V1, NetworkCodec
+from fiw.format_v1 import V1, InputRecord, NetworkCodec
+
+
+class _Input(InputRecord, frozen=True):
+    edges: tuple[tuple[Finite, ...], ...] | None = None
 
 
 class _Staircase(Record, frozen=True):
@@ -36,4 +40,5 @@ V2 = NetworkCodec(
         "shortcut": layers.Shortcut,
     },
     {**V1.records, "staircase": _Staircase, "max_pool": _MaxPool, "concat": Record, "shortcut": _Shortcut},
+    _Input,
 )

@@ -97,7 +97,7 @@ class Network:
 
     def to_bytes(self) -> bytes:
         """The contents of the network's file. Equal networks give equal bytes."""
-        codec = V1 if V1.holds(self.nodes) else V2  # the oldest version that will do, which more releases read
+        codec = V1 if V1.holds(self.input, self.nodes) else V2  # the oldest that will do, which more releases read
         return codec.encode(self.input, self.nodes, self.output, self.notes)
 
     def save(self, path: PathLike) -> None:

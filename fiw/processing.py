@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Literal, get_args
 
@@ -37,6 +37,13 @@ class InputSpec:
     With `raw_type="uint8"`, raw values are whole numbers from 0 to 255: an image scaled to [0, 1] is then refused,
     where it would otherwise round to a black one. `fill` holds, like `scale`, the raw values that a reader of tables
     puts in place of missing ones; `quantize` itself refuses NaN.
+
+    `edges` replaces the formula, where a model's own quantiser must be matched to the last bit. It has a row for each
+    channel, or one for all. Raw values from row[i] up to, but without, row[i + 1] become the integer range[0] + i, and
+    those beyond the row are out of range. `scale` and `offset` then say only roughly what an integer stands for.
+
+    >>> InputSpec((3,), (-1, 1), edges=[[-9, 0, 0, 9]]).quantize([[-0.1, 0, 5]]).tolist()
+    [[-1, 1, 1]]
     """
 
     shape: Shape
@@ -47,6 +54,7 @@ class InputSpec:
     out_of_range: OutOfRange = "refuse"
     feature_names: tuple[str, ...] | None = None
     fill: tuple[float, ...] | None = None
+    edges: tuple[tuple[float, ...], ...] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         shape = int_tuple(self.shape, "the input shape", least=1)
@@ -62,6 +70,7 @@ class InputSpec:
             offset=_per_channel(self.offset, "input offset", shape[0]),
             feature_names=name_tuple(self.feature_names, "feature names"),
             fill=None if self.fill is None else _per_channel(self.fill, "fill for missing values", shape[0]),
+            edges=None if self.edges is None else _edges(self.edges, shape[0], int(ends[1]) - int(ends[0]) + 2),
         )
         if min(self.scale) <= 0:
             raise NetworkError(f"the input scale is {self.scale}; give positive numbers")
@@ -79,10 +88,7 @@ class InputSpec:
         self._check_shape(values)
         if values.dtype == object:  # such ints may be too large for a float, and are then out of range anyway
             values = np.clip(values, -(2**1000), 2**1000)
-        scale, offset = (np.reshape(v, (-1, *[1] * (len(self.shape) - 1))) for v in (self.scale, self.offset))
-        rounded = np.rint((values.astype(np.float64) - offset) / scale)
-        low, high = self.range
-        outside = (rounded < low) | (rounded > high)
+        rounded, outside = self._rounded(values.astype(np.float64))
         if self.raw_type == "uint8":
             outside |= (values < 0) | (values > 255)
         if outside.any():
@@ -92,7 +98,7 @@ class InputSpec:
                     f"for ({self._raw_range(int(np.argwhere(outside)[0][1]))}); rescale or clip the data"
                 )
             warnings.warn(ClippedInputWarning(int(outside.sum())), stacklevel=3)
-        integers: NDArray[np.int64] = np.clip(rounded, low, high).astype(np.int64)
+        integers: NDArray[np.int64] = np.clip(rounded, *self.range).astype(np.int64)
         return integers
 
     def check(self, x: ArrayLike) -> NDArray[np.int64]:
@@ -107,6 +113,20 @@ class InputSpec:
             raise InputError(f"the input holds {culprit}, outside the input range {low} to {high}; {remedy}")
         return values.astype(np.int64)
 
+    def _rounded(self, values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """The whole number for each raw value, and whether that value is out of range."""
+        low, high = self.range
+        if self.edges is None:
+            scale, offset = (np.reshape(v, (-1, *[1] * (len(self.shape) - 1))) for v in (self.scale, self.offset))
+            rounded = np.rint((values - offset) / scale)
+            return rounded, (rounded < low) | (rounded > high)
+        rounded, outside = np.empty(values.shape), np.empty(values.shape, dtype=bool)
+        for channel, row in enumerate(np.array(self.edges)):
+            own = np.s_[:, channel] if len(self.edges) > 1 else np.s_[:, :]
+            inside = np.clip(values[own], row[0], np.nextafter(row[-1], row[0]))
+            rounded[own], outside[own] = low - 1 + row.searchsorted(inside, side="right"), inside != values[own]
+        return rounded, outside
+
     def _check_shape(self, values: NDArray[Any]) -> None:
         if values.shape[1:] != self.shape:
             remedy = "for one input, add the batch axis with x[None]" if values.shape == self.shape else "reshape it"
@@ -114,6 +134,9 @@ class InputSpec:
             raise InputError(f"the input has shape {values.shape} but the network takes (batch, {wanted}); {remedy}")
 
     def _raw_range(self, channel: int) -> str:
+        if self.edges is not None:
+            row = self.edges[channel % len(self.edges)]
+            return f"{row[0]:g} to {row[-1]:g}"
         scale, offset = self.scale[channel % len(self.scale)], self.offset[channel % len(self.offset)]
         return " to ".join(f"{end * scale + offset:g}" for end in self.range)
 
@@ -179,6 +202,15 @@ def _times(logit: int, scale: float) -> float:
         return float(logit * Fraction(scale))
     except OverflowError:
         return math.inf if logit > 0 else -math.inf
+
+
+def _edges(value: ArrayLike, channels: int, count: int) -> tuple[tuple[float, ...], ...]:
+    rows = finite_numbers(value, "the input's edges").astype(np.float64)
+    if rows.shape not in ((1, count), (channels, count)):
+        raise NetworkError(f"the input's edges have shape {rows.shape}; give 1 or {channels} row(s) of {count}")
+    if (rows[:, 1:] < rows[:, :-1]).any() or (rows[:, 0] == rows[:, -1]).any():
+        raise NetworkError("the input's edges do not rise; sort each row, and keep its ends apart")
+    return tuple(map(tuple, rows.tolist()))
 
 
 def _per_channel(value: ArrayLike, what: str, channels: int) -> tuple[float, ...]:

@@ -54,7 +54,7 @@ def lower_staircases(net: FloatNet, input_range: tuple[int, int], precision: Pre
     x = rounder.levelled(lowering.value(net.output))
     offset = x.shift[0] if (x.shift == x.shift[0]).all() else Fraction(0)
     x = rounder.centred(replace(x, shift=x.shift - offset), net.output)
-    return Lowered(rounder.builder.finish(), x, float(offset), tuple(lowering.uneven))
+    return Lowered(rounder.builder.finish(), x, float(offset), tuple(dict.fromkeys(lowering.uneven)))
 
 
 def unquantised(net: FloatNet) -> list[str]:
@@ -74,8 +74,8 @@ def _as_quantiser(node: FloatNode, nodes: dict[str, FloatNode]) -> Quantiser | N
     """The node as a quantiser. A ReLU right behind one keeps the values on its steps, so it counts as one too."""
     if isinstance(node.op, Quantiser):
         return node.op
-    source = nodes[node.inputs[0]].op if node.inputs[0] != INPUT else None
-    if node.op == RELU and isinstance(source, Quantiser) and not (source.zero_point % 1).any():
+    source = nodes[node.inputs[0]].op if node.op == RELU and node.inputs[0] in nodes else None
+    if isinstance(source, Quantiser) and not (source.zero_point % 1).any():
         high = np.maximum(source.high - source.zero_point, 0)
         return Quantiser(source.scale, np.zeros(1), np.zeros(1), high)
     return None
@@ -186,7 +186,10 @@ class _Lowering:
 
     def _weighted(self, name: str, op: Weighted, x: Scaled) -> Scaled:
         if any(op.padding):
-            x = (self._rounder.centred(x, name) if x.shift.any() else x).padded()
+            centred = self._rounder.centred(x, name) if x.shift.any() else x
+            if centred.span.max() > _SIMPLE * x.span.max():
+                self.uneven.append(name)
+            x = centred.padded()
         if op.step is None:
             weight, scale = self._rounder.quantised(name, op, x)
             left_out = x.shift + x.scale * x.low * (x.span == 0) * (0 if x.uniform else 1)
@@ -208,7 +211,7 @@ class _Lowering:
         """One unit for each group of channels, and each channel's scale as a whole multiple of its group's."""
         units, multipliers = [], []
         for channels in np.split(np.arange(len(x.scale)), groups):
-            group = Scaled(x.node, *(values[channels] for values in (x.scale, x.shift, x.low, x.high)))
+            group = Scaled(x.node, x.scale[channels], x.shift[channels], x.low[channels], x.high[channels])
             unit, (whole,) = common_scale([group], _NOISE_BITS)
             if np.abs(whole).max() > _SIMPLE**2:
                 unit, (whole,) = common_scale([group], _FINE_BITS)
@@ -272,7 +275,7 @@ def _common_unit(a: Fraction, b: Fraction) -> Fraction:
         return greater or Fraction(1)
     ratio, limit = greater / lesser, 1
     if ratio > 2**_FINE_BITS:
-        return greater / 2**_FINE_BITS
+        return greater / (1 << _FINE_BITS)
     while (
         abs((near := ratio.limit_denominator(limit)) - ratio) * 2 ** (_NOISE_BITS if limit < 32 else _FINE_BITS) > ratio
     ):

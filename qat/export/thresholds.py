@@ -51,9 +51,9 @@ class Chain:
         return signs
 
     def for_channels(self, pick: Callable[[Floats], Floats | None]) -> "Chain | None":
-        """With `pick` applied to each per-channel array, or None if it gives None for any."""
-        ops = [picked for op in self.ops if (picked := _picked(op, pick))]
-        quantiser = _picked(self.quantiser, pick)
+        """The chain with each operation `picked`, or None if any cannot be."""
+        ops = [each for op in self.ops if (each := picked(op, pick))]
+        quantiser = picked(self.quantiser, pick)
         return Chain(tuple(ops), quantiser, self.dtype) if quantiser and len(ops) == len(self.ops) else None
 
 
@@ -95,6 +95,7 @@ def least_where(holds: Callable[[Ints], NDArray[np.bool_]], low: Ints, high: Int
     return low
 
 
-def _picked(op: _Op, pick: Callable[[Floats], Floats | None]) -> _Op | None:
+def picked(op: _Op, pick: Callable[[Floats], Floats | None]) -> _Op | None:
+    """`op` with `pick` applied to each per-channel array, or None if it gives None for any."""
     arrays: dict[str, Any] = {k: pick(v) for k, v in vars(op).items() if isinstance(v, np.ndarray) and len(v) > 1}
     return None if any(values is None for values in arrays.values()) else replace(op, **arrays)

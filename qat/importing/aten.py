@@ -17,7 +17,8 @@ from qat.importing.linear import Window
 from qat.importing.pointwise import Operand
 from qat.importing.refusals import no_integer_form
 
-SQUASHES = {"_softmax", "_log_softmax", "sigmoid"}
+SOFTMAXES = {"_softmax", "_log_softmax"}
+SQUASHES = {*SOFTMAXES, "sigmoid"}
 _RESHAPES = {"view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "clone", "detach", "alias", "_to_copy"}
 _NO_OPS_IF_SHAPE_IS_KEPT = {"slice", "expand"}
 

@@ -22,7 +22,8 @@ def from_torch(
     `input_shape` leaves out the batch. `input_range` gives the least and the greatest raw input: two ints, or real
     values with `input_bits`. A model that quantises its own input needs none.
 
-    Whole-number weights are taken as they are, and the result is then exact. Brevitas's weights keep their integers.
+    Whole-number weights are taken as they are, and the result is then exact. Brevitas's weights keep their integers,
+    and its quantised activations become staircases.
     Float weights need `weight_bits`. What was rounded, what the folds cost and the agreement on a `sample` are
     printed, and kept in the network's `notes`. See ImportOptions for the rest.
 
@@ -32,4 +33,4 @@ def from_torch(
     [[8]]
     """
     check_options(options)
-    return to_network(trace_module(module, input_shape), input_range, options)
+    return to_network(trace_module(module, input_shape, keep_quantised=True), input_range, options)

@@ -1,8 +1,9 @@
 """The record of what a model does to its input. Both importers write it, one operation at a time."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -10,10 +11,17 @@ from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
 from fiw.graph import INPUT, unused
 from fiw.layers import Reshape
-from qat.channels import regrouped
+from qat.activations import Activation, Quantiser
+from qat.channels import by_channel, regrouped
+from qat.export.staircases import NO_QUANTISER, unquantised
+from qat.export.thresholds import FloatType
 from qat.floatnet import FloatNet, FloatNode, Floats, Op, ScaleShift, Weighted, geometry
-from qat.importing.refusals import QUANTISER, UnsupportedModelError, no_integer_form
+from qat.importing.refusals import UnsupportedModelError, no_integer_form
 
+Keep = Literal["squares", "quantised", "all"]
+"""What a trace may hold: a network of squares only, also one whose activations are quantised, or any activation."""
+
+_CLAIMS: dict[type, int] = {Weighted: 0, Quantiser: 1, Reshape: 3}
 _BATCH_MOVED = "it moves or merges the batch axis; keep the batch first, and flatten each input before a dense layer"
 
 
@@ -61,11 +69,15 @@ class InputQuantiser:
 
 @dataclass(frozen=True)
 class Traced:
-    """A model as a FloatNet, less any quantiser on its input and any softmax or sigmoid (`dropped`) at its end."""
+    """A model as a FloatNet, less any softmax or sigmoid (`dropped`) at its end."""
 
-    net: FloatNet
-    quantiser: InputQuantiser | None
+    net: FloatNet  # without `quantiser`
+    quantiser: InputQuantiser | None  # a first one that only rounds to the nearest step
     dropped: Place | None
+    complete: FloatNet  # with every quantiser
+    places: Mapping[str, Place]  # of the nodes of `complete`
+    observed: Mapping[str, Floats]  # the model's values around each quantiser, by node and with the batch last
+    dtype: FloatType = np.float32  # of the model's own arithmetic
 
 
 class Graph:
@@ -75,7 +87,7 @@ class Graph:
         self.input, self.batch = Symbol(INPUT, input_shape), batch
         self.place = Place(INPUT, INPUT)
         self.entries = {INPUT: Entry(self.place, None, (), input_shape)}
-        self._quantiser: InputQuantiser | None = None
+        self._observed: dict[str, Floats] = {}
         self._reshapes: dict[tuple[str, Shape], str] = {}
         self._fatal: list[str] = []
         self.refusals: list[Symbol] = []
@@ -125,36 +137,68 @@ class Graph:
         over_classes = axis is None or (self.batch, *x.shape)[axis] == math.prod(x.shape)
         droppable = over_classes and (axis is None or axis % (len(x.shape) + 1) > 0)
         place = replace(self.place, kind=operation.strip("_"))
-        return self._append(Entry(place, None, (x.node,), x.shape, no_integer_form(operation), droppable))
+        op = Activation("sigmoid") if axis is None else None
+        entry = Entry(place, op, (x.node,), self.entries[x.node].shape, no_integer_form(operation), droppable)
+        return replace(x, node=self._append(entry).node)
 
-    def quantise(self, x: Symbol, step: Floats, low: float, high: float) -> Symbol:
-        """Rounding to between `low` and `high` steps. Only the input may be rounded, after scaling and shifting."""
-        before = [self.entries[name].op for name in self._ancestors([x.node])]
-        if self._quantiser is not None or not all(isinstance(op, ScaleShift | Reshape) for op in before):
-            raise NetworkError(QUANTISER)
-        shape = self.input.shape
-        shift, at_one = self._net(x.node)(np.stack([np.zeros(shape), np.ones(shape)]))
-        steps = np.broadcast_to(step, (1, *x.shape)).ravel() if np.shape(step)[:1] != (self.batch,) else step.flat[0]
-        if not ((at_one > shift).all() and np.all(steps > 0) and low == round(low) < high == round(high)):
-            raise NetworkError("its steps are not those of an integer input; use a plain integer quantiser")
-        scale, offset = (regrouped(v / (at_one - shift), shift.shape, shape) for v in (steps, -shift))
-        if scale is None or offset is None:
-            raise NetworkError("its step differs within a channel of the input; use one step for each channel")
-        self._quantiser = InputQuantiser(self.place.name, scale, offset, (round(low), round(high)))
-        return x
+    def observe(self, x: Symbol, values: Floats) -> None:
+        """Keep the values that `x` has in the model itself, to check the record against."""
+        self._observed[x.node] = np.moveaxis(values.reshape(self.batch, *self.entries[x.node].shape), 0, -1)
 
-    def finish(self, output: Symbol, *, keep_activations: bool = False) -> Traced:
+    def finish(self, output: Symbol, keep: Keep = "squares") -> Traced:
         """The network that gives `output`. Refuses one with offending layers, and names them all."""
         last, dropped = self.entries[output.node], None
         if last.droppable:
             output, dropped = replace(output, node=last.inputs[0]), last.place
-        needed = [self.entries[name] for name in self._ancestors([output.node, *self._fatal])]
-        refused = [entry for entry in needed if entry.op is None or (entry.cause and not keep_activations)]
-        if offences := [(entry.place.name, entry.place.kind, entry.cause) for entry in refused]:
+        keys = self._ancestors([output.node])
+        first, quantiser = self._input_quantiser(keys)
+        causes = self._causes([key for key in self._ancestors([output.node, *self._fatal]) if key != first], keep)
+        if offences := [(self.entries[k].place.name, self.entries[k].place.kind, c) for k, c in causes.items() if c]:
             raise UnsupportedModelError(offences)
-        net = self._net(self.node_in(output, output.shape or (1,)))
-        net.check_parameters()
-        return Traced(net, self._quantiser, dropped)
+        keys = self._ancestors([self.node_in(output, output.shape or (1,))])
+        names = self._names(keys)
+        complete = net = self._net(keys, names)
+        complete.check_parameters()
+        if first:
+            others = [key for key in keys if key != first]
+            own = self._names(others)
+            net = self._net(others, own | {first: own[self.entries[first].inputs[0]]})
+        places = {names[key]: self.entries[key].place for key in keys}
+        observed = {names[key]: values for key, values in self._observed.items() if key in names}
+        return Traced(net, quantiser, dropped, complete, places, observed)
+
+    def _causes(self, keys: Sequence[str], keep: Keep) -> dict[str, str]:
+        """Why each of these entries is refused, if it is."""
+        entries = {key: self.entries[key] for key in keys}
+        has_quantisers = any(isinstance(entry.op, Quantiser) for entry in entries.values())
+        if keep == "squares" or (keep == "quantised" and not has_quantisers):
+            return {key: entry.cause for key, entry in entries.items()}
+        causes = {key: "" if entry.op else entry.cause for key, entry in entries.items()}
+        if keep == "quantised":
+            stand_in = ScaleShift(np.ones(1), np.zeros(1))  # for a refused layer, whose replacement is unknown
+            nodes = (FloatNode(key, entry.op or stand_in, entry.inputs) for key, entry in entries.items())
+            causes |= dict.fromkeys(unquantised(FloatNet(self.input.shape, tuple(nodes))), NO_QUANTISER)
+        return causes
+
+    def _input_quantiser(self, keys: Sequence[str]) -> tuple[str | None, InputQuantiser | None]:
+        """The entry that rounds all of the input, once scaled and shifted, to the nearest step; and how it does."""
+        count = next((i for i, key in enumerate(keys) if not isinstance(self.entries[key].op, ScaleShift | Reshape)), 0)
+        before, later = keys[:count], keys[count + 1 :]
+        if not keys or not isinstance(op := (entry := self.entries[keys[count]]).op, Quantiser):
+            return None, None
+        low, high = op.low - op.zero_point, op.high - op.zero_point
+        is_plain = op.rounding == "half_even" and op.grid is None and len(low) == len(high) == 1 and low[0] % 1 == 0
+        if not is_plain or any({INPUT, *before} & set(self.entries[key].inputs) for key in later):
+            return None, None
+        shape, ahead = self.input.shape, self._net(before, self._names(before))
+        shift, at_one = ahead(np.stack([np.zeros(shape), np.ones(shape)]))
+        if not (at_one > shift).all():
+            return None, None
+        steps = np.broadcast_to(by_channel(op.scale, len(entry.shape)), entry.shape).ravel()
+        scale, offset = (regrouped(v / (at_one - shift), shift.shape, shape) for v in (steps, -shift))
+        if scale is None or offset is None:
+            return None, None
+        return keys[count], InputQuantiser(entry.place.name, scale, offset, (round(low[0]), round(high[0])))
 
     def _append(self, entry: Entry) -> Symbol:
         name = f"#{len(self.entries)}"
@@ -168,16 +212,16 @@ class Graph:
                 needed.update(self.entries[name].inputs)
         return [name for name in self.entries if name in needed and name != INPUT]
 
-    def _net(self, output: str) -> FloatNet:
+    def _names(self, keys: Sequence[str]) -> dict[str, str]:
         """Nodes take their layers' names. Where a layer gave several, its weights have the first claim."""
-        entries = {key: self.entries[key] for key in self._ancestors([output])}
         names = {INPUT: INPUT}
-        for key in sorted(entries, key=lambda k: (not isinstance(entries[k].op, Weighted), _reshapes(entries[k]))):
-            name, taken = entries[key].place.name, set(names.values())
-            names[key] = unused(f"{name}.reshape" if name in taken and _reshapes(entries[key]) else name, taken)
+        for key in sorted(keys, key=lambda k: _CLAIMS.get(type(self.entries[k].op), 2)):
+            entry, taken = self.entries[key], set(names.values())
+            name = entry.place.name
+            names[key] = unused(f"{name}.reshape" if name in taken and isinstance(entry.op, Reshape) else name, taken)
+        return names
+
+    def _net(self, keys: Sequence[str], names: Mapping[str, str]) -> FloatNet:
+        entries = {key: self.entries[key] for key in keys}
         nodes = (FloatNode(names[k], e.op, tuple(names[n] for n in e.inputs)) for k, e in entries.items() if e.op)
         return FloatNet(self.input.shape, tuple(nodes))
-
-
-def _reshapes(entry: Entry) -> bool:
-    return isinstance(entry.op, Reshape)

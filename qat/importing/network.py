@@ -3,28 +3,32 @@
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypedDict
+from functools import partial
+from typing import Any, TypedDict, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fewbits_base.arrays import finite_numbers, whole_numbers
-from fewbits_base.checks import name_tuple
+from fewbits_base.checks import check_one_of, name_tuple
 from fewbits_base.errors import InputError, NetworkError
-from fiw.layers import Conv, Dense
+from fiw.layers import Conv, Dense, Staircase
 from fiw.network import Network
-from fiw.processing import OutOfRange, OutputSpec, Task
+from fiw.processing import InputSpec, OutOfRange, OutputSpec, Task
 from qat.export.fold import after, on_integers
 from qat.export.integer import BIAS_BITS, FOLD_BITS, check_precision, export
 from qat.export.lowering import Precision
 from qat.export.ptq import PtqScale, WeightBits, bits_by_layer
 from qat.export.whole import all_whole, export_whole, is_whole
-from qat.floatnet import FloatNet, FloatNode, Weighted
+from qat.floatnet import FloatNet, FloatNode, Floats, Weighted
+from qat.importing.first_quantiser import first_quantiser, split
 from qat.importing.graph import Traced
 from qat.importing.inputs import InputRange, RawInput
+from qat.importing.obstacles import TooWide, check_obstacles
 from qat.metrics import predicted_classes
 
 _SAMPLE_CHUNK = 64
+_SCORE_BITS = 24  # float32's own precision, so that a network with the model's activations has its scores too
 
 
 class ImportOptions(TypedDict, total=False):
@@ -38,6 +42,7 @@ class ImportOptions(TypedDict, total=False):
     mean: ArrayLike  # the model takes (raw - mean) / std
     std: ArrayLike
     out_of_range: OutOfRange | None
+    too_wide: TooWide  # what to do about staircases that no table takes
     sample: ArrayLike | None  # raw inputs on which to compare the integer network with the model
     task: Task | None
     class_names: Iterable[str] | None
@@ -49,17 +54,27 @@ def check_options(options: ImportOptions) -> None:
     """Refuse unknown options."""
     if unknown := sorted(options.keys() - ImportOptions.__annotations__.keys()):
         raise InputError(f"{', '.join(unknown)}: no such option; pick from {', '.join(ImportOptions.__annotations__)}")
+    check_one_of("too_wide", options.get("too_wide", "refuse"), get_args(TooWide), InputError)
     check_precision(options.get("fold_bits", FOLD_BITS), options.get("bias_bits", BIAS_BITS))
 
 
 def to_network(traced: Traced, input_range: InputRange | None, options: ImportOptions) -> Network:
     """The integer network. Its notes hold the report, which is empty where nothing was changed or measured."""
     raw = RawInput(traced.net.input_shape, input_range, **_given(options, RawInput.__annotations__))
-    spec, output = raw.spec(traced.quantiser), _output_spec(traced, options)
-    original = after(raw.normalisation, "input.normalise", traced.net)
-    net, notes = on_integers(original, spec), {}
+    output, notes = _output_spec(traced, options), {}
     if traced.dropped:
         notes["dropped"] = f"{traced.dropped.name}, a last {traced.dropped.kind}; the scores are those ahead of it"
+    route = _with_staircases if traced.net.has_staircase_ops else _with_squares
+    network = route(traced, raw, output, options)
+    notes |= network.notes
+    if options.get("verbose", True):
+        sys.stderr.writelines(f"{topic}: {text}\n" for topic, text in notes.items())
+    return replace(network, notes=notes)
+
+
+def _with_squares(traced: Traced, raw: RawInput, output: OutputSpec, options: ImportOptions) -> Network:
+    spec, original = raw.spec(traced.quantiser), after(raw.normalisation, "input.normalise", traced.net)
+    net, notes = on_integers(original, spec), dict[str, str]()
     weight_bits, ptq_scale = options.get("weight_bits"), options.get("ptq_scale", "max")
     stepped = _with_unit_steps(net, weight_bits, ptq_scale)
     if weight_bits is None and all(is_whole(node.op) for node in net.nodes):
@@ -68,23 +83,50 @@ def to_network(traced: Traced, input_range: InputRange | None, options: ImportOp
         result = export(stepped, spec, output=output, **_given(options, Precision.__annotations__))
         network = result.network
         _check_weights_are_left(stepped, network)
-        span = f"from {spec.range[0]} to {spec.range[1]}"
-        if raw.is_whole(traced.quantiser):
-            notes["input"] = f"whole numbers {span}; if the inputs are real values, pass input_bits"
-        else:
-            notes["input"] = f"rounded to integers {span}"
+        notes["input"] = _input_note(spec, is_whole=raw.is_whole(traced.quantiser))
         notes["rounded"] = _what_was_rounded(stepped)
         own = {node.name for node in traced.net.nodes}
         if costs := [f"{c.name} +{c.bits:g} bits" for c in result.fold_costs if c.bits or c.name in own]:
             notes["fold costs"] = ", ".join(costs)
         notes["agreement"] = "not measured; pass raw inputs as sample= to see what the rounding changed"
     if (sample := options.get("sample")) is not None:
-        if raw.is_whole(traced.quantiser):
-            whole_numbers(sample, "the sample", "pass input_bits if the inputs are real values")
-        notes["agreement"] = _agreement(network, original, sample, rounds_input=traced.quantiser is not None)
-    if options.get("verbose", True):
-        sys.stderr.writelines(f"{topic}: {text}\n" for topic, text in notes.items())
+        x, given = _sample(network, sample, is_whole=raw.is_whole(traced.quantiser))
+        if traced.quantiser is not None:  # the model sees what the integers stand for
+            original, given = net, x
+        notes["agreement"] = _agreement(network, x, _scores(original, given))
     return replace(network, notes=notes)
+
+
+def _with_staircases(traced: Traced, raw: RawInput, output: OutputSpec, options: ImportOptions) -> Network:
+    original = after(raw.normalisation, "input.normalise", traced.complete)
+    if first := first_quantiser(traced.complete, traced.dtype):
+        spec, net = split(traced.complete, first, raw)
+    else:
+        spec = raw.spec(None)
+        net = on_integers(original, spec)
+    net = _with_unit_steps(net, options.get("weight_bits"), options.get("ptq_scale", "max"))
+    precision = _given({"fold_bits": _SCORE_BITS, "bias_bits": _SCORE_BITS, **options}, Precision.__annotations__)
+    exporter = partial(export, net, spec, output=output, dtype=traced.dtype, **precision)
+    result = exporter()
+    network, is_whole = result.network, first is None and raw.is_whole(None)
+    _check_weights_are_left(net, network)
+    too_wide = options.get("too_wide", "refuse")
+    check_obstacles(result, traced.places, too_wide, lambda bits: exporter(fold_bits=bits, bias_bits=bits))
+    notes = {"input": _input_note(spec, is_whole=is_whole)}
+    notes["staircases"] = ", ".join(node.name for node in network.nodes if isinstance(node.layer, Staircase)) or "none"
+    if layers := _with_float_weights(net):
+        notes["rounded"] = f"the weights of {', '.join(layers)}, so the activations can differ from the model's"
+    if (sample := options.get("sample")) is not None:
+        x, given = _sample(network, sample, is_whole=is_whole)
+        notes["agreement"] = _agreement(network, x, _scores(original, given))
+    return replace(network, notes=notes)
+
+
+def _input_note(spec: InputSpec, *, is_whole: bool) -> str:
+    span = f"from {spec.range[0]} to {spec.range[1]}"
+    if is_whole:
+        return f"whole numbers {span}; if the inputs are real values, pass input_bits"
+    return f"rounded to integers {span}"
 
 
 def _given(options: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
@@ -123,20 +165,31 @@ def _check_weights_are_left(net: FloatNet, network: Network) -> None:
         )
 
 
+def _with_float_weights(net: FloatNet) -> list[str]:
+    return [node.name for node in net.nodes if isinstance(node.op, Weighted) and node.op.step is None]
+
+
 def _what_was_rounded(net: FloatNet) -> str:
-    layers = [node.name for node in net.nodes if isinstance(node.op, Weighted) and node.op.step is None]
+    layers = _with_float_weights(net)
     return "biases and folded scales" + (f", and the weights of {', '.join(layers)}" if layers else "")
 
 
-def _agreement(network: Network, original: FloatNet, sample: ArrayLike, *, rounds_input: bool) -> str:
-    """Compare with the model on raw inputs. One that `rounds_input` itself sees what the integers stand for."""
+def _sample(network: Network, sample: ArrayLike, *, is_whole: bool) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """The sample as the network's integers, and as raw values."""
+    if is_whole:
+        whole_numbers(sample, "the sample", "pass input_bits if the inputs are real values")
     x = network.quantize(sample)
     if not len(x):
         raise InputError("the sample is empty; give at least one input, or leave it out")
-    if rounds_input:
-        original = on_integers(original, network.input)
-    given = x if rounds_input else finite_numbers(sample, "the sample")
-    theirs = np.concatenate([original(given[i : i + _SAMPLE_CHUNK]) for i in range(0, len(x), _SAMPLE_CHUNK)])
+    return x, finite_numbers(sample, "the sample")
+
+
+def _scores(net: FloatNet, x: NDArray[Any]) -> Floats:
+    return np.concatenate([net(x[i : i + _SAMPLE_CHUNK]) for i in range(0, len(x), _SAMPLE_CHUNK)])
+
+
+def _agreement(network: Network, x: NDArray[np.int64], theirs: Floats) -> str:
+    """Compare the network's scores for the integers `x` with the model's."""
     ours, unit = network.dequantize(logits := network(x)), np.abs(theirs).max() or 1.0
     error, size = (unit * np.sqrt(np.mean((values / unit) ** 2)) for values in (ours - theirs, theirs))
     scores = f"the scores differ by {error:.3g} RMS, against a size of {size:.3g}"

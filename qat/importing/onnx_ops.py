@@ -8,8 +8,9 @@ import numpy as np
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
+from qat.activations import RELU, Activation
 from qat.floatnet import Floats
-from qat.importing import linear, pointwise
+from qat.importing import linear, pointwise, selecting
 from qat.importing.graph import Graph, Symbol
 from qat.importing.linear import Window
 from qat.importing.pointwise import Operand
@@ -121,9 +122,40 @@ def _pool(graph: Graph, call: OnnxCall, divisor: int | None = None) -> Symbol:
     return linear.sliding_pool(graph, call.x, window, call.full_shape[2:], divisor, counts_padding=counts_padding)
 
 
+def _axes(call: OnnxCall) -> Sequence[int]:
+    return [int(axis) for axis in call.constant(1, "axes", ()).flat]
+
+
 def _reduce(graph: Graph, call: OnnxCall) -> Symbol:
-    axes = call.constant(1, "axes", ()).astype(int).ravel().tolist()
-    return linear.reduce(graph, call.x, axes, call.full_shape, average=call.kind == "ReduceMean")
+    return linear.reduce(graph, call.x, _axes(call), call.full_shape, average=call.kind == "ReduceMean")
+
+
+def _max_pool(graph: Graph, call: OnnxCall) -> Symbol:
+    window, dilation = _window(call, call.attributes["kernel_shape"])
+    return selecting.max_pool(graph, call.x, window, dilation, call.full_shape[2:], call.kind)
+
+
+def _greatest(graph: Graph, call: OnnxCall) -> Symbol:
+    axes = _axes(call) if call.kind == "ReduceMax" else range(2, len(call.full_shape))
+    return selecting.greatest(graph, call.x, axes, call.full_shape, call.kind)
+
+
+def _slice(graph: Graph, call: OnnxCall) -> Symbol:
+    starts, ends = call.constant(1, "starts"), call.constant(2, "ends")
+    axes, steps = call.constant(3, "axes", range(len(starts))), call.constant(4, default=[1] * len(starts))
+    per_axis = zip(axes, starts, ends, steps, strict=True)
+    slices = {int(axis) % len(call.full_shape): slice(*map(int, bounds)) for axis, *bounds in per_axis}
+    return selecting.subsample(graph, call.x, slices)
+
+
+def _activation(graph: Graph, call: OnnxCall) -> Symbol:
+    if call.kind == "Clip":
+        op = pointwise.clip(call.constant(1, "min", -np.inf), call.constant(2, "max", np.inf))
+    elif call.kind == "LeakyRelu":
+        op = Activation("leaky_relu", slope=call.attributes.get("alpha", float(np.float32(0.01))))
+    else:
+        op = RELU if call.kind == "Relu" else Activation("tanh")
+    return pointwise.activate(graph, call.x, op, call.kind)
 
 
 def _pad(graph: Graph, call: OnnxCall) -> Symbol:
@@ -132,7 +164,7 @@ def _pad(graph: Graph, call: OnnxCall) -> Symbol:
     rank = len(call.full_shape)
     pads = np.zeros((2, rank), dtype=int)
     pads[:, call.constant(3, default=range(rank)).astype(int)] = call.constant(1, "pads").reshape(2, -1)
-    return linear.pad(graph, call.x, pads[0].tolist(), pads[1].tolist(), call.constant(2, "value").item())
+    return selecting.pad(graph, call.x, pads[0].tolist(), pads[1].tolist(), call.constant(2, "value").item())
 
 
 def _batch_norm(graph: Graph, call: OnnxCall) -> Symbol:
@@ -162,4 +194,9 @@ _TRANSLATIONS: dict[str, Callable[[Graph, OnnxCall], Symbol]] = {
     "ReduceSum": _reduce,
     "Pad": _pad,
     "BatchNormalization": _batch_norm,
+    **dict.fromkeys(("Relu", "LeakyRelu", "Tanh", "Clip"), _activation),
+    **dict.fromkeys(("GlobalMaxPool", "ReduceMax"), _greatest),
+    "MaxPool": _max_pool,
+    "Concat": lambda graph, call: selecting.concatenate(graph, call.inputs, call.attributes["axis"], call.kind),
+    "Slice": _slice,
 }

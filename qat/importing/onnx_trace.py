@@ -17,12 +17,12 @@ from fewbits_base.errors import FewbitsError, FileError, NetworkError
 from fewbits_base.files import PathLike
 from qat.channels import by_channel
 from qat.floatnet import Floats
-from qat.importing import onnx_ops, onnx_quantisers
-from qat.importing.graph import Graph, Place, Symbol, Traced
+from qat.importing import onnx_ops, onnx_quantisers, quantisers
+from qat.importing.graph import Graph, Keep, Place, Symbol, Traced
 from qat.importing.onnx_file import load_model, model_input
-from qat.importing.onnx_quantisers import QONNX, QUANTISERS, Array, Attributes, grid, limits
+from qat.importing.onnx_quantisers import QONNX, QUANTISERS, Array, Attributes, limits
 from qat.importing.probe import checked_trace
-from qat.importing.refusals import QUANTISER, no_integer_form
+from qat.importing.refusals import UnsupportedModelError, no_integer_form
 
 _READS_ONLY_THE_SHAPE = ("Shape", "Size")
 _KEEPS_STEPS = ("Transpose", "Identity", "Cast", "Reshape", "Unsqueeze")
@@ -31,29 +31,41 @@ _FLOAT_TYPES = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProt
 
 
 def trace_onnx(
-    source: PathLike | onnx.ModelProto, input_shape: Iterable[int] | None, *, convert: bool = False
+    source: PathLike | onnx.ModelProto,
+    input_shape: Iterable[int] | None,
+    *,
+    convert: bool = False,
+    keep_activations: bool = False,
 ) -> Traced:
-    """What the model computes. With `convert`, what it computes with squares, sum pools and no quantisers."""
+    """What the model computes. With `convert`, what it computes with squares, sum pools and no quantisers.
+
+    With `keep_activations`, activations, max pools, concatenations and shortcuts need no quantiser to stay.
+    """
     model, stored = load_model(source)
     name, shape, batch = model_input(model, input_shape)
+    keep: Keep = "squares" if convert else "all" if keep_activations else "quantised"
 
     def run(x: Floats) -> tuple[Traced, Floats]:
         with np.errstate(all="ignore"):
-            return _OnnxTracer(model, stored | {name: x}, name, convert).finish()
+            return _OnnxTracer(model, stored | {name: x}, name, keep).finish()
 
     if convert:
         return run(np.zeros((batch or 2, *shape)))[0]
-    return checked_trace(run, shape, batches=(batch or 2, batch or 1))
+    (declared,) = (value.type.tensor_type.elem_type for value in model.graph.input if value.name == name)
+    traced = checked_trace(run, shape, batches=(batch or 2, batch or 1))
+    return replace(traced, dtype=np.float64 if declared == onnx.TensorProto.DOUBLE else np.float32)
 
 
 class _OnnxTracer:
     """One pass over the nodes. Values that depend on the input are computed in float64, and have a symbol too."""
 
-    def __init__(self, model: onnx.ModelProto, values: dict[str, Array], input_name: str, convert: bool) -> None:
-        self._model, self._values, self._convert = model, values, convert
+    def __init__(self, model: onnx.ModelProto, values: dict[str, Array], input_name: str, keep: Keep) -> None:
+        self._model, self._values, self._keep = model, values, keep
+        self._convert = keep == "squares"
         self._opset = max((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), default=1)
         self._graph = Graph(values[input_name].shape[1:], len(values[input_name]))
         self._symbols = {input_name: self._graph.input}
+        self._ahead_of_sigmoid: dict[str, Array] = {}  # by the sigmoid's node, as a last one is dropped
         self._steps: dict[str, Floats] = {}
         self._limits: dict[str, tuple[float, float]] = {}  # of the integers between QuantizeLinear and DequantizeLinear
 
@@ -65,7 +77,9 @@ class _OnnxTracer:
                 self._visit(node, kind)
             except Exception as error:  # a malformed node can make the evaluator raise anything
                 if self._graph.refusals:  # the shapes after an unknown operator are guesses
-                    self._graph.finish(self._graph.refusals[-1])
+                    self._graph.finish(self._graph.refusals[-1], self._keep)
+                if isinstance(error, NetworkError):
+                    raise UnsupportedModelError([(place.name, kind, str(error))]) from None
                 if isinstance(error, FewbitsError):
                     raise
                 raise FileError(
@@ -74,7 +88,8 @@ class _OnnxTracer:
                 ) from error
         if (output := self._model.graph.output[0].name) not in self._symbols:
             raise NetworkError("the model's output does not come from its input; export the model again")
-        return self._graph.finish(self._symbols[output]), self._values[output]
+        symbol = self._symbols[output]
+        return self._graph.finish(symbol, self._keep), self._ahead_of_sigmoid.get(symbol.node, self._values[output])
 
     def _visit(self, node: onnx.NodeProto, kind: str) -> None:
         attributes = {entry.name: _value_of(entry) for entry in node.attribute}
@@ -93,7 +108,7 @@ class _OnnxTracer:
             elif kind in _KEEPS_STEPS and node.input[0] in self._steps:
                 self._steps[node.output[0]] = self._steps[node.input[0]]
         else:
-            if kind in onnx_ops.SQUASHES or kind in ("Cast", "CastLike", "Dropout"):  # each is dropped or refused
+            if kind in ("Softmax", "LogSoftmax", "Cast", "CastLike", "Dropout"):  # each is dropped or refused
                 self._values |= dict.fromkeys(node.output, inputs[node.input[0]])
             else:
                 self._evaluate(node, kind, {name: _widened(value) for name, value in inputs.items()}, attributes)
@@ -101,6 +116,8 @@ class _OnnxTracer:
                 shape = self._values[name].shape
                 translate = partial(self._translate, node, kind, attributes, shape)
                 self._symbols[name] = self._graph.record(translate, sources, shape)
+                if kind == "Sigmoid":
+                    self._ahead_of_sigmoid[self._symbols[name].node] = inputs[node.input[0]]
 
     def _evaluate(self, node: onnx.NodeProto, kind: str, inputs: dict[str, Array], attributes: Attributes) -> None:
         if kind in QUANTISERS:
@@ -129,6 +146,8 @@ class _OnnxTracer:
 
     def _quantise(self, node: onnx.NodeProto, call: onnx_ops.OnnxCall) -> Symbol:
         kind, inputs = call.kind, [self._values[name] for name in node.input if name]
+        if kind in ("QuantizeLinear", *QONNX):
+            self._graph.observe(call.x, inputs[0])
         if kind == "Clip":
             low, high = self._limits[node.input[0]]
             least, most = call.constant(1, "min", low).item(), call.constant(2, "max", high).item()
@@ -139,11 +158,11 @@ class _OnnxTracer:
             return call.x
         if self._convert:
             return call.x
-        step, zero = grid(kind, inputs, call.attributes)
         ends = limits(kind, inputs, call.attributes) if kind in QONNX else self._limits.get(node.input[0])
-        if ends is None or len(set(zero.flat)) > 1:
-            raise NetworkError(QUANTISER)
-        return self._graph.quantise(call.x, step.astype(np.float64), ends[0] - zero.flat[0], ends[1] - zero.flat[0])
+        if ends is None:
+            raise NetworkError("its integers do not come straight from a QuantizeLinear; export the model as QCDQ")
+        op = onnx_quantisers.quantiser(kind, inputs, call.attributes, ends)
+        return quantisers.quantise(self._graph, call.x, op, self._values[node.output[0]])
 
 
 def _widened(value: Array) -> Array:

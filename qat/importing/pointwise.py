@@ -1,7 +1,7 @@
 """Arithmetic value by value. Whatever is a polynomial of degree 2 or less in one tensor becomes a single node."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -96,19 +96,24 @@ def clip(low: Floats, high: Floats) -> Activation:
 
 def affine(graph: Graph, x: Symbol, scale: Floats, shift: Floats) -> Symbol:
     """scale * x + shift, for constants that broadcast against a batch of `x`."""
-    flat = [_for_one_input(graph, x, constant) for constant in (shift, scale)]
-    if (flat[1] == 1).all() and not flat[0].any():
+    if (_for_one_input(graph, x, scale) == 1).all() and not _for_one_input(graph, x, shift).any():
         return x
-    size = (len(flat[0]),)
-    for shape in (graph.entries[x.node].shape, x.shape, size):
-        polynomial = [values for v in flat if (values := regrouped(v, size, shape or size)) is not None]
-        if len(polynomial) == 2:
-            break
-    base = graph.node_in(x, shape or size)
+    base, polynomial = per_channel(graph, x, [shift, scale])
     entry = graph.entries[base]
     if entry.place == graph.place and (inner := _polynomial(entry.op)):  # one layer's arithmetic stays one node
         base, polynomial = entry.inputs[0], _composed(polynomial, inner)
     return _emit(graph, base, polynomial, x)
+
+
+def per_channel(graph: Graph, x: Symbol, constants: Sequence[Floats]) -> tuple[str, list[Floats]]:
+    """A node that holds `x` in a shape in which each constant varies only by channel, and those per-channel arrays."""
+    flat = [_for_one_input(graph, x, constant) for constant in constants]
+    size = (len(flat[0]),)
+    for shape in (graph.entries[x.node].shape, x.shape, size):
+        columns = [values for v in flat if (values := regrouped(v, size, shape or size)) is not None]
+        if len(columns) == len(flat):
+            break
+    return graph.node_in(x, shape or size), [v[:1].copy() if (v == v[0]).all() else v for v in columns]
 
 
 def _for_one_input(graph: Graph, x: Symbol, constant: Floats) -> Floats:

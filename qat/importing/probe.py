@@ -1,43 +1,67 @@
 """Trace a model, then check the trace against it on other inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
+from fiw.graph import INPUT
+from qat.activations import Quantiser
 from qat.channels import by_channel
-from qat.floatnet import Floats
+from qat.floatnet import FloatNet, Floats, apply
 from qat.importing.graph import InputQuantiser, Traced
 
 TracingRun = Callable[[Floats], tuple[Traced, Floats]]
 """Runs a model in float64 on a batch. Gives its trace, and its outputs ahead of any softmax or sigmoid."""
 
-_TOLERANCE = 1e-6  # of the largest output; a model may hold parts of its arithmetic in float32
+_TOLERANCE = 1e-6  # of the largest value; a model may hold parts of its arithmetic in float32
 
 
 def checked_trace(run: TracingRun, shape: Shape, batches: tuple[int, int]) -> Traced:
     """The trace of a first batch, if it also computes what the model does on a second one."""
     rng = np.random.default_rng(0)
     traced, _ = run(rng.uniform(0, 1, (batches[0], *shape)))
-    x = seen = rng.uniform(-2, 2, (batches[1], *shape))
+    x = rng.uniform(-2, 2, (batches[1], *shape))
     if traced.quantiser is not None:
-        x, seen = _around_steps(rng, traced.quantiser, x.shape)
-    _, outputs = run(x)
+        x = _around_steps(rng, traced.quantiser, x.shape)
+    second, outputs = run(x)
     with np.errstate(all="ignore"):
-        ours, theirs = traced.net(seen), outputs.reshape(len(x), -1)
-    finite = np.isfinite(theirs)
-    largest = np.abs(theirs[finite]).max(initial=0)
-    if ours.shape != theirs.shape or (np.abs(ours[finite] - theirs[finite]) > _TOLERANCE * largest).any():
-        raise NetworkError(
-            "the traced network does not compute what the model does; look for steps that tracing cannot follow: "
-            "NumPy calls, in-place changes through a view, state kept between calls, or an unusual input quantiser"
-        )
+        if not _agrees(traced.complete, x, second.observed, outputs.reshape(len(x), -1)):
+            raise NetworkError(
+                "the traced network does not compute what the model does; look for steps that tracing cannot follow: "
+                "NumPy calls, in-place changes through a view, state kept between calls, or an unusual quantiser"
+            )
     return traced
 
 
-def _around_steps(rng: np.random.Generator, quantiser: InputQuantiser, shape: Shape) -> tuple[Floats, Floats]:
-    """Inputs that lie off the quantiser's steps, and the values that it must round them to."""
+def _agrees(net: FloatNet, x: Floats, observed: Mapping[str, Floats], theirs: Floats) -> bool:
+    """Whether `net` gives the model's `observed` values, and `theirs` at its end.
+
+    A value on the edge of a step may round either way, so `net` goes on from each quantiser with the model's values.
+    """
+    values = {INPUT: np.moveaxis(x, 0, -1)}
+    for node in net.nodes:
+        first, *others = (values[name] for name in node.inputs)
+        values[node.name] = apply(node.op, first, *others)
+        if (given := observed.get(node.name)) is None:
+            continue
+        least = most = values[node.name]
+        if isinstance(node.op, Quantiser):
+            least, most = (apply(node.op, first + side * _margin(first)) for side in (-1, 1))
+        if given.shape != least.shape or ((given < least - _margin(given)) | (given > most + _margin(given))).any():
+            return False
+        values[node.name] = given
+    ours = values[net.output].reshape(-1, len(x)).T
+    return ours.shape == theirs.shape and not (np.abs(ours - theirs)[np.isfinite(theirs)] > _margin(theirs)).any()
+
+
+def _margin(values: Floats) -> float:
+    return _TOLERANCE * float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def _around_steps(rng: np.random.Generator, quantiser: InputQuantiser, shape: Shape) -> Floats:
+    """Inputs that lie off the quantiser's steps, all over its range."""
     scale, offset = (by_channel(values, len(shape) - 1) for values in (quantiser.scale, quantiser.offset))
     steps = rng.integers(*quantiser.range, size=shape, endpoint=True)
-    return (steps + rng.uniform(-0.4, 0.4, shape)) * scale + offset, steps * scale + offset
+    return np.asarray((steps + rng.uniform(-0.4, 0.4, shape)) * scale + offset)

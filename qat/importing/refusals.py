@@ -28,6 +28,10 @@ _ADVICE = (
 _SUPPORTED = "build it from convolutions, dense layers, sum or average pools, BatchNorm, quadratics, adds and reshapes"
 
 
+class TableWarning(UserWarning):
+    """An imported network gives its model's scores in the clear, but has a layer that no table takes."""
+
+
 class UnsupportedModelError(NetworkError):
     """A model with layers that have no integer form. `layers` names them all."""
 
@@ -39,6 +43,7 @@ class UnsupportedModelError(NetworkError):
         message = f"{len(self.layers)} layer(s) cannot run under encryption:" + "".join(first[n] for n in self.layers)
         if any("fb.S" in cause or cause == QUANTISER for _, _, cause in self.offences):
             message += "\nfb.convert(model) makes a copy with squares, sum pools and no inner quantisers, to fine-tune"
+            message += "; or keep ReLUs and max pools, and quantise each activation, as Brevitas's QuantReLU does"
         super().__init__(message)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:

@@ -5,6 +5,7 @@ Hooks, subclasses and Python control flow thus need no rules of their own: they 
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,11 +19,11 @@ from fewbits_base.errors import FewbitsError, NetworkError
 from fiw.graph import unused
 from fiw.layers import check_size
 from qat.floatnet import Floats
-from qat.importing import aten
-from qat.importing.graph import Graph, Place, Symbol, Traced
+from qat.importing import aten, brevitas_quantisers
+from qat.importing.graph import Graph, Keep, Place, Symbol, Traced
 from qat.importing.modules import copy_of, is_brevitas, is_layer, submodules
 from qat.importing.probe import checked_trace
-from qat.importing.refusals import QUANTISER, no_integer_form
+from qat.importing.refusals import no_integer_form
 from qat.importing.torch_adapter import TorchDispatchMode, by_name, tree_leaves, tree_map_only, unwatched, writes
 
 _READS_ONLY_THE_SHAPE = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full"}
@@ -34,14 +35,16 @@ _REFUSED_CALLS = {
 }
 _DENSE = dict.fromkeys(("addmm", "mm", "mv"), "dense")
 _SHORT_NAMES = {"convolution": "conv", "view": "reshape", "constant_pad_nd": "pad", **_DENSE}
-_VALUE_QUANTISERS = ("ActQuantProxyFromInjectorBase", "TruncQuantProxyFromInjector", "ClampQuantProxyFromInjector")
 
 
-def trace_module(module: nn.Module, input_shape: Iterable[int], *, keep_activations: bool = False) -> Traced:
+def trace_module(
+    module: nn.Module, input_shape: Iterable[int], *, keep_activations: bool = False, keep_quantised: bool = False
+) -> Traced:
     """What `module` computes in evaluation mode, with any quantiser on its input and a last softmax or sigmoid apart.
 
     Nodes are named after the module's layers. Refuses a module with unsupported layers, and names them all.
-    With `keep_activations`, ReLUs and their kin, max pools, concatenations and shortcuts need no quantiser to stay.
+    With `keep_quantised`, a module that has quantisers between its layers keeps them, with the activations that they
+    round, and its max pools, concatenations and shortcuts. With `keep_activations`, all those stay in any module.
     """
     shape = int_tuple(input_shape, "input_shape", least=1)
     check_size(shape)
@@ -51,11 +54,14 @@ def trace_module(module: nn.Module, input_shape: Iterable[int], *, keep_activati
     for child in model.modules():
         if isinstance(child, torch.jit.ScriptModule):  # its calls do not pass through _Calls
             child.double()
+    keep: Keep = "all" if keep_activations else "quantised" if keep_quantised else "squares"
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
-        return checked_trace(partial(_run, model, keep_activations=keep_activations), shape, batches=(2, 3))
+        traced = checked_trace(partial(_run, model, keep), shape, batches=(2, 3))
+    is_double = any(parameter.dtype == torch.float64 for parameter in module.parameters())
+    return replace(traced, dtype=np.float64 if is_double else np.float32)
 
 
-def _run(model: nn.Module, x: Floats, *, keep_activations: bool) -> tuple[Traced, Floats]:
+def _run(model: nn.Module, keep: Keep, x: Floats) -> tuple[Traced, Floats]:
     batch = torch.tensor(x)
     tracer = _Tracer(batch)
     hooks = list(tracer.hook_into(model))
@@ -79,7 +85,7 @@ def _run(model: nn.Module, x: Floats, *, keep_activations: bool) -> tuple[Traced
         raise NetworkError(f"the model returns a {type(result).__name__}; make it return one tensor")
     if (symbol := tracer.symbol(output)) is None:
         raise NetworkError("the model's output does not come from its input by PyTorch operations; use only those")
-    return tracer.graph.finish(symbol, keep_activations=keep_activations), _array(output)
+    return tracer.graph.finish(symbol, keep), tracer.ahead_of_sigmoid.get(symbol.node, _array(output))
 
 
 class _Calls(TorchFunctionMode):
@@ -113,6 +119,7 @@ class _Tracer(TorchDispatchMode):
         self._call_names: set[str] = set()
         self._step: Floats | None = None
         self._in_quantiser = False
+        self.ahead_of_sigmoid: dict[str, Floats] = {}  # by the sigmoid's node, as a last one is dropped
 
     @property
     def layer(self) -> str:
@@ -136,7 +143,7 @@ class _Tracer(TorchDispatchMode):
         for child in model.modules():
             if is_brevitas(child, "WeightQuantProxyFromInjectorBase"):
                 yield child.register_forward_hook(self._note_step)
-            elif is_brevitas(child, *_VALUE_QUANTISERS) and child.is_quant_enabled:
+            elif is_brevitas(child, *brevitas_quantisers.VALUE_QUANTISERS) and child.is_quant_enabled:
                 yield child.register_forward_pre_hook(self._enter_quantiser)
                 yield child.register_forward_hook(self._leave_quantiser)
 
@@ -148,6 +155,7 @@ class _Tracer(TorchDispatchMode):
         if not sources or self._in_quantiser or name in _READS_ONLY_THE_SHAPE:
             return func(*args, **kwargs)
         arguments = tree_map_only(torch.Tensor, lambda t: self.symbol(t) or _array(t), by_name(func, args, kwargs))
+        ahead = _array(args[0]) if name == "sigmoid" else None
         result = _in_float64(func, name, args, kwargs)
         if name in _READS_VALUES and not any(is_brevitas(child, "QuantLayerMixin") for _, child in self._scopes):
             self.refuse(name, _READ_INTO_PYTHON, sources)
@@ -159,6 +167,8 @@ class _Tracer(TorchDispatchMode):
             call = aten.AtenCall(name if is_result else "statistics", arguments, tuple(tensor.shape), self._step)
             symbol = self.graph.record(partial(aten.translate, self.graph, call), sources, call.full_shape)
             self._symbols[id(tensor)] = tensor, symbol
+            if ahead is not None:
+                self.ahead_of_sigmoid[symbol.node] = ahead
         return result
 
     def _locate(self, operation: str) -> None:
@@ -186,27 +196,19 @@ class _Tracer(TorchDispatchMode):
     def _leave_quantiser(self, quantiser: nn.Module, inputs: tuple[Any, ...], result: Any) -> None:
         if x := self.symbol(_unwrapped(inputs[0])):
             self._locate("quantiser")
+            self.graph.observe(x, _array(_unwrapped(inputs[0])))
+            for role in ("input_quant", "output_quant"):
+                if self._scopes and getattr(self._scopes[-1][1], role, None) is quantiser:
+                    self.graph.place = replace(self.graph.place, name=f"{self.graph.place.name}.{role}")
             tensor = _unwrapped(result)
-            symbol = self.graph.record(partial(self._quantise, x, quantiser, result), [x], tuple(tensor.shape))
-            self._symbols[id(tensor)] = tensor, symbol
+            translate = partial(brevitas_quantisers.record, self.graph, x, quantiser, inputs[0], result, _array)
+            self._symbols[id(tensor)] = tensor, self.graph.record(translate, [x], tuple(tensor.shape))
         self._in_quantiser = False
-
-    def _quantise(self, x: Symbol, quantiser: Any, result: Any) -> Symbol:
-        inner = getattr(getattr(quantiser, "fused_activation_quant_proxy", None), "activation_impl", None)
-        activation = "" if inner is None or type(inner).__name__ in ("Identity", "Hardtanh") else type(inner).__name__
-        if activation:
-            raise NetworkError(f"{no_integer_form(activation)}, with no quantiser")
-        if inner is None or not is_brevitas(result, "IntQuantTensor") or result.zero_point.numel() > 1:
-            raise NetworkError(QUANTISER)
-        levels, zero = 2 ** round(float(result.bit_width)), float(result.zero_point)
-        narrow = 1 if quantiser.is_narrow_range else 0
-        low, high = (narrow - levels // 2, levels // 2 - 1) if result.signed else (0, levels - 1 - narrow)
-        return self.graph.quantise(x, _array(result.scale), low - zero, high - zero)
 
 
 def _in_float64(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Run an operation without float32's rounding. A softmax or a sigmoid is skipped: it is dropped or refused."""
-    if name in aten.SQUASHES or (name == "_to_copy" and kwargs.get("dtype", args[0].dtype).is_floating_point):
+    """Run an operation without float32's rounding. A softmax is skipped: it is dropped or refused."""
+    if name in aten.SOFTMAXES or (name == "_to_copy" and kwargs.get("dtype", args[0].dtype).is_floating_point):
         return args[0] if writes(func) else args[0].clone()
     if name not in aten.TRANSLATED and not any(getattr(a, "dtype", None) == torch.float64 for a in tree_leaves(args)):
         return func(*args, **kwargs)

@@ -5,6 +5,10 @@ import numpy as np
 import pytest
 
 from fewbits_base.errors import FewbitsError, InputError
+from fiw.format_v1 import V1
+from fiw.graph import chain
+from fiw.layers import Dense
+from fiw.network import Network, load
 from fiw.processing import ClippedInputWarning, InputSpec, OutputSpec
 
 PIXELS = InputSpec((1, 2, 2), (0, 3), scale=(85,), raw_type="uint8")
@@ -90,3 +94,30 @@ def test_scores_and_regressions_have_no_class():
     for output, logits in (OutputSpec(), [[0.5, 1.5]]), (OutputSpec(), [1, 2]), (OutputSpec(task="regression"), [[1]]):
         with pytest.raises(InputError):
             output.classify(logits)
+
+
+def test_edges_replace_the_formula_channel_by_channel():
+    spec = InputSpec((2, 3), (-1, 1), edges=[[0, 1, 2, 3], [-5, 0, 0, 5]])
+    assert spec.quantize([[[0, 1, 2.99], [-5, -1e-9, 0]]]).tolist() == [[[-1, 0, 1], [-1, -1, 1]]]
+    with pytest.raises(InputError, match=r"holds 5.*-5 to 5"):
+        spec.quantize([[[0, 0, 0], [0, 0, 5]]])
+
+
+def test_a_clipped_value_takes_the_last_integer_that_its_own_channel_reaches():
+    spec = InputSpec((2,), (0, 2), out_of_range="clip", edges=[[0, 1, 2, 3], [0, 1, 2, 2]])
+    with pytest.warns(ClippedInputWarning, match="3 raw"):
+        assert spec.quantize([[9, 9], [-9, 0]]).tolist() == [[2, 1], [0, 0]]
+
+
+@pytest.mark.parametrize("edges", [[[0, 1]], [0, 1, 2], [[0, 2, 1]], [[1, 1, 1]], [[0, 1, np.nan]], [[0, 1, 2]] * 3])
+def test_bad_edges(edges):
+    with pytest.raises(FewbitsError, match="edges"):
+        InputSpec((2,), (0, 1), edges=edges)
+
+
+def test_only_version_2_of_the_file_holds_edges(tmp_path):
+    net = Network(InputSpec((1,), (0, 1), edges=[[0, 0.1, 1]]), chain([Dense([[1]])]))
+    net.save(tmp_path / "net.fbn")
+    assert load(tmp_path / "net.fbn").input == net.input
+    with pytest.raises(FewbitsError, match=r"no place for InputSpec\.edges"):
+        V1.encode(net.input, net.nodes, net.output, {})

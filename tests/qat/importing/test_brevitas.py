@@ -96,11 +96,11 @@ def test_other_weight_quantisers_need_no_weight_bits(error_of, options):
     assert error_of(fb.from_torch(module, SHAPE, (0, 1), input_bits=12, bias_bits=12), module) < 2e-3
 
 
-def test_quantisers_between_layers_are_refused_and_converted(as_given):
+@pytest.mark.filterwarnings("ignore::fewbits.TableWarning")
+def test_quantisers_between_layers_are_imported_or_converted(as_given):
     source, importer = as_given(with_inner_quantisers())
-    with pytest.raises(fb.NetworkError, match=r"(?s)fb\.Square.*fb\.SumPool2d.*rounds values.*fb\.convert") as caught:
-        importer(source, SHAPE)
-    assert {name[0] for name in caught.value.layers} == {"2", "3", "5"}
+    net = importer(source, SHAPE, fold_bits=8, bias_bits=4, too_wide="warn")
+    assert [node.name[0] for node in net.nodes if node.layer.kind in ("staircase", "max_pool")] == ["2", "3", "5"]
     converted = fb.convert(source, SHAPE)
     options = {} if isinstance(source, nn.Module) else {"input_bits": 8, "weight_bits": 16}
     net = fb.from_torch(converted, SHAPE, (0, 1), **options)
