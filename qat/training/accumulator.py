@@ -103,7 +103,18 @@ class TrainedAccumulator:
                 extent += term.height * _round_term(term, value, own, unit)
             if not (is_over := extent > self.max_extent).any():
                 return
-            unit = torch.where(is_over, unit * (extent / self.max_extent).clamp(_LEAST_GROWTH, 2), unit)
+            unit = torch.where(is_over, unit * (extent / self.max_extent).clamp(min=_LEAST_GROWTH), unit)
+
+    @torch.no_grad()
+    def lost_share(self) -> float:
+        """The share of the weights' and taps' energy that rounding the weights loses, each at its real value."""
+        self.round_terms()
+        lost, whole = torch.zeros(1, dtype=torch.float64), torch.zeros(1, dtype=torch.float64)
+        for term in self.terms:
+            error, energy = (0, 1) if term.weights is None else term.weights.squared_error_and_norm()
+            reach = (term.value() * term.height).square()
+            lost, whole = lost + reach * error, whole + reach * energy
+        return float(lost.sum() / whole.sum()) if whole.any() else 0.0
 
 
 def _round_term(term: _Term, value: Tensor, finest: Tensor, unit: Tensor) -> Tensor:
@@ -121,14 +132,14 @@ def _round_term(term: _Term, value: Tensor, finest: Tensor, unit: Tensor) -> Ten
 
 def find_accumulators(
     wiring: Wiring, by_name: Mapping[str, Block], input_range: tuple[int, int], quant: QuantSettings
-) -> list[TrainedAccumulator]:
+) -> dict[str, TrainedAccumulator]:
     """The accumulator of each staircase. Refuses a model in which one would not be an integer, and names each cause."""
     graph = _Graph(wiring, by_name, input_range)
-    found = [
-        TrainedAccumulator(block, list(graph.terms(inputs[0], (), None)), quant)
+    found = {
+        name: TrainedAccumulator(block, list(graph.terms(inputs[0], (), None)), quant)
         for name, inputs in wiring
         if isinstance(block := by_name[name], StaircaseBlock)
-    ]
+    }
     if graph.faults:
         raise ConfigError(listed("cannot be trained with quant.act_bits", graph.faults))
     return found

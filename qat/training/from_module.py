@@ -11,6 +11,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
+from fewbits_base.arrays import Shape
 from fewbits_base.files import PathLike, as_path
 from fiw.graph import INPUT, unused
 from fiw.network import Network
@@ -23,6 +24,7 @@ from qat.export.fold import after, fold, on_integers
 from qat.floatnet import FloatNet, FloatNode, ScaleShift, Weighted
 from qat.importing.inputs import RawInput
 from qat.importing.modules import copy_of
+from qat.importing.refusals import UnsupportedModelError
 from qat.importing.trace import trace_module
 from qat.training.errors import ConfigError
 from qat.training.from_config import earlier_run, teacher_from_run
@@ -64,7 +66,7 @@ def train(
         std = 255.0 if dataset.train.x.dtype == np.uint8 else 1.0
     spec = fit_input_spec(dataset, quant.input_bits, centred=quant.centred_input)
     normalise = RawInput(spec.shape, mean=mean, std=std).normalisation
-    traced = trace_module(module, spec.shape, keep_activations=quant.act_bits is not None).net
+    traced = _traced(module, spec.shape, quant)
     dataset = _for_outputs(dataset, int(np.prod(traced.shapes[traced.output])))
     net = fold(on_integers(_standardised(after(normalise, "input.normalise", traced), dataset), spec))
     if quant.act_bits is not None:
@@ -92,6 +94,15 @@ def _split(settings: dict[str, Any]) -> tuple[QuantSettings, TrainSettings]:
     if quant.method == "float" or options.init is not None:
         raise ConfigError("train() goes from the module's weights to integers; leave out method='float' and init")
     return quant, options
+
+
+def _traced(module: nn.Module, shape: Shape, quant: QuantSettings) -> FloatNet:
+    try:
+        return trace_module(module, shape, keep_activations=quant.act_bits is not None).net
+    except UnsupportedModelError as error:
+        if quant.act_bits is None and any(cause.startswith("relu ") for _, _, cause in error.offences):
+            error.add_note("With act_bits=4, fb.train keeps ReLUs and max pools, and trains the ReLUs as staircases.")
+        raise
 
 
 def _for_outputs(data: Dataset, outputs: int) -> Dataset:

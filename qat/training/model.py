@@ -51,7 +51,7 @@ class Model(nn.Module):
         for setting, known in (("layer_bits", self.weighted), ("layer_act_bits", self.staircases)):
             if unknown := sorted(set(getattr(quant, setting)) - set(known)):
                 raise ConfigError(f"quant.{setting} names {', '.join(unknown)}; pick from {', '.join(known)}")
-        self.accumulators = find_accumulators(self.wiring, self.by_name, spec.range, quant) if self.staircases else []
+        self.accumulators = find_accumulators(self.wiring, self.by_name, spec.range, quant) if self.staircases else {}
 
     @property
     def staircases(self) -> dict[str, StaircaseBlock]:
@@ -111,7 +111,7 @@ class Model(nn.Module):
         return FloatNet(self.spec.shape, tuple(nodes))
 
     def _round_terms(self) -> None:
-        for accumulator in self.accumulators:
+        for accumulator in self.accumulators.values():
             accumulator.round_terms()
 
     def _run(self, start: Value, apply: Callable[[str, Block, list[Value]], Value]) -> Value:

@@ -11,7 +11,6 @@ from fiw.network import Network
 from fiw.tables import tables
 from qat.export.integer import Export, export
 from qat.export.ptq import PtqScale, rounded_at_fixed_scale
-from qat.floatnet import Weighted
 from qat.metrics import headline, measure_network
 from qat.training.accumulator import listed, misfits
 from qat.training.checkpoint import REMEDY, Checkpoint
@@ -22,6 +21,8 @@ from qat.training.model import Model
 from qat.training.objective import output_spec
 from qat.training.outputs import check_outputs, write_outputs
 from qat.training.trainer import Teacher, Trainer
+
+_MOST_LOST = 0.5  # of the weights' energy; ternary weights at their best step lose about 0.2
 
 _log = logging.getLogger(__name__)
 
@@ -97,23 +98,16 @@ def _check_export(job: Job, model: Model) -> None:
     if not model.staircases:
         return
     faults = misfits(network, job.quant)
-    for name, block in model.weighted.items():
-        if block.latent.any() and isinstance(op := block.freeze(), Weighted) and not op.weight.any():
-            faults[name] = "it fits only with all its weights at zero; raise the budget, or lower quant.act_bits"
+    for name, accumulator in model.accumulators.items():
+        if accumulator.lost_share() > _MOST_LOST:
+            faults[name] = "to fit, most weights before it round to zero; lower quant.act_bits, or raise any budget"
     if faults:
         raise ConfigError(listed("cannot fit a table call", faults))
 
 
 def _table_figures(network: Network) -> dict[str, dict[str, Any]]:
-    return {
-        each.accumulator.name: {
-            "bits": each.accumulator.bits,
-            "span": each.accumulator.span,
-            "kind": each.kind,
-            "calls": each.calls,
-        }
-        for each in tables(network)
-    }
+    found = ((table.accumulator, table) for table in tables(network))
+    return {a.name: {"bits": a.bits, "span": a.span, "kind": table.kind, "calls": table.calls} for a, table in found}
 
 
 def _resume(job: Job, trainer: Trainer, folder: Path) -> None:

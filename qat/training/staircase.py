@@ -85,9 +85,8 @@ class StaircaseBlock(Block):
         if self.is_calibrated:
             return
         self.is_calibrated = True
-        values = x.take(
-            torch.tensor(np.random.default_rng(0).integers(x.numel(), size=_CALIBRATION_VALUES)).to(x.device)
-        ).cpu()
+        places = np.random.default_rng(0).integers(x.numel(), size=_CALIBRATION_VALUES)
+        values = x.take(torch.tensor(places, device=x.device)).cpu()
         if len(values := values[values > 0]):
             steps = (values.max() / self.top * 0.9 ** torch.arange(40))[:, None]
             errors = ((values / steps).round().clamp(max=self.top) * steps - values).square().sum(1)
@@ -123,6 +122,11 @@ class SummandBlock(WeightedBlock):
         limit = rows.new_tensor(self.largest)
         integers: Tensor = tensor_clamp_ste(round_ste(rows / row_steps.to(rows)[:, None]), -limit, limit)
         return integers
+
+    def squared_error_and_norm(self) -> tuple[Tensor, Tensor]:
+        """For each row of latent weights, the squared length of its rounding error, and of itself."""
+        rows = self._levels()
+        return precise((self._rounded(rows) - rows).square().sum(1)), precise(rows.square().sum(1))
 
     def freeze(self) -> Op:
         op = super().freeze()

@@ -171,9 +171,10 @@ def test_a_resnet8_with_squares_is_refused_before_the_first_epoch(fit):
 
 
 @pytest.mark.usefixtures("no_epoch")
-def test_a_budget_that_leaves_no_weight_is_refused_before_the_first_epoch(fit):
-    with pytest.raises(fb.ConfigError, match=r"conv2: .*raise the budget"):
-        fit(*FOUR_BITS, "quant.max_acc_bits=3", layers=expanded(LENET))
+@pytest.mark.parametrize("words", [("quant.act_bits=4", "quant.max_acc_bits=5"), ("quant.act_bits=8",)])
+def test_limits_that_leave_few_weights_are_refused_before_the_first_epoch(fit, words):
+    with pytest.raises(fb.ConfigError, match=r"relu2: .*round to zero; lower quant.act_bits"):
+        fit("quant.weight_bits=4", *words, layers=[conv(32), RELU, conv(4), RELU, *HEAD])
 
 
 def test_a_float_run_is_the_start_and_the_teacher_of_a_quantised_one(fit, digits):
@@ -265,6 +266,11 @@ def test_an_untrained_relu_module_learns():
     data = fb.load_data((x, np.abs(x[:, 0]) > 0.7))
     net = fb.train(nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Linear(8, 1)), data, act_bits=3, weight_bits=4)
     assert fb.measure(net, data.test)["accuracy"] > 0.85
+
+
+def test_a_relu_module_is_told_of_act_bits():
+    with pytest.raises(fb.NetworkError, match="With act_bits=4"):
+        fb.train(nn.Sequential(nn.Linear(2, 4), nn.ReLU(), nn.Linear(4, 1)), (X[:, :, 0, 0], X[:, 0, 0, 0] > 0))
 
 
 def test_another_activation_is_refused_by_name():
