@@ -43,6 +43,7 @@ from qat.readers.checks import DataWarning
 from qat.training.errors import ConfigError, TrainingError
 
 if TYPE_CHECKING:
+    from fewbits.forecasting import forecast as forecast
     from fewbits.sweep.plots import pareto_plots as pareto_plots
     from fewbits.sweep.runner import run_sweep as run_sweep
     from qat.importing.convert import convert as convert
@@ -108,6 +109,7 @@ _WITH_AN_EXTRA = {
     "Square": ("train", "qat.layers"),
     "SumPool2d": ("train", "qat.layers"),
     "convert": ("train", "qat.importing.convert"),
+    "forecast": ("train", "fewbits.forecasting"),
     "from_onnx": ("onnx", "qat.importing.from_onnx"),
     "from_torch": ("train", "qat.importing.from_torch"),
     "pareto_plots": ("train", "fewbits.sweep.plots"),

@@ -188,7 +188,7 @@ def _errors(net: Network, found: list[Accumulator]) -> dict[str, float]:
             case MaxPool():
                 rounds = math.ceil(math.log2(math.prod(layer.kernel)))
                 variances = layer.greatest(x**2) + rounds * (_TABLE_ERROR * heights[node.name]) ** 2
-                return np.sqrt(variances)
+                return np.asarray(np.sqrt(variances))
             case Concat():
                 return np.concatenate(inputs)
             case Square():

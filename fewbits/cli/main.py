@@ -16,7 +16,7 @@ from typing import TextIO
 from bfv_runtime.errors import NoiseError, WrapError
 from fewbits_base.errors import FewbitsError
 
-_NAMES = "demo train sweep gather analyze compile eval keygen encrypt run decrypt inspect serve predict"
+_NAMES = "demo forecast train sweep gather analyze compile eval keygen encrypt run decrypt inspect serve predict"
 COMMANDS = {name: import_module(f"fewbits.cli.{'evaluate' if name == 'eval' else name}") for name in _NAMES.split()}
 """The module of each command, which has `add_arguments(parser)` and `run(options)`."""
 

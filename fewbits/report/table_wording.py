@@ -21,7 +21,7 @@ _REMEDIES = {
     "gate": "A span shrinks with fewer bits before the staircase, or with a larger gain in its BatchNorm.",
     "plain": "Each bit off the weights or the activations before a staircase about halves its range.",
     "channels": "The channels past that number leave their last call partly empty.",
-    "stride": "A stride in the convolution before the pool takes no call.",
+    "stride": "A strided convolution takes no call. Nor does a sum pool, but it widens the next accumulator.",
 }
 
 

@@ -19,7 +19,10 @@ from fiw.layers import Dense, Reshape
 
 SELF_CONTAINED = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("concepts", "encryption", "importing", "planner", "report", "staircases", "widths")),
+    *(
+        f"docs/{name}.md"
+        for name in ("concepts", "encryption", "forecast", "importing", "planner", "report", "staircases", "widths")
+    ),
 ]
 WITH_A_SETTING = ["docs/cluster.md", "docs/data.md", "docs/pyfhel.md"]
 ONE_BLOCK_RUN_BY = {

@@ -18,6 +18,7 @@ from fewbits.cli.main import COMMANDS
 # A word that starts with < names an input, and one that starts with > an output.
 LINES = {
     "demo": "--pretrained -n 1",
+    "forecast": "mlp --input-shape 2 --outputs 2 --config-dir <sweep",
     "train": "--show-config --config-dir <sweep",
     "sweep": "--show-config --config-dir <sweep",
     "gather": "<sweep -o >tables",
