@@ -1,1 +1,1 @@
-"""From an integer network to a plan, one pass per file. `compile.py` calls them in order."""
+"""From an integer network to a plan. compile.py is the entry, and search/planner.py has the order of the search."""

@@ -55,17 +55,16 @@ def compile(
     """
     if not isinstance(net, Network):
         raise ParameterError(f"compile() takes an integer network, not a {type(net).__name__}; see from_torch()")
-    planner = planner_for(net, Options.among(locals()))
-    return plan_at(net, planner, choose_width(net, width, sample, headroom_bits, check_bits))
+    check_compiler_memory(net, options := Options.among(locals()))
+    return plan_at(net, Planner(net, options), choose_width(net, width, sample, headroom_bits, check_bits))
 
 
-def planner_for(net: Network, options: Options) -> Planner:
-    """A planner, unless its search would not fit this machine's memory."""
+def check_compiler_memory(net: Network, options: Options) -> None:
+    """Refuse a network whose search would not fit this machine's memory."""
     counts = [products(net, node, options.zero_skipping) for node in net.nodes]
     if options.chosen_method.product_per_weight and max(counts) <= MAX_PRODUCTS:  # or else no products are listed
-        needed = 64 * sum(counts) + 100 * max(counts)  # bytes, as measured: to hold all layers, and to lower one
+        needed = 64 * sum(counts) + 120 * max(counts)  # bytes, as measured: to hold all layers, and to lower one
         check_memory(needed, f"compiling this network, with its {sum(counts):,} products,", SMALLER)
-    return Planner(net, options)
 
 
 def plan_at(net: Network, planner: Planner, width: Width) -> Plan:

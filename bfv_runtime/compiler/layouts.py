@@ -20,8 +20,8 @@ ABSENT = -1
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Images that keep their geometry, so that one tap of a convolution is one rotation for all pixels.
+class PixelGrid:
+    """An image that keeps its rows and columns, so that one tap of a convolution is one rotation for all pixels.
 
     After a stride the pixels stay where they were, `gap` apart, and other channels fill the gaps. With a gap of 2:
 
@@ -38,7 +38,7 @@ class Grid:
     phases: tuple[int, int] = (1, 1)
 
     @classmethod
-    def of(cls, shape: Shape) -> "Grid":
+    def of(cls, shape: Shape) -> "PixelGrid":
         return cls(power_of_two(shape[2]))
 
     @property
@@ -63,11 +63,11 @@ class Layout:
     address: Indices = field(repr=False)
     period: int
     ciphertexts: int
-    image: tuple[Shape, Grid] | None = None
+    image: tuple[Shape, PixelGrid] | None = None
     copy_bits: int = 0
 
     @classmethod
-    def of(cls, address: Indices, slots: int, image: tuple[Shape, Grid] | None = None) -> "Layout":
+    def of(cls, address: Indices, slots: int, image: tuple[Shape, PixelGrid] | None = None) -> "Layout":
         """The layout with the shortest period that holds these addresses, less the ciphertexts that stay empty."""
         if not isinstance(address, np.ndarray) or address.dtype.kind != "i" or (address < 0).all():
             raise ParameterError("a layout needs addresses; give a NumPy array of signed integers, one for each value")
@@ -171,7 +171,7 @@ def over_copies(layout: Layout, period: int, slots: int) -> dict[int, Layout]:
     return {layout.period // block: spaced(layout, slots, block, period) for block in fitting}
 
 
-def on_grid(kept: Mask, shape: Shape, slots: int, grid: Grid, cells: int = 0, spacing: int = 0) -> Layout:
+def on_grid(kept: Mask, shape: Shape, slots: int, grid: PixelGrid, cells: int = 0, spacing: int = 0) -> Layout:
     """The kept channels on `grid`, plane after plane, or with the planes `spacing` apart.
 
     A plane has one channel in each cell whose offset has no bits but those of `cells`.
@@ -179,10 +179,10 @@ def on_grid(kept: Mask, shape: Shape, slots: int, grid: Grid, cells: int = 0, sp
     return _in_cells(kept, shape, slots, grid, _within_bits(cells), max(spacing, grid.plane(shape)))
 
 
-def multiplexed(kept: Mask, shape: Shape, slots: int, grid: Grid) -> Layout:
+def multiplexed(kept: Mask, shape: Shape, slots: int, grid: PixelGrid) -> Layout:
     """The kept channels on `grid`, with one in every cell.
 
-    >>> multiplexed(np.ones(4, dtype=bool), (2, 1, 2), slots=16, grid=Grid(pitch=4, gap=(1, 2))).address.tolist()
+    >>> multiplexed(np.ones(4, dtype=bool), (2, 1, 2), slots=16, grid=PixelGrid(pitch=4, gap=(1, 2))).address.tolist()
     [0, 2, 1, 3]
     """
     y, x = np.indices(grid.gap).reshape(2, -1)
@@ -196,7 +196,7 @@ def in_phases(kept: Mask, shape: Shape, slots: int, phases: tuple[int, int]) -> 
     [0, 2, 1, 3]
     """
     pooled = (shape[0], -(-shape[1] // phases[0]), -(-shape[2] // phases[1]))
-    alive, grid = kept.reshape(shape[0], -1).any(axis=1), Grid(Grid.of(pooled).pitch, phases=phases)
+    alive, grid = kept.reshape(shape[0], -1).any(axis=1), PixelGrid(PixelGrid.of(pooled).pitch, phases=phases)
     channel, y, x = np.indices(shape).reshape(3, -1)
     phase = y % phases[0] * phases[1] + x % phases[1]
     plane = phase * power_of_two(int(alive.sum())) + (np.cumsum(alive) - 1)[channel]
@@ -208,7 +208,7 @@ def fresh_layouts(kept: Mask, shape: Shape, slots: int) -> Iterator[Layout]:
     """Layouts that owe nothing to an earlier one."""
     yield compact(kept, slots)
     if len(shape) == 3 and shape[1] * shape[2] > 1:
-        yield on_grid(kept, shape, slots, Grid.of(shape))
+        yield on_grid(kept, shape, slots, PixelGrid.of(shape))
 
 
 def natural_layout(kept: Mask, shape: Shape, slots: int) -> Layout:
@@ -216,15 +216,15 @@ def natural_layout(kept: Mask, shape: Shape, slots: int) -> Layout:
     return list(fresh_layouts(kept, shape, slots))[-1]
 
 
-def following_grid(stage: Affine, source: Layout, slots: int) -> Grid | None:
+def following_grid(stage: Affine, source: Layout, slots: int) -> PixelGrid | None:
     """The grid on which each output pixel lies where its window starts, if the source has a grid with room for it."""
     if source.image is None or source.image[0] != stage.input_shape or len(stage.shape) != 3:
         return None
     grid = source.image[1]
     if grid.phases != (1, 1):
-        return Grid(grid.pitch) if stage.stride == grid.phases and stage.shape[2] <= grid.pitch else None
+        return PixelGrid(grid.pitch) if stage.stride == grid.phases and stage.shape[2] <= grid.pitch else None
     gap = (grid.gap[0] * stage.stride[0], grid.gap[1] * stage.stride[1])
-    return Grid(grid.pitch, gap) if stage.shape[2] * gap[1] <= grid.pitch and gap[0] <= slots else None
+    return PixelGrid(grid.pitch, gap) if stage.shape[2] * gap[1] <= grid.pitch and gap[0] <= slots else None
 
 
 def in_place(stage: Affine, source: Layout, slots: int) -> Layout | None:
@@ -232,7 +232,7 @@ def in_place(stage: Affine, source: Layout, slots: int) -> Layout | None:
     matrix = stage.matrices[0]
     first, address = matrix.taps == 0, np.full(len(stage.kept), ABSENT)
     address[matrix.rows[first]] = source.address[matrix.columns[first]]
-    if (address[stage.kept] == ABSENT).any() or len(np.unique(address[stage.kept])) < stage.kept.sum():
+    if (address[stage.kept] == ABSENT).any() or len(distinct(address[stage.kept])) < stage.kept.sum():
         return None
     grid = following_grid(stage, source, slots)
     return Layout.of(address, slots, None if grid is None else (stage.shape, grid))
@@ -243,7 +243,7 @@ def _within_bits(mask: int) -> Indices:
     return np.flatnonzero(np.arange(mask + 1) & ~mask == 0)
 
 
-def _in_cells(kept: Mask, shape: Shape, slots: int, grid: Grid, offsets: Indices, spacing: int) -> Layout:
+def _in_cells(kept: Mask, shape: Shape, slots: int, grid: PixelGrid, offsets: Indices, spacing: int) -> Layout:
     channel, y, x = np.indices(shape).reshape(3, -1)
     plane, cell = np.divmod((np.cumsum(kept.reshape(shape[0], -1).any(axis=1)) - 1)[channel], len(offsets))
     address = plane * spacing + offsets[cell] + y * grid.gap[0] * grid.pitch + x * grid.gap[1]

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass, field
 
 from bfv_runtime.compiler.bfv.parameters import Candidate
-from bfv_runtime.compiler.compile import SMALLER, plan_at, planner_for
+from bfv_runtime.compiler.compile import SMALLER, check_compiler_memory, plan_at
 from bfv_runtime.compiler.options import Options
+from bfv_runtime.compiler.search.planner import Planner
 from bfv_runtime.plan import Plan, Width, speed
 from bfv_runtime.schemes.bfv import BfvParams
 from fewbits_base.resources import memory_guard
@@ -33,8 +34,8 @@ def plan_and_narrower(net: Network, options: Options) -> tuple[Plan, NarrowerPla
 
     There is no such width if the plan has one instance, if the moduli are fixed, or if one bit needs as many.
     """
-    planner = planner_for(net, options)
-    too_wide, found = net.proven_range.bits, None
+    check_compiler_memory(net, options)
+    planner, too_wide, found = Planner(net, options, keeps_programs=True), net.proven_range.bits, None
     plan = plan_at(net, planner, Width(net.proven_range, too_wide, proven=True))
     if (instances := len(plan.params.moduli)) == 1 or options.moduli is not None:
         return plan, None

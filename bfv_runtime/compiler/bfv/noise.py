@@ -52,33 +52,32 @@ class NoiseModel:
         spread = math.sqrt((1 + 2 * n / 3) / 12)  # of c0 + c1 s, with c0 and c1 uniform in (-1/2, 1/2)
         unit = {level: t / math.prod(map(float, basis.primes[:level])) for level in {top, *levels}}
         # SEAL's digits are uniform below their moduli: four times the variance of the native core's signed ones.
-        switching = {at: _ERROR * math.sqrt(n / 3) * math.hypot(*basis.digit_moduli(at)) / special for at in unit}
+        digits = {at: _ERROR * math.sqrt(n / 3) * math.hypot(*basis.digit_moduli(at)) / special for at in unit}
+        key_switches = {level: math.hypot(digits[level], spread) * unit[level] for level in unit}
+        fresh = {level: Noise(_ERROR * unit[level], _ERROR * unit[level], 0) for level in unit}
 
-        values = [(Noise(_ERROR * unit[top], _ERROR * unit[top], 0), top)]
+        values = [(fresh[top], top)]
         for step, row, level in zip(self.steps, self.sums, levels, strict=True):
-            rounding = spread * unit[level]
-            key_switch = math.hypot(switching[level], spread) * unit[level]
+            rounding, key_switch = spread * unit[level], key_switches[level]
             sources = [_plus(values[s][0], rounding) if values[s][1] > level else values[s][0] for s in step.sources]
-            floor = Noise(_ERROR * unit[level], _ERROR * unit[level], 0)
-            rms, peak, secrets = map(max, zip(floor, *sources, strict=True))
+            rms, peak, secrets = map(max, fresh[level], *sources) if sources else fresh[level]
             # A product spreads one coefficient over all the others, and that one may have come out large.
-            mixed = rms if peak <= rms else math.hypot(rms, _TAIL * peak / math.sqrt(n))
-            gain, secrets = row.gain_under(t), int(secrets)
+            mixed, secrets = rms if peak <= rms else math.hypot(rms, _TAIL * peak / math.sqrt(n)), int(secrets)
             match step:
-                case program.Square() | program.SquareSums():
-                    # The secret is the same in every square, and E|s|^2k = k! (E|s|^2)^k at each frequency.
-                    rms = 2 * mixed * t * math.sqrt(n * (secrets + 1)) * spread * gain
-                    noise = _plus(Noise(rms, rms, secrets + 1), key_switch)
-                case program.Diagonals(polynomials=True):
-                    noise = _plus(Noise(gain * rms, gain * peak, secrets), rounding)
-                case program.Diagonals():
-                    rms = t * math.sqrt(n / 12) * math.hypot(row.gain * mixed, math.sqrt(row.rotations) * key_switch)
-                    noise = _plus(Noise(rms, rms, secrets), rounding)
                 case program.RotateSum():
                     noise = Noise(row.gain * rms, row.terms * peak, secrets)
                     noise = _plus(noise, math.sqrt(row.rotations) * key_switch)
+                case program.Square() | program.SquareSums():
+                    # The secret is the same in every square, and E|s|^2k = k! (E|s|^2)^k at each frequency.
+                    rms = 2 * mixed * t * math.sqrt(n * (secrets + 1)) * spread * row.gain_under(t)
+                    noise = _plus(Noise(rms, rms, secrets + 1), key_switch)
+                case program.Diagonals(polynomials=True):
+                    noise = _plus(Noise(row.gain_under(t) * rms, row.gain_under(t) * peak, secrets), rounding)
+                case program.Diagonals():
+                    rms = t * math.sqrt(n / 12) * math.hypot(row.gain * mixed, math.sqrt(row.rotations) * key_switch)
+                    noise = _plus(Noise(rms, rms, secrets), rounding)
                 case program.Combine() | program.AddPlain() | program.Conceal():
-                    added = unit[level] / 2  # a plaintext is rounded to the nearest multiple of t / Q
+                    gain, added = row.gain_under(t), unit[level] / 2  # a plaintext is rounded to a multiple of t / Q
                     noise = Noise(math.hypot(gain * rms, added), math.hypot(gain * peak, added), secrets)
                 case _:
                     assert_never(step)

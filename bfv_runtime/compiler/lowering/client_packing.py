@@ -77,12 +77,9 @@ class Windows(Packed):
         return cls(inputs, period, target.period, number[holder])
 
     def locate(self, matrix: Matrix, outputs: Indices) -> Indices:
-        slots = int(self.inputs.shape[1])
-        return (
-            self.holder[outputs // slots, matrix.taps] * slots
-            + outputs % slots
-            + matrix.taps * self.block % self.period
-        )
+        ciphertext, slot = np.divmod(outputs, slots := int(self.inputs.shape[1]))
+        address: Indices = self.holder[ciphertext, matrix.taps] * slots + slot
+        return address + matrix.taps * self.block % self.period
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,25 @@
 """What the planner needs of any way to make a network into programs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from bfv_runtime.compiler.frontend import Frontend
 from bfv_runtime.compiler.lowering.base import Context, KeyPolicy
 from bfv_runtime.compiler.lowering.draft import Draft, Sketch
 from bfv_runtime.program import Hoisting
+from fewbits_base.errors import CapacityError
+
+Drafted = Draft | Sketch | CapacityError
+_Result = TypeVar("_Result")
+
+
+def attempt(work: Callable[..., _Result], *arguments: object) -> _Result | CapacityError:
+    """The result of some work, or its refusal."""
+    try:
+        return work(*arguments)
+    except CapacityError as error:
+        return error.with_traceback(None)  # its frames would keep all their arrays alive
 
 
 class BaseMethod(ABC):
@@ -15,8 +28,8 @@ class BaseMethod(ABC):
     product_per_weight = True  # whether it works from the stages, which list each product of a weight and a value
 
     @abstractmethod
-    def programs(self, frontend: Frontend, context: Context) -> Sequence[Draft | Sketch]:
-        """One or more programs that may turn out best. Raises CapacityError if the network is too large for any."""
+    def programs(self, frontend: Frontend, context: Context) -> Sequence[Drafted]:
+        """One or more programs that may turn out best. A CapacityError is raised if it holds for them all."""
 
     def entrants(self, frontend: Frontend, keys: KeyPolicy) -> "Iterable[BaseMethod]":
         """The methods whose programs compete when this one is asked for."""

@@ -21,11 +21,10 @@ from bfv_runtime.compiler.lowering.client_packing import Packed, Patches, Window
 from bfv_runtime.compiler.lowering.diagonals import by_diagonals
 from bfv_runtime.compiler.lowering.draft import Draft, Note, Sketch, SketchWriter, Writer
 from bfv_runtime.compiler.lowering.verify import check_steps
-from bfv_runtime.compiler.methods.base import BaseMethod
+from bfv_runtime.compiler.methods.base import BaseMethod, Drafted, attempt
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.program.packing import Packing
 from fewbits_base.arrays import Shape
-from fewbits_base.errors import CapacityError
 from fiw.graph import INPUT
 
 _BEAM = 2  # for each depth and kind of request
@@ -40,7 +39,7 @@ class Method(BaseMethod):
     always_packs = False  # whether the client packs its input for the first layer wherever it can
 
     def inputs(self, shape: Shape, context: Context) -> Iterable[Layout]:
-        """The layouts in which the client may send its input. By default an image keeps its geometry."""
+        """The layouts in which the client may send its input. By default an image keeps its rows and columns."""
         return [natural_layout(all_kept(shape), shape, context.slots)]
 
     def packed(self, stage: Affine, context: Context) -> Iterable[tuple[Packed, Lowering]]:
@@ -51,20 +50,15 @@ class Method(BaseMethod):
     def options(self, stage: Affine, sources: Sequence[Layout], context: Context) -> Iterable[Lowering]:
         """One or more lowerings for a stage whose sources have these layouts."""
 
-    def programs(self, frontend: Frontend, context: Context) -> list[Sketch]:
-        sketches, refusals = [], []
-        is_ours = type(self).__module__.startswith(f"{__package__}.")  # the tests check those once and for all
-        for choice in _search(self, frontend, context):
+    def programs(self, frontend: Frontend, context: Context) -> list[Drafted]:
+        def sketch(choice: _Choice) -> Sketch:
             write = partial(_write, choice, frontend.stages, context)
-            try:
-                sampled = write(in_full=False)
-            except CapacityError as error:
-                refusals.append(error)
-            else:
-                sketches.append(Sketch(sampled.packing, sampled.steps, partial(write, True, checked=not is_ours)))
-        if not sketches:
-            raise refusals[-1]
-        return sketches
+            sampled = write(in_full=False)
+            return Sketch(sampled.packing, sampled.steps, partial(write, in_full=True, checked=not is_ours))
+
+        is_ours = type(self).__module__.startswith(f"{__package__}.")  # the tests check those once and for all
+        found = [attempt(sketch, choice) for choice in _search(self, frontend, context)]
+        return [each for each in found if isinstance(each, Sketch)] or [found[-1]]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from bfv_runtime.compiler.frontend.stages import Affine
-from bfv_runtime.compiler.layouts import Grid, Layout, following_grid, on_grid
+from bfv_runtime.compiler.layouts import Layout, PixelGrid, following_grid, on_grid
 from bfv_runtime.compiler.lowering.base import Context, Lowering
 from bfv_runtime.compiler.lowering.diagonals import Repaired, SplitRule, by_diagonals
 from bfv_runtime.compiler.lowering.folds import BitFolds, bits_of
@@ -46,7 +46,7 @@ class Hyphen(Method):
         return options
 
 
-def _alternating(stage: Affine, source: Layout, grid: Grid, cell_bits: int, context: Context) -> Lowering:
+def _alternating(stage: Affine, source: Layout, grid: PixelGrid, cell_bits: int, context: Context) -> Lowering:
     """A CAConv or an RAConv, whichever reads the layout of `source`."""
     slots, plane = context.slots, grid.plane(stage.shape)
     channel_cells, replicated = cell_bits & ~source.copy_bits, source.period <= plane

@@ -10,14 +10,15 @@ A refusal is a value until the end, where the last one is the answer.
 
 import heapq
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from itertools import count
 
 from bfv_runtime.compiler.bfv.costs import BfvCosts
 from bfv_runtime.compiler.bfv.parameters import Candidate, RingChoices, usable_rings, with_parameters
 from bfv_runtime.compiler.frontend import Frontend
 from bfv_runtime.compiler.lowering.base import FEW_KEYS, USUAL_KEYS, Context, KeyPolicy
-from bfv_runtime.compiler.lowering.draft import Draft, Sketch
+from bfv_runtime.compiler.lowering.draft import Sketch
+from bfv_runtime.compiler.methods.base import Drafted, attempt
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.compiler.search.encoding import with_less_memory
 from bfv_runtime.compiler.search.limits import Needs, needs_of, over_the_limits
@@ -30,18 +31,19 @@ DEFAULT_MEMORY = 12e9
 """Without a limit, a plan that would take more than this encodes weights as they are needed, as far as that helps."""
 
 Refused = NoiseError | CapacityError
-Drafted = Draft | Sketch | CapacityError
 Outcome = Candidate | Needs | Refused
 
 
 class Planner:
-    """Plans one network under one set of options, for any width of its logits. It drafts each program once."""
+    """Plans one network under one set of options. For planning at several widths, it can keep what it drafts."""
 
-    def __init__(self, net: Network, options: Options) -> None:
-        self.options, self._in_full = options, cache(_in_full)
-        self._programs = cache(partial(_programs, Frontend(net, options.zero_skipping), options))
+    def __init__(self, net: Network, options: Options, keeps_programs: bool = False) -> None:
+        keep = lru_cache(maxsize=None if keeps_programs else 0)
+        self.options, self._in_full = options, keep(lambda sketch: attempt(sketch.in_full))
+        self._programs = keep(partial(_programs, Frontend(net, options.zero_skipping), options))
 
     def best(self, width_bits: int) -> Candidate | Refused:
+        """The cheapest full program with parameters for logits of this width, or why there is none."""
         options, rings = self.options, usable_rings(width_bits, self.options)
         if options.goal == "latency" and options.limits.keys() & {"max_key_bytes", "max_memory"}:
             return self._search(rings, USUAL_KEYS, FEW_KEYS)
@@ -105,18 +107,9 @@ def _programs(frontend: Frontend, options: Options, n: int, keys: KeyPolicy) -> 
     for method in options.chosen_method.entrants(frontend, keys):
         hoisting = options.hoisting or method.hoisting
         context = Context(bfv_geometry(n), BfvCosts.typical(n), hoisting, keys, options.copies)
-        try:
-            found += method.programs(frontend, context)
-        except CapacityError as error:
-            found.append(error.with_traceback(None))  # its frames would keep all their arrays alive
+        programs = attempt(method.programs, frontend, context)
+        found += [programs] if isinstance(programs, CapacityError) else programs
     return found
-
-
-def _in_full(sketch: Sketch) -> Drafted:
-    try:
-        return sketch.in_full()
-    except CapacityError as error:
-        return error.with_traceback(None)
 
 
 def _candidates(program: Drafted, ring: RingChoices) -> Sequence[Candidate | Refused]:

@@ -21,13 +21,14 @@ def estimate(monkeypatch, net, **options):
     asked = []
     with monkeypatch.context() as patch:
         patch.setattr(compiling, "check_memory", lambda needed, *_: asked.append(needed))
-        compiling.planner_for(net, compiling.Options(**options))
+        compiling.check_compiler_memory(net, compiling.Options(**options))
     return sum(asked)
 
 
 @pytest.mark.parametrize("goal", ["latency", "throughput"])
 def test_the_estimate_is_within_twice_the_peak(goal, monkeypatch):
-    assert (net := cnn(48)).proven_range
+    net = cnn(48)
+    assert net.proven_range  # the proof is kept, and is not the compiler's
     tracemalloc.start()
     try:
         compile(net, goal)
