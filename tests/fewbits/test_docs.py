@@ -19,7 +19,7 @@ from fiw.layers import Dense, Reshape
 
 SELF_CONTAINED = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("concepts", "encryption", "importing", "planner", "report", "widths")),
+    *(f"docs/{name}.md" for name in ("concepts", "encryption", "importing", "packings", "planner", "report", "widths")),
 ]
 WITH_A_SETTING = ["docs/cluster.md", "docs/data.md", "docs/pyfhel.md"]
 ONE_BLOCK_RUN_BY = {
