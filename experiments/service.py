@@ -7,7 +7,6 @@ The two ways take turns, so that a change in the machine's speed falls on both. 
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -32,6 +31,7 @@ from fewbits.cli.output import print_table
 from fewbits.sweep.machine import LoadWatch, processor
 from fewbits.text import duration, size
 from fewbits_base.files import write_atomically
+from fewbits_base.resources import usable_cores
 
 MODELS = ("hcnn-mnist-2bit", "lola-mnist-2bit")
 MAX_OVERHEAD = 0.15
@@ -60,7 +60,7 @@ def main() -> int:
         x = net.quantize(np.resize(images, (options.requests, *images.shape[1:])))
         with served(plan_file, "--workers", 2) as (url, _):
             load = {"model": model, **run_load(url, x, net(x).tolist(), options.clients)}
-    machine = {"processor": processor(), "cores": os.cpu_count(), "shared": watch.shared()}
+    machine = {"processor": processor(), "cores": usable_cores(), "shared": watch.shared()}
     record = {"machine": machine, "latency": latency, "load": load}
     write_atomically(options.output, json.dumps(record, indent=1).encode() + b"\n")
     return 0 if report(latency, load) else 1

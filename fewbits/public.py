@@ -30,6 +30,9 @@ RETIRED = {
 
 ELSEWHERE = {
     "bfv_runtime.client.pyfhel": "pyfhel_client pyfhel_context",
+    "bfv_runtime.compiler.layouts": "ABSENT Layout",
+    "bfv_runtime.compiler.lowering.diagonals": "by_diagonals",
+    "bfv_runtime.compiler.methods": "Method",
     "bfv_runtime.formats": "chunks read_keys read_request read_response read_spec",
     "fiw.crt": "choose_moduli reconstruct",
     "fiw.graph": "INPUT Node chain",

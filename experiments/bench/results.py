@@ -11,13 +11,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from bench.environments import PEERS
 from bench.players.protocol import Figures
 from bfv_runtime.backends import native_is_built
 from fewbits.sweep.machine import processor
 from fewbits_base.errors import FileError
 from fewbits_base.files import write_atomically
-from fewbits_base.resources import usable_bytes
 
 _HEADER = {"format": "fewbits benchmark", "version": 1}
 
@@ -93,7 +94,7 @@ def _commit() -> str:
 
 def _machine() -> str:
     info = Path("/proc/cpuinfo").read_text()
-    memory_gb = usable_bytes() / 1e9
+    memory_gb = psutil.virtual_memory().total / 1e9
     kind = "a virtual machine" if "hypervisor" in info else "a machine"
     return f"{kind} with {len(os.sched_getaffinity(0))} cores ({processor()}) and {memory_gb:.0f} GB, under Linux"
 
