@@ -1,7 +1,7 @@
 """Supervised worker processes. One is replaced when it dies, ignores Ctrl-C, and never outlives its parent.
 
-loky starts them since, unlike multiprocessing, it does not run the user's script again. Its pool is not used: that
-waits for ever on a worker that dies in the middle of a result, and holds up the exit while one is busy.
+multiprocessing does not start them, as it would run the user's script again in each. The pools of concurrent.futures
+and loky wait for ever on a worker that dies in the middle of a result, and hold up the exit while one is busy.
 """
 
 import atexit
@@ -16,9 +16,11 @@ import traceback
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
-from multiprocessing import Pipe, resource_tracker
+from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from pathlib import Path
 from queue import Empty, SimpleQueue
+from subprocess import DEVNULL, Popen, TimeoutExpired
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -29,6 +31,7 @@ _Call = tuple[Any, ...]  # a function, and then its arguments
 
 _PULSE_SECONDS, _RETRY_SECONDS, _STOP_SECONDS = 1.0, 10.0, 5.0
 _PR_SET_PDEATHSIG = 1
+_MAIN = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import _serve; _serve(*map(int, sys.argv[1:3]))"
 _numbers = itertools.count()
 
 
@@ -101,7 +104,8 @@ class WorkerProcess:
         with self._lock:
             self._closed = True
             self._calls.put(None)
-        self._kill()
+        if (process := self._process) is not None:
+            process.kill()
         if threading.current_thread() is not self._keeper:  # the garbage collector may call from any thread
             self._keeper.join(_STOP_SECONDS)
 
@@ -145,19 +149,17 @@ class WorkerProcess:
         return self._exchange(*call)
 
     def _start(self) -> None:
-        from loky.backend.popen_loky_posix import Popen
-        from loky.backend.process import LokyProcess
-
         self._stop()
         if self._closed:
             raise CancelledError
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # a child of this thread is born with that mask
+        path = (str(entry or Path(__file__).parents[1]) for entry in sys.path)  # "" would be the current folder
         try:
-            resource_tracker.ensure_running()  # which loky needs, and whose start would unblock the signal again
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # a child of this thread is born with that mask
             self._pipe, theirs = Pipe()
             with theirs:
-                # Not by start(): multiprocessing would list the process, and a forked child would end it on exit.
-                self._process = Popen(LokyProcess(target=_serve, args=(theirs, self._owner), env=self._environment))
+                command = [sys.executable, "-c", _MAIN, str(theirs.fileno()), str(self._owner), *path]
+                environment = os.environ | self._environment
+                self._process = Popen(command, stdin=DEVNULL, pass_fds=[theirs.fileno()], env=environment)
         except OSError as error:
             raise CapacityError(f"cannot start a worker process: {error.strerror}; use fewer workers") from error
 
@@ -172,7 +174,8 @@ class WorkerProcess:
             self._pipe.send((set(self._loaded), function, arguments))
             result, error = self._pipe.recv()
         except (EOFError, OSError):
-            self._process.wait(_PULSE_SECONDS)  # so that its own exit code is the one that we see
+            with suppress(TimeoutExpired):
+                self._process.wait(_PULSE_SECONDS)  # so that its own exit code is the one that we see
             code = self._stop()
             raise CancelledError() if self._closed else WorkerDied(code) from None
         except Exception:
@@ -182,33 +185,29 @@ class WorkerProcess:
             raise error
         return result
 
-    def _kill(self) -> None:
-        if (process := self._process) is not None and process.returncode is None:
-            with suppress(ProcessLookupError):
-                os.kill(process.pid, signal.SIGKILL)
-
     def _stop(self) -> int:
         """End the process, if there is one, and give its exit code."""
         if self._process is None:
             return 0
-        self._kill()
+        self._process.kill()
         code, self._process = self._process.wait(), None
         self._pipe.close()
         self._loaded.clear()
-        return code or 0
+        return int(code)
 
 
 # The rest runs in a worker process.
 _residents: dict[int, object] = {}
 
 
-def _serve(pipe: Connection, parent: int) -> None:
+def _serve(descriptor: int, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":  # the kernel needs no GIL. It kills us when the thread that started us ends.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     else:
         threading.Thread(target=_exit_after, args=[parent], daemon=True).start()
-    with suppress(EOFError, OSError, MemoryError):
+    os.set_inheritable(descriptor, False)  # or a program that we start would hide our death from the parent
+    with suppress(EOFError, OSError, MemoryError), Connection(descriptor) as pipe:
         while os.getppid() == parent:
             pipe.send(_outcome(*pipe.recv()))
 

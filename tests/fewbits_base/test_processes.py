@@ -134,3 +134,18 @@ print(future.result())
 """
     with program(text) as parent:
         assert parent.communicate(timeout=60) == ("None\n", "")
+
+
+def test_a_worker_is_the_only_new_process_and_imports_nothing_from_the_current_folder(tmp_path):
+    for name in ("signal", "multiprocessing", "fewbits_base", "pickle"):
+        (tmp_path / f"{name}.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w')")
+    text = f"""
+import psutil
+worker.close()
+os.chdir({str(tmp_path)!r})
+pid = WorkerProcess(Resident(int), tries=1).submit(os.getpid).result()
+print([child.pid for child in psutil.Process().children(recursive=True)] == [pid])
+"""
+    with program(text) as parent:
+        assert parent.communicate(timeout=60) == ("True\n", "")
+    assert not (tmp_path / "imported").exists()
