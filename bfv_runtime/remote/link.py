@@ -5,7 +5,7 @@ import os
 import re
 import ssl
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from urllib.parse import quote, urlsplit
 
@@ -45,8 +45,9 @@ class Link:
                 )
         if ca_file is not None and not self._secure:
             raise ParameterError(f"a CA file is given, but {self.url} has no TLS; use https://")
-        new_client = partial(httpx.Client, verify=self._secure and _tls_context(ca_file), trust_env=False)
-        self._clients = defaultdict[int, httpx.Client](new_client)  # by process: a fork must not share a connection
+        # An httpx.Client would add time, cookies and a line of log to each request. A fork must not share a connection.
+        new_transport = partial(httpx.HTTPTransport, verify=self._secure and _tls_context(ca_file), trust_env=False)
+        self._transports = defaultdict[int, httpx.HTTPTransport](new_transport)  # by process
 
     def send(
         self,
@@ -62,20 +63,21 @@ class Link:
             with suppress(MessageError):  # an older service refuses a probe that has passed, for its empty body
                 self.send(method, route, headers={PROBE_HEADER: "1"})
         seconds = min(self.timeout_seconds, timeout_seconds)
+        request = httpx.Request(
+            method,
+            self.url + route,
+            content=body and body_slices(body),  # type: ignore[arg-type]  # views, which spare a copy
+            headers=self.headers | (body_headers(body) if body else headers or {}),
+            extensions={"timeout": httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)).as_dict()},
+        )
         try:
-            with self._clients[os.getpid()].stream(
-                method,
-                self.url + route,
-                content=body and body_slices(body),  # type: ignore[arg-type]  # views, which spare a copy
-                headers=self.headers | (body_headers(body) if body else headers or {}),
-                timeout=httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)),
-            ) as response:
+            with closing(self._transports[os.getpid()].handle_request(request)) as response:
                 content, limit_bytes = bytearray(), reply_bytes if response.is_success else _REFUSAL_BYTES
                 for piece in response.iter_raw():
                     content += piece
                     if len(content) > limit_bytes:
                         break
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:  # the last two, for a bad redirect
+        except httpx.HTTPError as error:
             raise self._failure(error, seconds) from error
         reply = Reply(self.url, response.status_code, response.headers, content)
         if not response.is_success:
@@ -85,8 +87,8 @@ class Link:
         return reply
 
     def close(self) -> None:
-        if (client := self._clients.pop(os.getpid(), None)) is not None:
-            client.close()
+        if (transport := self._transports.pop(os.getpid(), None)) is not None:
+            transport.close()
 
     def _failure(self, error: Exception, timeout_seconds: float) -> ServiceError:
         cause: BaseException = error
