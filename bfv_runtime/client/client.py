@@ -21,6 +21,7 @@ from bfv_runtime.plan.messages import (
     Part,
     Request,
     Response,
+    check_request,
     instances,
     part_members,
     with_ranges_checked,
@@ -109,6 +110,7 @@ class Client:
         """
         spec, found_instances = self.spec, self._instances(response)
         if request is not None:
+            check_request(request)
             response.check_answers(request.request_id, request.count)
         residues = [[np.zeros((0, len(spec.packing.outputs)), dtype=np.int64)] for _ in spec.params.moduli]
         least_bits = spec.params.q_bits

@@ -160,6 +160,11 @@ class Instance:
         return (Part(self.batch, self.modulus, index, residues) for index, residues in enumerate(self.residues))
 
 
+def check_request(request: object) -> None:
+    if not isinstance(request, Request):
+        raise MessageError(f"a {type(request).__name__} is no request; pass what client.encrypt() returned")
+
+
 def part_members(ciphertexts: int) -> list[range]:
     """The ciphertexts of each part of an instance."""
     return [range(at, min(at + PART_CIPHERTEXTS, ciphertexts)) for at in range(0, ciphertexts, PART_CIPHERTEXTS)]

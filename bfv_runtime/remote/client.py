@@ -16,18 +16,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from bfv_runtime import formats
 from bfv_runtime.client import Client
-from bfv_runtime.errors import MessageError, NoiseError, ParameterError, WrapError
+from bfv_runtime.errors import NoiseError, ParameterError, WrapError
 from bfv_runtime.formats.v1.secret_keys import load_secret_key
 from bfv_runtime.formats.v1.specs import MAX_SPEC_BYTES
 from bfv_runtime.plan import ClientSpec
-from bfv_runtime.plan.messages import Request, Response
+from bfv_runtime.plan.messages import Request, Response, check_request
 from bfv_runtime.protocol import routes as protocol
 from bfv_runtime.protocol.errors import PlanReplacedError
 from bfv_runtime.remote.replies import KeysLostError, Reply, with_retries
 from fewbits_base.arrays import Integers
 from fewbits_base.checks import check_within
 from fewbits_base.errors import CapacityError, FewbitsError
-from fewbits_base.files import PathLike
+from fewbits_base.files import PathLike, as_path
 
 if TYPE_CHECKING:
     from bfv_runtime.remote.link import Link
@@ -108,8 +108,7 @@ class Remote:
 
     def run(self, request: Request) -> Response:
         """As `Server.run`, for a request that `self.client` has encrypted. It is sent whole."""
-        if not isinstance(request, Request):
-            raise MessageError(f"a {type(request).__name__} is no request; pass what remote.client.encrypt() returned")
+        check_request(request)
         with self._locks[os.getpid()]:
             reply = with_retries(lambda: self._send_with_keys(request), self._retry_seconds)
         response = formats.read_response(io.BytesIO(reply.body), self.spec, f"the response of {self.url}")
@@ -187,7 +186,7 @@ class Remote:
 
 
 def _client_of_file(path: PathLike, spec: ClientSpec) -> Client:
-    if not os.path.lexists(os.path.expanduser(path)):
+    if not os.path.lexists(as_path(path)):
         Client(spec).save(path)
     return Client.load(path)
 

@@ -14,11 +14,11 @@ import httpx
 from bfv_runtime.errors import MessageError, ParameterError
 from bfv_runtime.plan.messages import EvaluationKeys, Request
 from bfv_runtime.protocol.errors import ServiceError
-from bfv_runtime.protocol.routes import PROBE_HEADER, body_headers, body_slices, is_loopback
+from bfv_runtime.protocol.routes import PROBE_HEADER, SPEC_ROUTE, body_headers, body_slices, is_loopback
 from bfv_runtime.protocol.tokens import check_token
 from bfv_runtime.remote.replies import Reply, UnreachableError
 from fewbits_base.errors import FileError
-from fewbits_base.files import PathLike
+from fewbits_base.files import PathLike, as_path
 
 LARGE_BODY_BYTES = 2**24
 """httpx sends a whole body before it reads the answer. So before a larger one, an empty one asks if there is room."""
@@ -116,7 +116,7 @@ def _checked_url(url: str) -> str:
         authority = f"[{host}]" if ":" in host else host
         port = parts.port or (443 if parts.scheme == "https" else 80)
         checked = f"{parts.scheme}://{authority}:{port}{quote(parts.path.rstrip('/'), '/%')}"
-        is_usable = httpx.URL(checked).scheme in ("http", "https") and re.fullmatch(r"[\w.:%-]+", host)
+        is_usable = httpx.URL(checked + SPEC_ROUTE).scheme in ("http", "https") and re.fullmatch(r"[\w.:%-]+", host)
     except (ValueError, AttributeError, TypeError, httpx.InvalidURL):
         is_usable = False
     if not is_usable:
@@ -128,7 +128,7 @@ def _checked_url(url: str) -> str:
 
 def _tls_context(ca_file: PathLike | None) -> ssl.SSLContext:
     try:
-        return ssl.create_default_context(cafile=ca_file)
+        return ssl.create_default_context(cafile=None if ca_file is None else as_path(ca_file))
     except ssl.SSLError as error:
         raise FileError(f"{ca_file} holds no certificate; give one as PEM") from error
     except OSError as error:

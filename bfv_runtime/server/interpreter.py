@@ -96,11 +96,17 @@ class Interpreter:
         return [sums[output] if output in sums else evaluator.rotate_sum([], level) for output in outputs]
 
     def _hoisted(self, babies: list[tuple[Any, int]], step: program.Diagonals) -> list[tuple[Any, int]]:
-        """Without double hoisting, the rotations are complete before the products begin."""
-        if step.hoisting == "double":
-            return babies
+        """The babies, ready for their products. Only double hoisting leaves the rotations still to be done."""
         turning = [baby for baby in babies if baby[1]]
-        batches = [turning] if step.hoisting == "single" else [[baby] for baby in turning]
+        match step.hoisting:
+            case "double":
+                return babies
+            case "single":
+                batches = [turning]
+            case "none":
+                batches = [[baby] for baby in turning]
+            case _:
+                assert_never(step.hoisting)
         rotated = (x for batch in batches for x in self.evaluator.rotations(batch, step.level))
         return [(next(rotated) if rotation else x, 0) for x, rotation in babies]
 

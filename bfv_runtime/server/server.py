@@ -5,7 +5,7 @@ from typing import Self
 
 from bfv_runtime.errors import MessageError, ParameterError
 from bfv_runtime.plan import Plan
-from bfv_runtime.plan.messages import EvaluationKeys, Origin, Part, Request, Response, instances
+from bfv_runtime.plan.messages import EvaluationKeys, Origin, Part, Request, Response, check_request, instances
 from bfv_runtime.schemes import Scheme, scheme_of
 from bfv_runtime.server.engine import LESS_MEMORY, Engine, check_plan
 from bfv_runtime.server.executors import Runner
@@ -38,8 +38,7 @@ class Server:
     @_within_memory
     def run(self, request: Request, on_instance: Callable[[], None] | None = None) -> Response:
         """The encrypted logits. `on_instance` is called as each instance ends, for a progress bar. Thread-safe."""
-        if not isinstance(request, Request):
-            raise MessageError(f"a {type(request).__name__} is no request; pass what client.encrypt() returned")
+        check_request(request)
         if (runner := self._runner) is None or self._engine.closed:
             raise ParameterError("this server is closed; make a new one")
         self._origin.check(request.origin, "the request")

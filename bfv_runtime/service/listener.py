@@ -20,7 +20,7 @@ from bfv_runtime.service.access import Tokens
 from bfv_runtime.service.app import Service
 from bfv_runtime.service.connections import BoundedSocket
 from bfv_runtime.service.uvicorn_adapter import BoundedHttp
-from fewbits_base.files import PathLike
+from fewbits_base.files import PathLike, as_path
 
 _TICK_SECONDS = 0.25  # between two looks for stalled peers and expired keys
 _PARTING_SECONDS = 2  # for idle peers during a stop: closing TLS waits for a farewell, which they never send
@@ -102,7 +102,7 @@ def tls_context(certificate: PathLike, key: PathLike | None) -> ssl.SSLContext:
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     files = f"{certificate} and {key}" if key else certificate
     try:
-        context.load_cert_chain(certificate, key, refuse_password)
+        context.load_cert_chain(as_path(certificate), None if key is None else as_path(key), refuse_password)
     except ssl.SSLError as error:
         raise ServiceError(
             f"cannot use {files} for TLS; give a certificate and the private key that belongs to it, both as PEM"

@@ -12,7 +12,7 @@ from bfv_runtime.plan.messages import EvaluationKeys, Message, Part, Request, Re
 from bfv_runtime.plan.sizes import EAGER_REQUEST_BYTES
 from bfv_runtime.schemes.base import residue_widths
 from fewbits_base.container import Chunk, Format
-from fewbits_base.files import PathLike, reading
+from fewbits_base.files import PathLike, as_path, reading
 
 KEYS = Format("evaluation keys", version=1)
 REQUEST = Format("request", version=1)
@@ -126,7 +126,7 @@ def _load(kind: type[M], path: PathLike, spec: ClientSpec) -> M:
             yield from _parts(kind, reader, spec)
 
     with reading(path) as stream:
-        file = os.path.abspath(os.path.expanduser(path))
+        file = as_path(path).absolute()
         message = _read(kind, stream, spec, str(path), again)
         if (size := os.fstat(stream.fileno()).st_size) != message.nbytes:  # now, and not after hours of work
             fault = "cut short" if size < message.nbytes else "damaged"

@@ -149,6 +149,33 @@ def test_files_that_do_not_serve_for_tls_are_named(certificate, tmp_path):
         connect("https://127.0.0.1:1", ca_file=key)
 
 
+@pytest.mark.parametrize("name", ["", "a\0b", 3])
+def test_an_unusable_name_of_a_file_is_refused_and_never_taken_for_none(certificate, name):
+    with running() as service:
+        for call in (
+            lambda: connect(service.url.replace("http", "https"), ca_file=name),
+            lambda: connect(service.url, key=name),
+            lambda: tls_context(name, None),
+            lambda: tls_context(certificate[0], name),
+        ):
+            with pytest.raises(FileError, match="name"):
+                call()
+
+
+def test_the_files_of_tls_may_be_named_from_the_home_folder(certificate, monkeypatch):
+    monkeypatch.setenv("HOME", str(certificate[0].parent))
+    with running(tls=tls_context("~/cert.pem", "~/key.pem")) as service:
+        connect(service.url, ca_file="~/cert.pem").close()
+
+
+def test_only_a_request_is_taken_for_one():
+    with running() as service, connect(service.url) as remote:
+        response = remote.run(remote.client.encrypt(X[:1]))
+        for call in (lambda: remote.run(response), lambda: remote.client.decrypt(response, response)):
+            with pytest.raises(MessageError, match="a Response is no request"):
+                call()
+
+
 @pytest.mark.parametrize(
     ("url", "options", "message"),
     [
@@ -156,6 +183,7 @@ def test_files_that_do_not_serve_for_tls_are_named(certificate, tmp_path):
         ("http://127.0.0.1", {"token": TOKEN + "\r\nX: y"}, "is no token"),
         ("http://127.0.0.1", {"ca_file": "ca.pem"}, "has no TLS"),
         ("http://127.0.0.1", {"timeout_seconds": 0}, "timeout_seconds=0"),
+        pytest.param("http://127.0.0.1/" + "a" * 65510, {}, "unusable", id="too long with a route"),
         (f"https://me:{TOKEN}@127.0.0.1", {}, "has a user"),
         *((url, {}, "unusable") for url in ("127.0.0.1:80", "ftp://a", "http://", "http://a:b", "http://a b", None)),
     ],
