@@ -1,4 +1,4 @@
-"""The errors of compiling and of running a plan."""
+"""The errors of compiling, running and serving a plan."""
 
 from fewbits_base.errors import FewbitsError
 
@@ -21,3 +21,11 @@ class MessageError(FewbitsError):
 
 class WrapError(FewbitsError):
     """A decrypted logit outside the range that the plan allows, so that it cannot be trusted."""
+
+
+class ServiceError(FewbitsError):
+    """A service that cannot start, that cannot be reached, or that refuses a client."""
+
+
+class PlanReplacedError(ServiceError):
+    """The service runs another plan than the one that a client's key was made for."""

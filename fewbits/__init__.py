@@ -10,10 +10,9 @@ from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.client import Client
 from bfv_runtime.cluster import ClusterError
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.errors import MessageError, NoiseError, ParameterError, WrapError
+from bfv_runtime.errors import MessageError, NoiseError, ParameterError, PlanReplacedError, ServiceError, WrapError
 from bfv_runtime.formats import load_keys, load_plan, load_request, load_response, load_spec
 from bfv_runtime.plan import ClientSpec, Plan, operation_counts
-from bfv_runtime.protocol.errors import PlanReplacedError, ServiceError
 from bfv_runtime.remote.client import Remote, connect
 from bfv_runtime.server import Server
 from bfv_runtime.server.engine import Engine

@@ -57,7 +57,7 @@ ALIASES: dict[str, dict[str, str]] = {
     "bfv_runtime.compiler.stages": {"bfv_runtime.compiler.frontend.stages": ""},
     "bfv_runtime.compiler.throughput": {"bfv_runtime.compiler.methods.throughput": ""},
     "bfv_runtime.compiler.width": {"bfv_runtime.compiler.frontend.width": ""},
-    "bfv_runtime.counts": {"bfv_runtime.program.counts": ""},
+    "bfv_runtime.counts": {"bfv_runtime.program.schedule": ""},
     "bfv_runtime.engine": {"bfv_runtime.server.engine": ""},
     "bfv_runtime.errors": {"bfv_runtime.errors": "", "fewbits_base.errors": "CapacityError"},
     "bfv_runtime.executors": {"bfv_runtime.server.executors": ""},
@@ -97,7 +97,7 @@ ALIASES: dict[str, dict[str, str]] = {
         "bfv_runtime.service.connections": "",
         "bfv_runtime.service.uvicorn_adapter": "MAX_HEADER_BYTES MAX_PIPELINED Connection=BoundedHttp",
     },
-    "bfv_runtime.service.errors": {"bfv_runtime.protocol.errors": ""},
+    "bfv_runtime.service.errors": {"bfv_runtime.errors": ""},
     "bfv_runtime.service.keystore": {
         "bfv_runtime.service.keystore": "",
         "bfv_runtime.service.access": "Name=KeySetName",

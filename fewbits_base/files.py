@@ -113,7 +113,7 @@ def write_atomically(path: PathLike, data: bytes | Iterable[Chunk]) -> None:
 
 
 def write_privately(path: PathLike, data: bytes, overwrite: bool) -> None:
-    """The same for a secret: only its owner can read it, from its first byte on. It replaces a file only if asked."""
+    """Write a secret atomically. Only its owner can ever read it, and it replaces a file only if asked."""
     _Draft(path, is_secret=True, overwrite=overwrite).write(data)
 
 

@@ -33,7 +33,7 @@ _INNER_HEADER_OFFSET = _FIELDS_OFFSET + CIPHERTEXT.size
 
 
 def context_arguments(params: BfvParams, t: int) -> dict[str, Any]:
-    """For `Pyfhel.contextGen`. It gets the primes and not their sizes, from which it would pick another order."""
+    """The arguments of `Pyfhel.contextGen`. Given only the sizes of the primes, it would pick another order."""
     return {"scheme": "bfv", "n": params.n, "t": t, "sec": 128, "qi": list(params.q)}
 
 
@@ -62,7 +62,7 @@ class PyfhelContext:
         return np.frombuffer(raw, np.uint64, offset=DATA_OFFSET).reshape(2, -1, self.params.n)
 
     def level(self, ciphertext: PyCtxt) -> int:
-        """Pyfhel's own `mod_level` counts products, and not primes."""
+        """How many primes a ciphertext has. Pyfhel's own `mod_level` counts products instead."""
         words = (ciphertext.sizeof_ciphertext(UNCOMPRESSED) - DATA_OFFSET) // 8
         return int(words // (ciphertext.size() * self.params.n))
 

@@ -46,11 +46,11 @@ class ClearEvaluator(Evaluator[Slots, Slots]):
     def diagonal_products(
         self, babies: Sequence[tuple[Slots, Rotation]], rows: Sequence[Sequence[tuple[int, Slots]]], level: int
     ) -> list[Slots]:
-        rotated = [self._rotate(x, rotation) for x, rotation in babies]
+        rotated = self.rotations(babies, level)
         return [self._sum([multiply(rotated[baby], diagonal, self.t) for baby, diagonal in row]) for row in rows]
 
     def rotate_sum(self, terms: Sequence[tuple[Slots, Rotation]], level: int) -> Slots:
-        return self._sum([self._rotate(x, rotation) for x, rotation in terms])
+        return self._sum(self.rotations(terms, level))
 
     def combine(self, sources: Sequence[Slots], rows: ScalarRows, level: int) -> list[Slots]:
         return [

@@ -8,7 +8,6 @@ import numpy as np
 from bfv_runtime.adapters.pyfhel import PyCtxt, PyfhelContext, PyPtxt, drop_prime
 from bfv_runtime.backends.base import Backend, Slots
 from bfv_runtime.backends.stock import StockEvaluator
-from bfv_runtime.plan.messages import check_ranges
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.geometry import Rotation
 
@@ -27,21 +26,16 @@ class SignedPlaintext(NamedTuple):
 
 
 class PyfhelEvaluator(StockEvaluator[PyCtxt, SignedPlaintext]):
+    context: PyfhelContext
+
     def __init__(self, context: PyfhelContext, keys: Mapping[Rotation, Residues]) -> None:
         context.load_keys(keys)
         he, swap = context.he, context.params.geometry.swap
-        self.context, self.n = context, context.params.n
+        self.context = context
         self._add, self._subtract, self._negate = he.add, he.sub, he.negate
         self._add_plaintext, self._multiply_plaintext = he.add_plain, he.multiply_plain
         self._square, self._relinearise, self._drop_prime = he.square, he.relinearize, drop_prime
         self._rotate = lambda x, rotation: he.flip(x) if rotation == swap else he.rotate(x, rotation)
-
-    def load(self, residues: Residues) -> PyCtxt:
-        check_ranges(residues, self.context.params.q[: residues.shape[1]], "the request")
-        return self.context.ciphertext(residues)
-
-    def store(self, x: PyCtxt) -> Residues:
-        return self.context.residues(x)
 
     def encode(self, slots: Slots, level: int) -> SignedPlaintext:
         """SEAL takes a plaintext's only coefficient as t - |w| if it is negative, which costs log2 t bits of budget."""
@@ -69,8 +63,5 @@ class PyfhelEvaluator(StockEvaluator[PyCtxt, SignedPlaintext]):
     def _level(self, x: PyCtxt) -> int:
         return self.context.level(x)
 
-    def _plaintext(self, slots: Slots) -> PyPtxt:
-        return self.context.encode(slots)
-
     def _constant(self, value: int) -> PyPtxt:
-        return self.context.encode(np.full(self.n, value))
+        return self.context.encode(np.full(self.context.params.n, value))

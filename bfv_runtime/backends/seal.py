@@ -7,7 +7,6 @@ import seal
 from bfv_runtime.adapters.seal import SealContext
 from bfv_runtime.backends.base import Backend, Slots
 from bfv_runtime.backends.stock import StockEvaluator
-from bfv_runtime.plan.messages import check_ranges
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.geometry import Rotation
 
@@ -21,8 +20,10 @@ class SealBackend(Backend):
 
 
 class SealEvaluator(StockEvaluator[seal.Ciphertext, seal.Plaintext]):
+    context: SealContext
+
     def __init__(self, context: SealContext, keys: Mapping[Rotation, Residues]) -> None:
-        self.context, self.n = context, context.params.n
+        self.context = context
         self.seal = stock = seal.Evaluator(context.context)
         relin_keys, galois_keys = context.relin_keys(keys), context.galois_keys(keys)
         element = context.params.geometry.galois_element
@@ -31,13 +32,6 @@ class SealEvaluator(StockEvaluator[seal.Ciphertext, seal.Plaintext]):
         self._square, self._drop_prime = stock.square_inplace, stock.mod_switch_to_next_inplace
         self._relinearise = lambda x: stock.relinearize_inplace(x, relin_keys)
         self._rotate = lambda x, rotation: stock.apply_galois_inplace(x, element(rotation), galois_keys)
-
-    def load(self, residues: Residues) -> seal.Ciphertext:
-        check_ranges(residues, self.context.params.q[: residues.shape[1]], "the request")
-        return self.context.ciphertext(residues)
-
-    def store(self, x: seal.Ciphertext) -> Residues:
-        return self.context.residues(x)
 
     def encode(self, slots: Slots, level: int) -> seal.Plaintext:
         return self.seal.transform_to_ntt(self.context.encode(slots), self.context.parms_ids[level])
@@ -58,9 +52,6 @@ class SealEvaluator(StockEvaluator[seal.Ciphertext, seal.Plaintext]):
 
     def _level(self, x: seal.Ciphertext) -> int:
         return int(x.coeff_modulus_size())
-
-    def _plaintext(self, slots: Slots) -> seal.Plaintext:
-        return self.context.encode(slots)
 
     def _constant(self, value: int) -> seal.Plaintext:
         return seal.Plaintext(f"{value % self.context.t:X}")

@@ -2,18 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from bfv_runtime.backends.base import Ciphertext, Diagonal, Evaluator, ScalarRows, Slots
+from bfv_runtime.plan.messages import check_ranges
+from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.geometry import Rotation
 
 
 class StockEvaluator(Evaluator[Ciphertext, Diagonal]):
     """A subclass names SEAL's operations in its bindings. Each of them changes its first argument in place."""
 
-    n: int
+    context: Any  # the adapter of those bindings: a SealContext or a PyfhelContext
     _add: Callable[[Ciphertext, Ciphertext], object]
     _subtract: Callable[[Ciphertext, Ciphertext], object]
     _negate: Callable[[Ciphertext], object]
@@ -31,11 +33,15 @@ class StockEvaluator(Evaluator[Ciphertext, Diagonal]):
     def _level(self, x: Ciphertext) -> int: ...
 
     @abstractmethod
-    def _plaintext(self, slots: Slots) -> Any: ...
-
-    @abstractmethod
     def _constant(self, value: int) -> Any:
         """The plaintext with `value`, which is centred modulo t, in every slot."""
+
+    def load(self, residues: Residues) -> Ciphertext:
+        check_ranges(residues, self.context.params.q[: residues.shape[1]], "the request")
+        return cast(Ciphertext, self.context.ciphertext(residues))
+
+    def store(self, x: Ciphertext) -> Residues:
+        return cast(Residues, self.context.residues(x))
 
     def switch(self, x: Ciphertext, level: int) -> Ciphertext:
         drops = self._level(x) - level
@@ -58,7 +64,7 @@ class StockEvaluator(Evaluator[Ciphertext, Diagonal]):
         return [self._in_place(self._relinearise, x) for x in sums]
 
     def add_plain(self, x: Ciphertext, slots: Slots) -> Ciphertext:
-        return self._applied(self._add_plaintext, x, self._plaintext(slots))
+        return self._applied(self._add_plaintext, x, self.context.encode(slots))
 
     def square(self, x: Ciphertext) -> Ciphertext:
         return self._in_place(self._relinearise, self._applied(self._square, x))
@@ -105,6 +111,6 @@ class StockEvaluator(Evaluator[Ciphertext, Diagonal]):
 
     def _zero(self, level: int) -> Ciphertext:
         """(0, 1) decrypts to the secret key's own coefficients, which are mere noise: a zero that SEAL accepts."""
-        residues = np.zeros((2, level, self.n), dtype=np.uint64)
+        residues = np.zeros((2, level, self.context.params.n), dtype=np.uint64)
         residues[1, :, 0] = 1
         return self.load(residues)

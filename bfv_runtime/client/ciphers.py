@@ -16,7 +16,7 @@ _TABLE_BYTES = 48  # that SEAL keeps, roughly, for each plaintext modulus, pair 
 
 
 class Cipher(Protocol):
-    """`modulus` is an index into the plaintext moduli."""
+    """The holder of a secret key, and what it does with it. `modulus` is an index into the plaintext moduli."""
 
     def evaluation_keys(self, levels: dict[Rotation, int]) -> dict[Rotation, Residues]: ...
 
@@ -81,5 +81,5 @@ class NoCipher:
 
 
 def _check_memory(needed: int, what: str) -> None:
-    """A small spec can ask for a great deal."""
+    """Refuse a spec that would take more memory than there is, as even a small one can."""
     check_memory(needed, f"this client spec, for {what},", "ask for a smaller plan")

@@ -17,7 +17,7 @@ from bfv_runtime.compiler.search.planner import Planner
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer, Width
 from bfv_runtime.program import Hoisting, key_levels
-from bfv_runtime.program.counts import count_operations
+from bfv_runtime.program.schedule import count_operations
 from fewbits_base.resources import check_memory, memory_guard
 from fiw.network import Network
 

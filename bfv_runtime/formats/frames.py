@@ -28,7 +28,7 @@ Bytes = NDArray[np.uint8]
 
 
 class Stream(Protocol):
-    """`read` may give fewer bytes than asked for, and none only at the end. `readinto` is used if there is one."""
+    """A source of bytes. `read` may give fewer than asked for, and none only at the end. `readinto` is optional."""
 
     def read(self, size: int, /) -> bytes: ...
 
@@ -129,7 +129,7 @@ class FrameReader:
             raise self.damaged("the checksum of a part does not match")
 
     def _read(self, size: int) -> memoryview:
-        """Into the start of one buffer, which is reused. It has room to read a whole word at its last residue."""
+        """The next bytes, at the start of a buffer that is reused. It has room for a whole word at its last residue."""
         if size > self._left_bytes:
             raise self.damaged("a part runs past its end")
         self._left_bytes -= size
@@ -138,7 +138,7 @@ class FrameReader:
         return found
 
     def _read_some(self, size: int) -> memoryview:
-        """Fewer bytes only if the stream ends first."""
+        """The next `size` bytes, or fewer if the stream ends first."""
         if len(self._buffer) < size + 8:
             self._buffer = np.empty(size + 8, dtype=np.uint8)
         view, filled = self._buffer.data[:size], 0

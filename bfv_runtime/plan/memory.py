@@ -25,7 +25,7 @@ def weight_bytes(steps: tuple[program.Step, ...], params: BfvParams) -> int:
 
 def peak_bytes(steps: tuple[program.Step, ...], schedule: Schedule, params: BfvParams, workers: int) -> int:
     """The memory of a server and its request. It holds the keys as they came, and as the core wants them."""
-    request = params.message_bytes(int(schedule.offsets[1]), params.top_level)
+    request = len(params.moduli) * int(schedule.offsets[1]) * params.ciphertext_bytes(params.top_level)
     if request > EAGER_REQUEST_BYTES:  # it comes instance by instance, and several workers have one more waiting
         request = request // len(params.moduli) * (workers + (workers > 1))
     tables = _TABLES * len(params.moduli) * len(params.q) * params.n * 8

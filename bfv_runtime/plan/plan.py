@@ -6,8 +6,7 @@ from bfv_runtime.plan import memory, speed
 from bfv_runtime.plan.spec import ClientSpec
 from bfv_runtime.plan.storage import Saved
 from bfv_runtime.program import Step
-from bfv_runtime.program.counts import count_operations
-from bfv_runtime.program.schedule import Schedule
+from bfv_runtime.program.schedule import Schedule, count_operations
 from bfv_runtime.schemes.bfv import BfvParams
 from fewbits_base.checks import store_checked
 

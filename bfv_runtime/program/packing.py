@@ -35,12 +35,12 @@ class Packing:
 
     @property
     def request_ciphertexts(self) -> int:
-        """Per batch and modulus."""
+        """How many ciphertexts a request has for one batch under one modulus."""
         return len(self.inputs)
 
     @property
     def response_ciphertexts(self) -> int:
-        """Per batch and modulus."""
+        """How many ciphertexts a response has for one batch under one modulus."""
         return int(self.outputs.max()) // int(self.inputs.shape[1]) + 1
 
     def batches(self, count: int) -> int:

@@ -6,6 +6,8 @@ reads only a window of them at a time.
 Ciphertexts are numbered through: those of the request, and then the outputs of each step in turn.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -59,6 +61,14 @@ class Schedule:
             held[task.reads], held[task.writes] = sizes[task.reads], held_bytes[task.step + 1]
             live += len(task.writes) * held_bytes[task.step + 1] - int(held[task.frees].sum())
         return peak
+
+
+def count_operations(steps: tuple[Step, ...], tasks: Iterable[Task]) -> dict[str, int]:
+    """The operations of `tasks`, for one batch under one plaintext modulus. Those that do not occur are left out."""
+    counts: Counter[str] = Counter()
+    for task in tasks:
+        counts.update(steps[task.step].counts(task.tile))
+    return dict(sorted((+counts).items()))
 
 
 def held_levels(steps: tuple[Step, ...]) -> list[int]:

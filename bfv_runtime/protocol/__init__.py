@@ -1,1 +1,1 @@
-"""What the HTTP service and its clients agree on: routes, headers, the form of a token, and errors."""
+"""What the HTTP service and its clients agree on: routes, headers, error codes and the form of a token."""

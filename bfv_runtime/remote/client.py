@@ -7,22 +7,21 @@ import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bfv_runtime import formats
 from bfv_runtime.client import Client
-from bfv_runtime.errors import NoiseError, ParameterError, WrapError
+from bfv_runtime.errors import NoiseError, ParameterError, PlanReplacedError, WrapError
 from bfv_runtime.formats.v1.secret_keys import load_secret_key
 from bfv_runtime.formats.v1.specs import MAX_SPEC_BYTES
 from bfv_runtime.plan import ClientSpec
 from bfv_runtime.plan.messages import Request, Response, check_request
 from bfv_runtime.protocol import routes as protocol
-from bfv_runtime.protocol.errors import PlanReplacedError
 from bfv_runtime.remote.replies import KeysLostError, Reply, with_retries
 from fewbits_base.arrays import Integers
 from fewbits_base.checks import check_within
@@ -66,7 +65,7 @@ def connect(
         raise
 
 
-class Remote:
+class Remote(AbstractContextManager["Remote"]):
     """The client of a service, as `connect` returns it. Threads may share one, and then take turns."""
 
     def __init__(self, link: "Link", key: Client | PathLike | None, retry_seconds: float) -> None:
@@ -130,9 +129,6 @@ class Remote:
                 with suppress(FewbitsError):  # they expire in any case
                     self.drop_keys()
             self._link.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.close()

@@ -11,9 +11,8 @@ from urllib.parse import quote, urlsplit
 
 import httpx
 
-from bfv_runtime.errors import MessageError, ParameterError
+from bfv_runtime.errors import MessageError, ParameterError, ServiceError
 from bfv_runtime.plan.messages import EvaluationKeys, Request
-from bfv_runtime.protocol.errors import ServiceError
 from bfv_runtime.protocol.routes import PROBE_HEADER, SPEC_ROUTE, body_headers, body_slices, is_loopback
 from bfv_runtime.protocol.tokens import check_token
 from bfv_runtime.remote.replies import Reply, UnreachableError

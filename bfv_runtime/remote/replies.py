@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeVar
 
-from bfv_runtime.errors import MessageError
-from bfv_runtime.protocol.errors import PlanReplacedError, ServiceError
+from bfv_runtime.errors import MessageError, PlanReplacedError, ServiceError
 from bfv_runtime.protocol.routes import Code
 from fewbits_base.errors import CapacityError, FewbitsError
 

@@ -13,7 +13,7 @@ from bfv_runtime.schemes.geometry import Rotation
 Residues = NDArray[np.uint64]
 
 
-class Ring(Protocol):
+class RingParams(Protocol):
     """The degree and the primes of a set of parameters."""
 
     @property
@@ -30,14 +30,14 @@ class Scheme(ABC):
     encrypts: ClassVar[bool]
 
     @abstractmethod
-    def ciphertext_shape(self, ring: Ring, level: int) -> tuple[int, int, int]: ...
+    def ciphertext_shape(self, ring: RingParams, level: int) -> tuple[int, int, int]: ...
 
     @abstractmethod
-    def limb_moduli(self, ring: Ring, level: int, t: int) -> tuple[int, ...]:
+    def limb_moduli(self, ring: RingParams, level: int, t: int) -> tuple[int, ...]:
         """What the residues of each limb lie below, under the plaintext modulus `t`."""
 
     @abstractmethod
-    def limb_widths(self, ring: Ring, level: int) -> tuple[int, ...]:
+    def limb_widths(self, ring: RingParams, level: int) -> tuple[int, ...]:
         """The bytes that a residue of each limb takes on the wire."""
 
     @abstractmethod

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.schemes.base import Residues, Ring, Scheme, residue_widths
+from bfv_runtime.schemes.base import Residues, RingParams, Scheme, residue_widths
 from bfv_runtime.schemes.geometry import Rotation, SlotGeometry
 from bfv_runtime.schemes.keyswitch import KeySwitchBasis
 from bfv_runtime.schemes.security import check_degree, check_security
@@ -81,10 +81,6 @@ class BfvParams:
         """The memory of one ciphertext. On the wire it takes less: see plan/sizes.py."""
         return 2 * level * self.n * 8
 
-    def message_bytes(self, ciphertexts: int, level: int) -> int:
-        """The memory of one batch's request or response, which has that many ciphertexts for each modulus."""
-        return len(self.moduli) * ciphertexts * self.ciphertext_bytes(level)
-
     def key_bytes(self, levels: dict[int, int]) -> int:
         """The memory of evaluation keys, each for ciphertexts up to its level."""
         return 8 * sum(math.prod(self.basis.key_shape(level, self.n)) for level in levels.values())
@@ -95,13 +91,13 @@ class Bfv(Scheme):
 
     encrypts = True
 
-    def ciphertext_shape(self, ring: Ring, level: int) -> tuple[int, int, int]:
+    def ciphertext_shape(self, ring: RingParams, level: int) -> tuple[int, int, int]:
         return 2, level, ring.n
 
-    def limb_moduli(self, ring: Ring, level: int, t: int) -> tuple[int, ...]:
+    def limb_moduli(self, ring: RingParams, level: int, t: int) -> tuple[int, ...]:
         return ring.q[:level]
 
-    def limb_widths(self, ring: Ring, level: int) -> tuple[int, ...]:
+    def limb_widths(self, ring: RingParams, level: int) -> tuple[int, ...]:
         return residue_widths(ring.q[:level])
 
     def keys_needed(self, levels: dict[Rotation, int]) -> dict[Rotation, int]:

@@ -3,9 +3,9 @@
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from fewbits_base.resources import check_memory, memory_guard, usable_cores
 LESS_MEMORY = "compile with max_memory, or use fewer workers or a smaller network"
 
 
-class Engine:
+class Engine(AbstractContextManager["Engine"]):
     """Holds the encoded weights and the workers, which all its servers share. See `Server.on`.
 
     `backend` is "native", "seal", "pyfhel" or "clear"; afterwards `self.backend` names the one in use. The work runs on
@@ -48,7 +48,7 @@ class Engine:
 
     @property
     def encrypted(self) -> bool:
-        """False for the simulation."""
+        """Whether the back end encrypts, as all do but the simulation."""
         return self.scheme.encrypts
 
     @property
@@ -68,9 +68,6 @@ class Engine:
     def close(self) -> None:
         """Stop the workers now, and not only when the engine is collected."""
         self._closer()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.close()

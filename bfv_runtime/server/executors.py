@@ -24,6 +24,8 @@ Runner = Callable[[Iterable[Instance]], Iterator[Instance]]
 
 
 class Executor(Protocol):
+    """The workers of an engine, on `cores` cores in all."""
+
     cores: int
 
     def runner(self, keys: EvaluationKeys) -> Runner:
@@ -32,7 +34,7 @@ class Executor(Protocol):
         """
 
     def is_healthy(self) -> bool:
-        """False if runs would fail for the loss of workers. It does not wait for any."""
+        """Whether a worker is left to take runs. The call does not wait for any."""
 
     def close(self) -> None:
         """Let go of the workers."""

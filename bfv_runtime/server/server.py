@@ -1,6 +1,7 @@
 """A server: an engine, with the evaluation keys of one client."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Self
 
 from bfv_runtime.errors import MessageError, ParameterError
@@ -14,7 +15,7 @@ from fewbits_base.resources import memory_guard
 _within_memory = memory_guard("the server", LESS_MEMORY)
 
 
-class Server:
+class Server(AbstractContextManager["Server"]):
     """Runs a plan for the owner of `keys`, on an engine of its own. `Engine` explains the other arguments."""
 
     _runner: Runner | None
@@ -54,9 +55,6 @@ class Server:
         self._runner = None
         if self._owns_engine:
             self._engine.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.close()

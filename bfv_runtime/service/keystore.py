@@ -79,7 +79,7 @@ class KeyStore:
         return victim
 
     def _idle_seconds(self, name: KeySetName) -> float:
-        """Negative while requests use the key set."""
+        """How long a key set has gone unused, or -1 while requests use it."""
         entry = self._entries[name]
         return -1 if entry.requests else self._clock() - entry.used_at
 

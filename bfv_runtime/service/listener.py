@@ -9,12 +9,13 @@ import socket
 import ssl
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import NoReturn, Self
+from typing import NoReturn
 
 import uvicorn
 
-from bfv_runtime.protocol.errors import ServiceError
+from bfv_runtime.errors import ServiceError
 from bfv_runtime.protocol.routes import is_loopback
 from bfv_runtime.service.access import Tokens
 from bfv_runtime.service.app import Service
@@ -26,7 +27,7 @@ _TICK_SECONDS = 0.25  # between two looks for stalled peers and expired keys
 _PARTING_SECONDS = 2  # for idle peers during a stop: closing TLS waits for a farewell, which they never send
 
 
-class Listener:
+class Listener(AbstractContextManager["Listener"]):
     """A bound socket. It is made before the slow start of an engine, so that a bad address is refused at once."""
 
     def __init__(self, host: str, port: int, tokens: Tokens, tls: ssl.SSLContext | None = None) -> None:
@@ -71,9 +72,6 @@ class Listener:
         """Stop on SIGTERM or Ctrl-C. uvicorn takes them while it serves, and afterwards raises them again."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.stop())
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self._socket.close()

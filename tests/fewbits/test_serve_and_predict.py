@@ -22,8 +22,7 @@ from service import MAX_GROWTH, halves, metrics_of, run_load, served
 from services import EXPECTED, NET, TOKEN, X, ask, engine_for, finish, port_of, running, sample, start, wait_until
 
 import fewbits as fb
-from bfv_runtime.errors import NoiseError
-from bfv_runtime.protocol.errors import ServiceError
+from bfv_runtime.errors import NoiseError, ServiceError
 from bfv_runtime.remote.client import connect
 from fiw.layers import Dense, Reshape
 

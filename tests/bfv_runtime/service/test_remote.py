@@ -16,8 +16,7 @@ from service import metrics_of
 from services import EXPECTED, NET, OTHER_NET, OTHER_TOKEN, TOKEN, X, engine_for, running, sample, wait_until, wire
 
 from bfv_runtime.client import Client
-from bfv_runtime.errors import MessageError, NoiseError, ParameterError
-from bfv_runtime.protocol.errors import PlanReplacedError, ServiceError
+from bfv_runtime.errors import MessageError, NoiseError, ParameterError, PlanReplacedError, ServiceError
 from bfv_runtime.remote import link
 from bfv_runtime.remote.client import connect
 from bfv_runtime.server import Server
