@@ -48,7 +48,7 @@ def write_predictions(
         case "csv":
             text = _csv(records, labels, spec.output)
         case _:
-            text = _table(records, labels, spec.output)
+            text = _table(records, labels, spec.output, logits)
     if options.output is None:
         sys.stdout.write(text)
     else:
@@ -79,14 +79,16 @@ def _classes(logits: Integers, output: OutputSpec, labels: list[str]) -> list[Pr
     ]
 
 
-def _table(records: list[Prediction], labels: list[str], output: OutputSpec) -> str:
+def _table(records: list[Prediction], labels: list[str], output: OutputSpec, logits: Integers) -> str:
     if output.task == "regression":
         rows = [[printable(str(each["input"])), *(f"{value:.6g}" for value in each["values"])] for each in records]
         return table_text([["input", *labels], *rows], left_columns=1)
     rows = [["input", "class", "probability", "next likeliest"]]
-    for each in records:
-        others = [(p, -index) for index, p in enumerate(each["probabilities"]) if index != each["index"]]
-        second = f"{labels[-max(others)[1]]} ({max(others)[0]:.4f})" if others else ""
+    for each, row in zip(records, logits.tolist(), strict=True):
+        others = [index for index in range(len(labels)) if index != each["index"]]
+        if len(others) > 1:  # the logits decide, since small probabilities all round to 0
+            others = [max(others, key=row.__getitem__)]
+        second = "".join(f"{labels[index]} ({each['probabilities'][index]:.4f})" for index in others)
         rows.append([printable(str(each["input"])), each["class"], f"{each['probability']:.4f}", second])
     return table_text(rows, left_columns=4)
 

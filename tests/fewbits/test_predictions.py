@@ -42,6 +42,12 @@ def test_logits_beyond_floats_still_give_the_right_class(shown):
     assert [(each["class"], each["probability"]) for each in found] == [("1", 0.5), ("0", 1.0)]
 
 
+def test_the_next_likeliest_class_comes_from_the_logits(shown):
+    rows = shown([[0, 5000, 9000], [2**70, 2**70 + 1, 2**80], [1, 1, 1]], OutputSpec(), "table")[1:]
+    assert [(row[1], row[3]) for row in rows] == [("2", "1"), ("2", "1"), ("0", "1")]
+    assert [row[3] for row in shown([[-1], [1]], OutputSpec(task="binary"), "table")[1:]] == ["1", "0"]
+
+
 def test_a_binary_logit_gets_its_sigmoid(shown):
     output = OutputSpec(math.log(3), -math.log(3), "binary", ("benign", "malignant"))
     found = shown([[2], [0], [1], [2**2000]], output, "json")
