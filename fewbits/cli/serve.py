@@ -7,7 +7,6 @@ example: fewbits serve hcnn-mnist-2bit --port 8000
 
 import argparse
 from dataclasses import fields
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bfv_runtime import formats
@@ -20,11 +19,12 @@ from fewbits.cli import serving
 from fewbits.cli.output import print_facts
 from fewbits.cli.planning import byte_count
 from fewbits.cli.sources import positive
-from fewbits.loading import load_model
+from fewbits.loading import model_file
 from fewbits.text import size
 from fewbits_base.extras import require_extra
 from fewbits_base.files import read_format
 from fewbits_base.progress import progress_bar
+from fiw.network import load
 
 if TYPE_CHECKING:
     from bfv_runtime.service.app import Service
@@ -91,8 +91,8 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _plan(name: str) -> Plan:
-    is_network = not Path(name).is_file() or getattr(read_format(name), "kind", None) == "network"
-    return compile(load_model(name)) if is_network else formats.load_plan(name)
+    form = read_format(path := model_file(name))
+    return compile(load(path)) if form is not None and form.kind == "network" else formats.load_plan(path)
 
 
 def _announce(service: "Service", url: str) -> None:

@@ -120,7 +120,8 @@ def test_an_unusable_name_is_refused(fewbits, words, command):
     before = contents()
     for at in places(words, "<>"):
         for name in UNUSABLE_NAMES:
-            assert_refused(fewbits(*plain(words, at, name)))
+            assert_refused(result := fewbits(*plain(words, at, name)))
+            assert "[Errno" not in result[2]  # which comes with advice on full disks
     assert contents() == before
 
 
