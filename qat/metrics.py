@@ -31,7 +31,7 @@ def measure(task: Task, scores: NDArray[np.float64], labels: NDArray[Any]) -> di
 
 
 def measure_logits(output: OutputSpec, logits: Integers, labels: NDArray[Any]) -> dict[str, Any]:
-    """The same for an integer network. Its logits decide classes and ranks, as floats may not tell them apart."""
+    """The figures of an integer network. Its logits decide classes and ranks, as floats may not tell them apart."""
     if output.task == "regression":
         return measure(output.task, output.dequantize(logits), labels)
     return _class_figures(output.task, logits, output.classify(logits), labels)

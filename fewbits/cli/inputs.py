@@ -8,16 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewbits.inputs import read_image_inputs, read_inputs
-from fewbits_base.errors import InputError
 from fewbits_base.files import PathLike
 from fiw.processing import InputSpec
-from qat.readers.checks import MISSING_POLICIES, existing_path
+from qat.readers.checks import DECIMAL_MARKS, MISSING_POLICIES, existing_path
 from qat.readers.images import IMAGE_SUFFIXES, find_images
 
 
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading a CSV file").add_argument
-    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or , (default: as the file shows)")
+    add("--decimal", choices=DECIMAL_MARKS, metavar="MARK", help="a point or a comma (default: as the file shows)")
     add("--encoding", metavar="NAME", help="such as cp1252 (default: as the file shows)")
     add("--missing", choices=MISSING_POLICIES, default="fill", help="what to do about an empty cell (default: fill)")
 
@@ -43,6 +42,4 @@ def read_raw_inputs(paths: Sequence[PathLike], spec: InputSpec, **options: Any) 
         else:
             batches.append(read_inputs(path, spec, **options))
             names += (f"{path} #{row}" for row in range(1, len(batches[-1]) + 1))
-    if not names:
-        raise InputError("there are no inputs; give an image, a folder of images, or a .csv, .npy or .npz file")
     return np.concatenate(batches), names

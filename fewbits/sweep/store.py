@@ -28,6 +28,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Store:
+    """The records, locks and shared figures under `root`."""
+
     root: Path
 
     def record(self, run_id: str) -> RunRecord | None:
@@ -35,7 +37,7 @@ class Store:
         return read_record(path) if path.exists() else None
 
     def save(self, record: RunRecord) -> None:
-        """Only for the holder of the run's lock."""
+        """Write a run's record. The caller must hold that run's lock."""
         record.save(self.root / RECORDS_FOLDER / f"{record.id}.json")
 
     def expect_job(self, run_id: str) -> None:

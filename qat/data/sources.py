@@ -115,7 +115,7 @@ def _refuse(kind: str, **options: object) -> None:
 
 
 def _names(value: Any) -> tuple[str, ...] | None:
-    """One name or several as text: YAML reads a column called 2024 as a number."""
+    """An option's name or names as text, since YAML reads a column called 2024 as a number."""
     if value is None:
         return None
     return tuple(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else (str(value),)

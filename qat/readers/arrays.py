@@ -36,7 +36,9 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
             if isinstance(loaded := np.load(file, allow_pickle=False), np.ndarray):
                 return {"x": loaded}
             check_bytes(sum(member.file_size for member in loaded.zip.infolist()), str(path))
-            return {name: array for name, array in loaded.items() if isinstance(array, np.ndarray)}
+            arrays = {name: array for name, array in loaded.items() if isinstance(array, np.ndarray)}
+            check_bytes(sum(array.size for array in arrays.values()), str(path))  # empty names take no room in a file
+            return arrays
         except ValueError as error:
             if "allow_pickle" not in str(error):
                 raise
@@ -116,7 +118,7 @@ def fill_missing(
 
 
 def columns_named(indices: NDArray[np.intp], features: Sequence[str] | None) -> str:
-    """Columns by name, or else by number, for a message."""
+    """The chosen columns by name, or else by number, for a message."""
     return f"column(s) {listing(features[i] if features else i for i in indices)}"
 
 

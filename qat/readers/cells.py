@@ -111,11 +111,13 @@ def _read_column(table: Table, column: int, mark: str, or_else: str) -> NDArray[
             )
         if abs(value) > 0:  # zero is the same in any unit
             units.setdefault("".join(_UNIT.findall(cell.translate(_PLAIN_SIGNS))), cell)
-        if len(units) > 1 and ("%" in units or len(units.keys() - {""}) > 1):  # a plain number may be in the currency
+        if len(units.keys() - {""}) > 1:
             raise InputError(
                 f"{table.place(column, cell)}, and the column mixes units ({listing(units.values())}); "
                 "convert all of its numbers to one unit"
             )
+    if units.keys() == {"", "%"}:
+        warn(f"{table.place(column, units['%'])}, which was divided by 100, beside plain numbers such as {units['']!r}")
     return np.array([values[cell] for cell in table.columns[column]], np.float64)
 
 

@@ -72,10 +72,7 @@ def read_table(path: Path, expected: Iterable[str], encoding: str | None) -> Tab
     """Read a CSV file. The `expected` column names help to find its header; with none, it may lack one."""
     source, keys = str(path), {loose(name) for name in expected}
     text = decode(read_bytes(path, MAX_TABLE_BYTES), encoding, source)
-    if declared := re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text):  # Excel's own hint
-        delimiter, text = declared[1], text[declared.end() :]
-    else:
-        delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate, keys))
+    delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate, keys))
     if (cells := text.count(delimiter) + max(text.count("\n"), text.count("\r"))) > MAX_CELLS:
         raise InputError(f"{source} has {cells:,} cells and the limit is {MAX_CELLS:,}; save the arrays as .npz")
     rows = list(_rows(text, delimiter, source))

@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from fewbits_base.errors import FileError, InputError
 from fiw.processing import InputSpec
 from qat.data.sources import load_data
 from qat.readers import checks
+from qat.readers.arrays import read_arrays
 from qat.readers.checks import DataWarning
 
 X = np.arange(40.0).reshape(20, 2)
@@ -153,6 +156,14 @@ def test_the_unpacked_size_of_an_archive_is_limited(tmp_path, monkeypatch):
 def test_labels_that_are_not_utf_8_are_refused():
     with pytest.raises(InputError, match="is not UTF-8; decode the names"):
         load_data((X, np.array([b"K\xf6ln", b"K\xe4ln"])[Y]))
+
+
+def test_a_tiny_file_cannot_hold_endless_empty_names(tmp_path):
+    np.savez(path := tmp_path / "names.npz", x=X, y=Y)
+    with zipfile.ZipFile(path, "a") as archive, archive.open("class_names.npy", "w") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<U0", "fortran_order": False, "shape": (2**40,)})
+    with pytest.raises(InputError, match="bytes in memory and the limit is"):
+        read_arrays(path)
 
 
 def test_bad_numpy_files(tmp_path):

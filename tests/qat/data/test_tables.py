@@ -62,6 +62,7 @@ def test_spellings_of_one_table(save, content):
     [
         (PLAIN.encode("cp1252"), "read as Windows-1252", EXPECTED),
         ("n,body mass,pay,town\na,-1.5,1200,Köln\nb,.25,30,Rome\nTotal,-1.25,1230,\n", "line 4.*sums up", EXPECTED),
+        (PLAIN.replace("0.25", "25%"), "line 3: column 'body mass' holds '25%'.*divided by 100.*'-1.5'", EXPECTED),
         (PLAIN.replace("1200", "N/A"), "1 missing value.*'pay'", [[-1.5, 8, 1, 0], EXPECTED[1]]),
         (PLAIN.replace("Rome", "Oslo"), "'Oslo', which count as none", [EXPECTED[0], [0.25, 30, 0, 0]]),
     ],
@@ -82,7 +83,7 @@ def test_changes_are_announced(save, content, message, expected):
         (PLAIN.replace("town", "pay"), "2 columns called 'pay'"),
         (PLAIN.replace("30", "3O"), "line 3: column 'pay' holds '3O'"),
         (PLAIN.replace("30", "18-"), "line 3: column 'pay' holds '18-'.*write it like -1.5"),
-        (PLAIN.replace("30", "5%"), r"line 3: column 'pay' holds '5%'.*mixes units \('1200', '5%'\); convert"),
+        (PLAIN.replace("1200", "$5").replace("30", "5%"), r"line 3: .*mixes units \('\$5', '5%'\); convert"),
         (PLAIN.replace("1200", "$5").replace("30", "5 €"), "line 3: column 'pay' holds '5 €'.*mixes units"),
         (PLAIN.replace("30", "1e999"), "not a finite number"),
         (PLAIN.replace("0.25", '"0,25"'), "line 3: column 'body mass' holds '0,25'"),
