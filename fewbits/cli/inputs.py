@@ -16,7 +16,7 @@ from qat.readers.images import IMAGE_SUFFIXES, find_images
 
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading a CSV file").add_argument
-    add("--decimal", choices=DECIMAL_MARKS, metavar="MARK", help="a point or a comma (default: as the file shows)")
+    add("--decimal", choices=DECIMAL_MARKS, metavar="MARK", help="either . or , (default: as the file shows)")
     add("--encoding", metavar="NAME", help="such as cp1252 (default: as the file shows)")
     add("--missing", choices=MISSING_POLICIES, default="fill", help="what to do about an empty cell (default: fill)")
 

@@ -35,7 +35,8 @@ def test_the_overview_lists_every_command():
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_has_its_arguments_flags_choices_and_defaults(command):
-    actions, documented = [each for each in PARSERS[command]._actions if each.dest != "help"], flag_rows(command)
+    actions = [each for each in PARSERS[command]._actions if each.dest != "help" and each.help != argparse.SUPPRESS]
+    documented = flag_rows(command)
     arguments = [each.metavar + "..." * (each.nargs in ("*", "+")) for each in actions if not each.option_strings]
     assert spans(CLI[command])[0] == " ".join(["fewbits", command, *arguments])
     assert set(documented) == {flag for each in actions for flag in each.option_strings}

@@ -48,7 +48,8 @@ def test_the_reference_has_every_key_with_its_default():
     real = {key: value for key, value in config.items() if key not in groups} | {"output_root": "outputs"}
     real |= {f"{group}.{key}": value for group, values in groups.items() for key, value in values.items()}
 
-    rows = re.findall(r"(?m)^\| `([\w.]+)` \| (?:`(.+?)`(\*?) )?\|", REFERENCE.partition("## Training")[2])
+    lines = re.findall(r"(?m)^\| `([\w.`, ]+)` \| (?:`(.+?)`(\*?) )?\|", REFERENCE.partition("## Training")[2])
+    rows = [(key, default, star) for keys, default, star in lines for key in keys.split("`, `")]
     assert {key: yaml.safe_load(default) if default else "" for key, default, _ in rows} == real
     models = shipped("model").values()
     changed = {f"{group}.{key}" for model in models for group in ("quant", "train") for key in model.get(group, ())}
