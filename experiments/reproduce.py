@@ -1,4 +1,4 @@
-"""Reproduce the papers' tables: train, measure into results/papers/PAPER.json, and refresh docs/papers/.
+"""Reproduce the papers' tables: train, measure into results/papers/PAPER.json, and refresh the page beside it.
 
     python experiments/reproduce.py [PAPER ...] --data-root DIR
 
@@ -22,7 +22,7 @@ from fewbits_base.errors import FewbitsError
 from fewbits_base.files import write_atomically
 
 ROOT = Path(__file__).resolve().parent.parent
-RESULTS, PAGES = ROOT / "experiments" / "results" / "papers", ROOT / "docs" / "papers"
+RESULTS = ROOT / "experiments" / "results" / "papers"
 PAPERS = {"legiest": legiest.measure, "xuanyuan": xuanyuan.measure, "orion": orion.measure, "hyphen": hyphen.measure}
 
 
@@ -48,8 +48,8 @@ def main() -> None:
         if not options.pages_only:
             result = {"processor": processor(), **PAPERS[paper](shop)}
             write_atomically(path, json.dumps(result, indent=1, ensure_ascii=False).encode() + b"\n")
-        pages.refresh(paper, json.loads(path.read_bytes()), PAGES)
-        print(f"refreshed {PAGES / paper}.md", flush=True)
+        pages.refresh(paper, json.loads(path.read_bytes()), RESULTS)
+        print(f"refreshed {RESULTS / paper}.md", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Turn loosely typed arguments into exact values, or refuse them."""
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
@@ -42,7 +43,8 @@ def check_within(name: str, value: object, low: float, high: float, error: type[
     """Raise `error` unless the option `name` lies from `low` to `high`. A whole `low` asks for a whole value."""
     kind, noun = (Integral, "whole number") if isinstance(low, int) else (Real, "number")
     if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:  # type: ignore[operator]
-        raise error(f"{name}={value!r} is unsupported; give a {noun} from {low} to {high}")
+        limits = f"of {low} or more" if high == math.inf else f"from {low} to {high}"
+        raise error(f"{name}={value!r} is unsupported; give a {noun} {limits}")
 
 
 def store_checked(instance: object, **fields: object) -> None:

@@ -34,7 +34,7 @@ def after(affine: ScaleShift, name: str, net: FloatNet) -> FloatNet:
 
 
 def fold(net: FloatNet) -> FloatNet:
-    """The same function, with each ScaleShift and Quadratic absorbed into float weights and biases where that is exact.
+    """`net` with each ScaleShift and Quadratic absorbed into float weights and biases, where that is exact.
 
     A ScaleShift stays where it shifts a square or the input ahead of zero padding, or where no weights can take it.
     A Quadratic stays where some channel is linear, or all but linear. Plain squares are SQUARE itself.
@@ -51,7 +51,7 @@ def fold(net: FloatNet) -> FloatNet:
 
 
 def fold_for_export(net: FloatNet) -> tuple[FloatNet, dict[str, str]]:
-    """The same function with no Quadratic but SQUARE, and the node of `net` that each new node comes from.
+    """`net` rewritten with no Quadratic but SQUARE, and the node of `net` that each new node comes from.
 
     Float weights take the per-channel scales that follow them, and biases take the shifts, so that each is rounded
     once. Quantised weights stay as they are.

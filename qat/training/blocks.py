@@ -158,7 +158,7 @@ class PolynomialBlock(Block):
 
     @abstractmethod
     def coefficients(self) -> tuple[Tensor, ...]:
-        """Those of evaluation mode, from the constant term upwards."""
+        """The coefficients in evaluation mode, from the constant term upwards."""
 
     def bound(self, *boxes: Box) -> Box:
         box = boxes[0]

@@ -1,4 +1,4 @@
-"""The pages in docs/papers/ show the committed results, and what their prose concludes holds for those results."""
+"""The papers' pages show the committed results, and what their prose concludes holds for those results."""
 
 import json
 from pathlib import Path
@@ -16,7 +16,7 @@ def result_of(paper):
 
 @pytest.mark.parametrize("paper", pages.TABLES)
 def test_empty_blocks_are_filled_as_the_page_has_them(paper, tmp_path):
-    page = (ROOT / "docs" / "papers" / f"{paper}.md").read_text(encoding="utf-8")
+    page = (ROOT / "experiments" / "results" / "papers" / f"{paper}.md").read_text(encoding="utf-8")
     without_tables = "".join(line for line in page.splitlines(keepends=True) if not line.startswith("|"))
     (tmp_path / f"{paper}.md").write_text(without_tables, encoding="utf-8")
     pages.refresh(paper, result_of(paper), tmp_path)

@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 PAGES = sorted(
     path.relative_to(ROOT).as_posix()
-    for pattern in ("*.md", "docs/**/*.md", "notebooks/*.md", "experiments/*.md", "fewbits/sample/*.md")
+    for pattern in ("*.md", "docs/**/*.md", "notebooks/*.md", "experiments/**/*.md", "fewbits/sample/*.md")
     for path in ROOT.glob(pattern)
 )
 

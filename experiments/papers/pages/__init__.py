@@ -1,4 +1,4 @@
-"""The tables and pictures of docs/papers/, from the results. The papers' own figures are in these modules."""
+"""The tables and pictures of results/papers/, from the results. The papers' own figures are in these modules."""
 
 import io
 from collections.abc import Callable, Mapping

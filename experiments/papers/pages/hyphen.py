@@ -1,4 +1,4 @@
-"""docs/papers/hyphen.md."""
+"""The tables of results/papers/hyphen.md."""
 
 from ..workshop import Record
 from .cells import table, time

@@ -1,4 +1,4 @@
-"""docs/papers/legiest.md."""
+"""The tables of results/papers/legiest.md."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

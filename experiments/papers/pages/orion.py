@@ -1,4 +1,4 @@
-"""docs/papers/orion.md."""
+"""The tables of results/papers/orion.md."""
 
 from statistics import geometric_mean
 

@@ -1,4 +1,4 @@
-"""docs/papers/xuanyuan.md."""
+"""The tables of results/papers/xuanyuan.md."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
