@@ -7,27 +7,26 @@ import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bfv_runtime import formats
 from bfv_runtime.client import Client
-from bfv_runtime.errors import MessageError, NoiseError, ParameterError, WrapError
+from bfv_runtime.errors import NoiseError, ParameterError, PlanReplacedError, WrapError
 from bfv_runtime.formats.v1.secret_keys import load_secret_key
 from bfv_runtime.formats.v1.specs import MAX_SPEC_BYTES
 from bfv_runtime.plan import ClientSpec
-from bfv_runtime.plan.messages import Request, Response
+from bfv_runtime.plan.messages import Request, Response, check_request
 from bfv_runtime.protocol import routes as protocol
-from bfv_runtime.protocol.errors import PlanReplacedError
 from bfv_runtime.remote.replies import KeysLostError, Reply, with_retries
 from fewbits_base.arrays import Integers
 from fewbits_base.checks import check_within
 from fewbits_base.errors import CapacityError, FewbitsError
-from fewbits_base.files import PathLike
+from fewbits_base.files import PathLike, as_path
 
 if TYPE_CHECKING:
     from bfv_runtime.remote.link import Link
@@ -66,7 +65,7 @@ def connect(
         raise
 
 
-class Remote:
+class Remote(AbstractContextManager["Remote"]):
     """The client of a service, as `connect` returns it. Threads may share one, and then take turns."""
 
     def __init__(self, link: "Link", key: Client | PathLike | None, retry_seconds: float) -> None:
@@ -108,8 +107,7 @@ class Remote:
 
     def run(self, request: Request) -> Response:
         """As `Server.run`, for a request that `self.client` has encrypted. It is sent whole."""
-        if not isinstance(request, Request):
-            raise MessageError(f"a {type(request).__name__} is no request; pass what remote.client.encrypt() returned")
+        check_request(request)
         with self._locks[os.getpid()]:
             reply = with_retries(lambda: self._send_with_keys(request), self._retry_seconds)
         response = formats.read_response(io.BytesIO(reply.body), self.spec, f"the response of {self.url}")
@@ -131,9 +129,6 @@ class Remote:
                 with suppress(FewbitsError):  # they expire in any case
                     self.drop_keys()
             self._link.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
@@ -187,7 +182,7 @@ class Remote:
 
 
 def _client_of_file(path: PathLike, spec: ClientSpec) -> Client:
-    if not os.path.lexists(os.path.expanduser(path)):
+    if not os.path.lexists(as_path(path)):
         Client(spec).save(path)
     return Client.load(path)
 

@@ -5,20 +5,19 @@ import os
 import re
 import ssl
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from urllib.parse import quote, urlsplit
 
 import httpx
 
-from bfv_runtime.errors import MessageError, ParameterError
+from bfv_runtime.errors import MessageError, ParameterError, ServiceError
 from bfv_runtime.plan.messages import EvaluationKeys, Request
-from bfv_runtime.protocol.errors import ServiceError
-from bfv_runtime.protocol.routes import PROBE_HEADER, body_headers, body_slices, is_loopback
+from bfv_runtime.protocol.routes import PROBE_HEADER, SPEC_ROUTE, body_headers, body_slices, is_loopback
 from bfv_runtime.protocol.tokens import check_token
 from bfv_runtime.remote.replies import Reply, UnreachableError
 from fewbits_base.errors import FileError
-from fewbits_base.files import PathLike
+from fewbits_base.files import PathLike, as_path
 
 LARGE_BODY_BYTES = 2**24
 """httpx sends a whole body before it reads the answer. So before a larger one, an empty one asks if there is room."""
@@ -45,8 +44,9 @@ class Link:
                 )
         if ca_file is not None and not self._secure:
             raise ParameterError(f"a CA file is given, but {self.url} has no TLS; use https://")
-        new_client = partial(httpx.Client, verify=self._secure and _tls_context(ca_file), trust_env=False)
-        self._clients = defaultdict[int, httpx.Client](new_client)  # by process: a fork must not share a connection
+        # An httpx.Client would add time, cookies and a line of log to each request. A fork must not share a connection.
+        new_transport = partial(httpx.HTTPTransport, verify=self._secure and _tls_context(ca_file), trust_env=False)
+        self._transports = defaultdict[int, httpx.HTTPTransport](new_transport)  # by process
 
     def send(
         self,
@@ -62,20 +62,21 @@ class Link:
             with suppress(MessageError):  # an older service refuses a probe that has passed, for its empty body
                 self.send(method, route, headers={PROBE_HEADER: "1"})
         seconds = min(self.timeout_seconds, timeout_seconds)
+        request = httpx.Request(
+            method,
+            self.url + route,
+            content=body and body_slices(body),  # type: ignore[arg-type]  # views, which spare a copy
+            headers=self.headers | (body_headers(body) if body else headers or {}),
+            extensions={"timeout": httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)).as_dict()},
+        )
         try:
-            with self._clients[os.getpid()].stream(
-                method,
-                self.url + route,
-                content=body and body_slices(body),  # type: ignore[arg-type]  # views, which spare a copy
-                headers=self.headers | (body_headers(body) if body else headers or {}),
-                timeout=httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)),
-            ) as response:
+            with closing(self._transports[os.getpid()].handle_request(request)) as response:
                 content, limit_bytes = bytearray(), reply_bytes if response.is_success else _REFUSAL_BYTES
                 for piece in response.iter_raw():
                     content += piece
                     if len(content) > limit_bytes:
                         break
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:  # the last two, for a bad redirect
+        except httpx.HTTPError as error:
             raise self._failure(error, seconds) from error
         reply = Reply(self.url, response.status_code, response.headers, content)
         if not response.is_success:
@@ -85,8 +86,8 @@ class Link:
         return reply
 
     def close(self) -> None:
-        if (client := self._clients.pop(os.getpid(), None)) is not None:
-            client.close()
+        if (transport := self._transports.pop(os.getpid(), None)) is not None:
+            transport.close()
 
     def _failure(self, error: Exception, timeout_seconds: float) -> ServiceError:
         cause: BaseException = error
@@ -114,7 +115,7 @@ def _checked_url(url: str) -> str:
         authority = f"[{host}]" if ":" in host else host
         port = parts.port or (443 if parts.scheme == "https" else 80)
         checked = f"{parts.scheme}://{authority}:{port}{quote(parts.path.rstrip('/'), '/%')}"
-        is_usable = httpx.URL(checked).scheme in ("http", "https") and re.fullmatch(r"[\w.:%-]+", host)
+        is_usable = httpx.URL(checked + SPEC_ROUTE).scheme in ("http", "https") and re.fullmatch(r"[\w.:%-]+", host)
     except (ValueError, AttributeError, TypeError, httpx.InvalidURL):
         is_usable = False
     if not is_usable:
@@ -126,7 +127,7 @@ def _checked_url(url: str) -> str:
 
 def _tls_context(ca_file: PathLike | None) -> ssl.SSLContext:
     try:
-        return ssl.create_default_context(cafile=ca_file)
+        return ssl.create_default_context(cafile=None if ca_file is None else as_path(ca_file))
     except ssl.SSLError as error:
         raise FileError(f"{ca_file} holds no certificate; give one as PEM") from error
     except OSError as error:

@@ -1,11 +1,12 @@
 """A server: an engine, with the evaluation keys of one client."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Self
 
 from bfv_runtime.errors import MessageError, ParameterError
 from bfv_runtime.plan import Plan
-from bfv_runtime.plan.messages import EvaluationKeys, Origin, Part, Request, Response, instances
+from bfv_runtime.plan.messages import EvaluationKeys, Origin, Part, Request, Response, check_request, instances
 from bfv_runtime.schemes import Scheme, scheme_of
 from bfv_runtime.server.engine import LESS_MEMORY, Engine, check_plan
 from bfv_runtime.server.executors import Runner
@@ -14,7 +15,7 @@ from fewbits_base.resources import memory_guard
 _within_memory = memory_guard("the server", LESS_MEMORY)
 
 
-class Server:
+class Server(AbstractContextManager["Server"]):
     """Runs a plan for the owner of `keys`, on an engine of its own. `Engine` explains the other arguments."""
 
     _runner: Runner | None
@@ -38,8 +39,7 @@ class Server:
     @_within_memory
     def run(self, request: Request, on_instance: Callable[[], None] | None = None) -> Response:
         """The encrypted logits. `on_instance` is called as each instance ends, for a progress bar. Thread-safe."""
-        if not isinstance(request, Request):
-            raise MessageError(f"a {type(request).__name__} is no request; pass what client.encrypt() returned")
+        check_request(request)
         if (runner := self._runner) is None or self._engine.closed:
             raise ParameterError("this server is closed; make a new one")
         self._origin.check(request.origin, "the request")
@@ -55,9 +55,6 @@ class Server:
         self._runner = None
         if self._owns_engine:
             self._engine.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.close()

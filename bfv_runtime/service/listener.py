@@ -9,24 +9,25 @@ import socket
 import ssl
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import NoReturn, Self
+from typing import NoReturn
 
 import uvicorn
 
-from bfv_runtime.protocol.errors import ServiceError
+from bfv_runtime.errors import ServiceError
 from bfv_runtime.protocol.routes import is_loopback
 from bfv_runtime.service.access import Tokens
 from bfv_runtime.service.app import Service
 from bfv_runtime.service.connections import BoundedSocket
 from bfv_runtime.service.uvicorn_adapter import BoundedHttp
-from fewbits_base.files import PathLike
+from fewbits_base.files import PathLike, as_path
 
 _TICK_SECONDS = 0.25  # between two looks for stalled peers and expired keys
 _PARTING_SECONDS = 2  # for idle peers during a stop: closing TLS waits for a farewell, which they never send
 
 
-class Listener:
+class Listener(AbstractContextManager["Listener"]):
     """A bound socket. It is made before the slow start of an engine, so that a bad address is refused at once."""
 
     def __init__(self, host: str, port: int, tokens: Tokens, tls: ssl.SSLContext | None = None) -> None:
@@ -72,9 +73,6 @@ class Listener:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.stop())
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *error: object) -> None:
         self._socket.close()
 
@@ -102,7 +100,7 @@ def tls_context(certificate: PathLike, key: PathLike | None) -> ssl.SSLContext:
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     files = f"{certificate} and {key}" if key else certificate
     try:
-        context.load_cert_chain(certificate, key, refuse_password)
+        context.load_cert_chain(as_path(certificate), None if key is None else as_path(key), refuse_password)
     except ssl.SSLError as error:
         raise ServiceError(
             f"cannot use {files} for TLS; give a certificate and the private key that belongs to it, both as PEM"
