@@ -153,7 +153,8 @@ def _obstacle(table: Table) -> str | None:
         )
     if table.kind is None and accumulator.bits > MAX_DIGIT_BITS:
         cause = f"its accumulator has {accumulator.bits} bits and a table takes {MAX_DIGIT_BITS}"
-        return f"{cause}; {_narrow_by(accumulator.bits - MAX_DIGIT_BITS, 'it')}"
+        for_the_error = math.ceil(math.log2(max(table.error / MAX_ERROR, 1)))
+        return f"{cause}; {_narrow_by(max(accumulator.bits - MAX_DIGIT_BITS, for_the_error), 'it')}"
     if table.kind is None:
         gap, worst = min((accumulator.channels[index].gap or 1, index) for index in _crowded(accumulator))
         return (

@@ -94,6 +94,7 @@ def eight_bit_block(activation_bits):
         (lambda bits: lone(2**18, np.arange(1, 2**bits) * 2 ** (11 - bits)), 8),
         (lambda bits: two_channels(np.arange(1, 2**bits) * 2 ** (11 - bits)), 8),
         (eight_bit_block, 8),
+        (lambda bits: sequential((1,), (0, 99), Staircase(range(1, 16)), Dense([[2**bits]]), Staircase([9])), 22),
         (lambda bits: sequential((1,), (0, 255), Staircase(range(1, 16)), Dense([[2**bits]])), 15),
     ],
 )
