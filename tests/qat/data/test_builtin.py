@@ -305,7 +305,7 @@ def test_each_config_is_a_call(tmp_path, name):
         ("cifar-10", {}, "no data set or folder 'cifar-10'.*'cifar10'"),
         ("absent.csv", {}, "no file or folder"),
         ("mnist", {"validation": 10}, "not a share"),
-        ("mnist", {"seed": -1}, "seed=-1 is unsupported; give a whole number from 0"),
+        ("mnist", {"seed": -1}, "seed=-1 is unsupported; give a whole number of 0 or more"),
         ("mnist", {"task": "ranking"}, "is unknown"),
         ("mnist", {"label": "a", "task": "binary"}, "'task', 'label' do not apply to mnist"),
         (3, {}, "is not data"),
