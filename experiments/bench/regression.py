@@ -12,8 +12,8 @@ _WORKS = {
     f"`{HCNN}`": replace(ours("one image", HCNN, 101), set_ups=3),
     f"`{LOLA}`": replace(ours("lola", LOLA, 101), set_ups=3),
     f"`{HCNN}`, two workers": ours("two workers", HCNN, 101, workers=2),
-    f"`{HCNN}`, on SEAL": ours("seal", HCNN, 21, backend="seal"),
-    f"`{HCNN}`, batch": replace(batch("batch", HCNN, 7, one_request=False), enough_s=60),
+    f"`{HCNN}`, on SEAL": replace(ours("seal", HCNN, 21, backend="seal"), set_ups=5),
+    f"`{HCNN}`, batch": replace(batch("batch", HCNN, 11, one_request=False), enough_s=60),
     f"`{PADDED}`": replace(ours("cifar", PADDED, 11), enough_s=60),
 }
 
