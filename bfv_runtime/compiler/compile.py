@@ -18,6 +18,7 @@ from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer, Width
 from bfv_runtime.program import Hoisting, key_levels
 from bfv_runtime.program.schedule import count_operations
+from fewbits_base.errors import CapacityError
 from fewbits_base.resources import check_memory, memory_guard
 from fiw.accumulators import table_nodes
 from fiw.network import Network
@@ -61,9 +62,14 @@ def compile(
 
 
 def check_compilable(net: Network, options: Options) -> None:
-    """Refuse a network that needs tables, or whose search would not fit this machine's memory."""
+    """Refuse a network that needs tables or input edges, or whose search would not fit this machine's memory."""
     if table_nodes(net):
         raise no_runtime(net)
+    if net.input.edges is not None:
+        raise CapacityError(
+            "the client of an encrypted run cannot round by this network's input.edges yet; "
+            "give the model a first quantiser that rounds to the nearest step, such as a plain QuantIdentity"
+        )
     counts = [products(net, node, options.zero_skipping) for node in net.nodes]
     if options.chosen_method.product_per_weight and max(counts) <= MAX_PRODUCTS:  # or else no products are listed
         needed = 64 * sum(counts) + 120 * max(counts)  # bytes, as measured: to hold all layers, and to lower one

@@ -157,11 +157,6 @@ def to_stages(net: Network, zero_skipping: bool = True) -> Stages:
                 raise no_runtime(net)
             case _:
                 assert_never(node.layer)
-    if net.input.edges is not None:
-        raise CapacityError(
-            "the client of an encrypted run cannot round by this network's input.edges yet; "
-            "give the model a first quantiser that rounds to the nearest step, such as a plain QuantIdentity"
-        )
     return Stages(net.input.shape, tuple(reversed(stages)), result)
 
 

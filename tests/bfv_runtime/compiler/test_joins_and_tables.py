@@ -64,3 +64,10 @@ def test_staircases_and_max_pools_are_refused_by_name_before_any_proof(options):
     with pytest.raises(CapacityError, match=r"yet.* staircase1, max_pool1, staircase2; evaluate it in the clear"):
         compile(net, **options)
     assert "intervals" not in vars(net)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_refuses_an_input_with_edges(method):
+    spec = InputSpec((1, 4, 4), (0, 1), edges=[[-9, 0.1, 9]])
+    with pytest.raises(CapacityError, match=r"input\.edges"):
+        compile(Network(spec, [Node("conv", Conv(ternary(0, 2, 1, 3, 3)), (INPUT,))]), method=method)
