@@ -36,7 +36,7 @@ from fiw.analysis import analyze
 from fiw.network import Network, load
 from fiw.processing import ClippedInputWarning
 from qat.data.sources import load_data
-from qat.importing.refusals import TableWarning
+from qat.importing.refusals import RoundingWarning, TableWarning
 from qat.metrics import measure_network as measure
 from qat.readers.checks import DataWarning
 from qat.training.errors import ConfigError, TrainingError
@@ -73,6 +73,7 @@ __all__ = [
     "Plan",
     "PlanReplacedError",
     "Remote",
+    "RoundingWarning",
     "RunRecord",
     "Server",
     "ServiceError",

@@ -38,12 +38,13 @@ class Export:
 
     Each BatchNorm, general quadratic and add has a cost, if only zero. Other layers have one where they needed a
     multiplier: for steps that differ between channels, or to round a bias finely enough. A network with quantised
-    activations has no such costs. There, `uneven` names the layers that sum values whose scales are in no simple ratio.
+    activations has no such costs, and has the `uneven` and `tied` layers of `Lowered` instead.
     """
 
     network: Network
     fold_costs: tuple[FoldCost, ...]
     uneven: tuple[str, ...] = ()
+    tied: tuple[str, ...] = ()
 
 
 def export(
@@ -76,7 +77,7 @@ def export(
         lowered = lower_staircases(with_plain_squares(net), spec.range, precision, dtype)
         shifted = replace(output, offset=output.offset + output.scale * lowered.offset)
         scores = composed(shifted, lowered.output.scale[0], net.output)
-        return Export(Network(spec, lowered.nodes, scores, notes or {}), (), lowered.uneven)
+        return Export(Network(spec, lowered.nodes, scores, notes or {}), (), lowered.uneven, lowered.tied)
     folded, origins = fold_for_export(net)
     nodes, result = lower(folded, spec.range, precision)
     folds = (node for node in net.nodes if isinstance(node.op, ScaleShift | Add | Quadratic))

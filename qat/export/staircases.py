@@ -21,8 +21,8 @@ from qat.channels import by_channel, by_input, regrouped, response
 from qat.export.builder import Builder, Exact, fits
 from qat.export.lowering import Precision, Rounder, input_tensor, whole_weights
 from qat.export.scaled import Scaled, common_scale, exact, rounded
-from qat.export.thresholds import Chain, FloatType, Ints, staircase
-from qat.floatnet import FloatNet, FloatNode, FloatPool, Quadratic, ScaleShift, Weighted
+from qat.export.thresholds import Chain, FloatType, Ints, has_ties, staircase
+from qat.floatnet import FloatNet, FloatNode, FloatPool, Floats, Quadratic, ScaleShift, Weighted
 
 NO_QUANTISER = "no quantiser follows it, so its outputs are no integers; put one behind it, as QuantReLU has"
 
@@ -36,12 +36,14 @@ class Lowered:
     """The integer nodes, and their output: one scale and one shift for all logits.
 
     `uneven` names the layers that sum values whose scales are in no simple ratio, and so have long multipliers.
+    `tied` names the quantisers whose sums often lie right on a step, where a float model's own errors decide.
     """
 
     nodes: tuple[Node, ...]
     output: Scaled
     offset: float
     uneven: tuple[str, ...]
+    tied: tuple[str, ...]
 
 
 def lower_staircases(net: FloatNet, input_range: tuple[int, int], precision: Precision, dtype: FloatType) -> Lowered:
@@ -54,7 +56,8 @@ def lower_staircases(net: FloatNet, input_range: tuple[int, int], precision: Pre
     x = rounder.levelled(lowering.value(net.output))
     offset = x.shift[0] if (x.shift == x.shift[0]).all() else Fraction(0)
     x = rounder.centred(replace(x, shift=x.shift - offset), net.output)
-    return Lowered(rounder.builder.finish(), x, float(offset), tuple(dict.fromkeys(lowering.uneven)))
+    uneven, tied = (tuple(dict.fromkeys(names)) for names in (lowering.uneven, lowering.tied))
+    return Lowered(rounder.builder.finish(), x, float(offset), uneven, tied)
 
 
 def unquantised(net: FloatNet) -> list[str]:
@@ -89,6 +92,7 @@ class _Lowering:
         self._rounder, self._builder, self._dtype = rounder, rounder.builder, dtype
         self._values = {INPUT: start}
         self.uneven: list[str] = []
+        self.tied: list[str] = []
 
     def value(self, name: str) -> Scaled:
         if name not in self._values:
@@ -131,7 +135,7 @@ class _Lowering:
         """
         node = self._nodes.get(source)
         if node is None or (self._readers[source] > 1 and self._is_rounded(source)):
-            return self._staircase(name, self.value(source), chain)
+            return self._staircase(name, source, chain)
         op, first, shape = node.op, node.inputs[0], self._shapes[source]
         if isinstance(op, ScaleShift | Activation | Quantiser):
             return self._through(first, chain.behind(op), name)
@@ -144,7 +148,7 @@ class _Lowering:
             return self._reshape(source, op, self._through(first, moved, name))
         if isinstance(op, Concat):
             return self._concat(source, list(self._branches(node, chain, name)))
-        return self._staircase(name, self.value(source), chain)
+        return self._staircase(name, source, chain)
 
     def _branches(self, concat: FloatNode, chain: Chain, name: str) -> Iterator[Scaled]:
         start = 0
@@ -164,16 +168,24 @@ class _Lowering:
         """A node's own name, unless it is built already for another chain."""
         return self._builder.name_after(name, "again") if name in self._builder.shapes else name
 
-    def _staircase(self, name: str, x: Scaled, chain: Chain) -> Scaled:
+    def _staircase(self, name: str, source: str, chain: Chain) -> Scaled:
+        x = self.value(source)
         if max(-x.low.min(), x.high.max()) > MAX_THRESHOLD:
             raise WidthError(f"{name}: its input can pass 2^60; use fewer bits, or remove a square before it")
         channels, low, high = len(x.scale), x.low.astype(np.int64), x.high.astype(np.int64)
         gain, bias = (by_channel(values.astype(np.float64), 2) for values in (x.scale, x.shift))
         zero = np.rint(chain.quantiser.zero_point)  # the level 0 then stands for a real zero, as padding needs
+
+        def level(sums: Ints | Floats) -> Ints:
+            return chain.integers(sums * gain + bias) - zero.astype(np.int64)[:, None]
+
         try:
-            found = staircase(lambda k: chain.integers(k * gain + bias) - zero.astype(np.int64)[:, None], low, high)
+            found = staircase(level, low, high)
         except NetworkError as error:
             raise NetworkError(f"{name}: {error}") from None
+        is_exact = np.abs(np.frexp(gain[:, 0])[0]) == 0.5  # floats sum multiples of a power of two with no error
+        if not self._is_rounded(source) and (has_ties(level, found, low, high) & ~is_exact).any():
+            self.tied.append(name)
         scale = exact(chain.quantiser.scale, channels)
         shift = scale * exact(zero - chain.quantiser.zero_point, channels)
         if line := _as_line(found, low, high):

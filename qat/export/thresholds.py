@@ -86,6 +86,26 @@ def staircase(function: Callable[[Ints], Ints], low: Ints, high: Ints) -> Stairc
     return Staircase(thresholds, np.hstack([first, reached]))
 
 
+def has_ties(function: Callable[[Floats], Ints], found: Staircase, low: Ints, high: Ints) -> NDArray[np.bool_]:
+    """For each channel, whether sums often lie right on a step of `function`, where the least error tips them.
+
+    Few steps do so by chance. Many do where two scales are in a simple ratio, and so does one at the sum zero.
+
+    >>> ends = np.array([-50]), np.array([50])
+    >>> [has_ties(f, staircase(f, *ends), *ends).item() for f in (lambda x: (x + 1) // 4, lambda x: (x + 0.5) // 4)]
+    [True, False]
+    """
+
+    def is_tie(sums: Ints) -> NDArray[np.bool_]:
+        margin = np.clip(np.abs(sums) * 2.0**-21, 2.0**-30, 2.0**-12)  # a few of float32's steps, and far less than 1
+        return np.asarray(function(sums - margin) != function(sums + margin))
+
+    rises = np.diff(found.levels) != 0
+    ties = (rises & (is_tie(found.thresholds - 1) | is_tie(found.thresholds))).sum(axis=1)
+    at_zero = (low < 0) & (high > 0) & is_tie(0 * low[:, None])[:, 0]
+    return np.asarray(at_zero | (4 * ties.sum() > rises.sum()) & (ties > 0))
+
+
 def least_where(holds: Callable[[Ints], NDArray[np.bool_]], low: Ints, high: Ints) -> Ints:
     """By bisection, the least integers from `low` on at which `holds` has turned true, or `high` if it never does."""
     while (low < high).any():

@@ -1,6 +1,7 @@
 """From a traced model to an integer network, with a report of what changed on the way."""
 
 import sys
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -25,9 +26,15 @@ from qat.importing.first_quantiser import first_quantiser, split
 from qat.importing.graph import Traced
 from qat.importing.inputs import InputRange, RawInput
 from qat.importing.obstacles import TooWide, check_obstacles
+from qat.importing.refusals import RoundingWarning
 from qat.metrics import predicted_classes
 
 _SAMPLE_CHUNK = 64
+_TIES = (
+    "sums often lie right on a step of {layers}, where the model's own float errors decide, so its scores will differ "
+    "from the network's on many inputs; use scales that are powers of two, or put a bias or a BatchNorm ahead, or for "
+    "a truncating pool import the module or its QONNX export"
+)
 _SCORE_BITS = 24  # float32's own precision, so that a network with the model's activations has its scores too
 
 
@@ -116,6 +123,9 @@ def _with_staircases(traced: Traced, raw: RawInput, output: OutputSpec, options:
     notes["staircases"] = ", ".join(node.name for node in network.nodes if isinstance(node.layer, Staircase)) or "none"
     if layers := _with_float_weights(net):
         notes["rounded"] = f"the weights of {', '.join(layers)}, so the activations can differ from the model's"
+    if result.tied:
+        notes["ties"] = _TIES.format(layers=", ".join(traced.places[name].name for name in result.tied))
+        warnings.warn(RoundingWarning(notes["ties"]), stacklevel=4)
     if (sample := options.get("sample")) is not None:
         x, given = _sample(network, sample, is_whole=is_whole)
         notes["agreement"] = _agreement(network, x, _scores(original, given))

@@ -32,6 +32,10 @@ class TableWarning(UserWarning):
     """An imported network gives its model's scores in the clear, but has a layer that no table takes."""
 
 
+class RoundingWarning(UserWarning):
+    """A model's float errors often decide how one of its quantisers rounds, which no integer network can follow."""
+
+
 class UnsupportedModelError(NetworkError):
     """A model with layers that have no integer form. `layers` names them all."""
 

@@ -25,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::torch.jit.TracerWarning",
     "ignore::fewbits.ClippedInputWarning",
     "ignore::fewbits.TableWarning",
+    "error::fewbits.RoundingWarning",
 )
 
 SHAPE = (2, 6, 6)
@@ -217,6 +218,38 @@ def test_the_rounding_modes_that_only_qonnx_has(mode, expected):
         }}""")
     net = fb.from_onnx(model)
     assert net.dequantize(net(net.quantize([[-2.5, -1.6, -1.1, 1.1, 1.6, 2.5]]))).tolist() == [expected]
+
+
+def test_a_truncating_pool_in_qcdq_is_warned_of(tmp_path):
+    path = str(tmp_path / "model.onnx")
+    export_onnx_qcdq(calibrated(*MODELS["truncating"]()), RAW[:1], export_path=path, dynamo=False)
+    with pytest.warns(fb.RoundingWarning, match="QONNX export") as caught:
+        net = fb.from_onnx(path)
+    assert net.notes["ties"] == str(caught[0].message)
+    assert caught[0].filename == __file__
+
+
+def pooled_between(quantiser):
+    return first(), conv(2), quantiser, nn.AvgPool2d(2), quantiser, *head(36)
+
+
+@pytest.mark.parametrize(
+    ("tied", "mended"),
+    [
+        (
+            lambda: (first(), conv(2, bias=False), binary(), *head()),
+            lambda: (first(), conv(2, bias=True), binary(), *head()),
+        ),
+        (
+            lambda: pooled_between(relu()),
+            lambda: pooled_between(relu(act_quant=quant.Uint8ActPerTensorFixedPoint)),
+        ),
+    ],
+)
+def test_sums_that_land_on_a_step_are_warned_of(tied, mended):
+    with pytest.warns(fb.RoundingWarning, match="right on a step of 2"):
+        assert not imports_exactly(*tied())
+    assert imports_exactly(*mended())
 
 
 def test_a_chain_is_one_staircase_under_the_name_of_its_quantiser():
