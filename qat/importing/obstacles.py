@@ -47,8 +47,9 @@ def check_obstacles(
             causes[nodes[-1].name] = _FINE_SCORES.format(bits=bits)
             excused.add(nodes[-1].name)
     if too_wide == "refuse" and (refused := {name: cause for name, cause in causes.items() if name not in excused}):
-        raise UnsupportedModelError(_offences(export, places, refused))
-    error = UnsupportedModelError(_offences(export, places, causes))
+        trouble = 'fit no table; change them, or pass too_wide="warn" for a network that is exact in the clear'
+        raise UnsupportedModelError(_offences(export, places, refused), trouble)
+    error = UnsupportedModelError(_offences(export, places, causes), "fit no table")
     warnings.warn(TableWarning(f"the network is exact in the clear, but {error}"), stacklevel=5)
 
 

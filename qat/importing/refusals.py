@@ -39,19 +39,18 @@ class RoundingWarning(UserWarning):
 class UnsupportedModelError(NetworkError):
     """A model with layers that have no integer form. `layers` names them all."""
 
-    def __init__(self, offences: Iterable[tuple[str, str, str]]) -> None:
-        """Takes each layer's name, its kind, and the cause with its remedy."""
-        self.offences = tuple(offences)
+    def __init__(self, offences: Iterable[tuple[str, str, str]], trouble: str = "are unsupported") -> None:
+        """Takes each layer's name, its kind, and the cause with its remedy; and what is true of them all."""
+        self.offences, self._trouble = tuple(offences), trouble
         first = {name: f"\n  {name} ({kind}): {cause}" for name, kind, cause in reversed(self.offences)}
         self.layers = tuple(dict.fromkeys(name for name, _, _ in self.offences))
-        message = f"{len(self.layers)} layer(s) cannot run under encryption:" + "".join(first[n] for n in self.layers)
+        message = f"{len(self.layers)} layer(s) {trouble}:" + "".join(first[name] for name in self.layers)
         if any("fb.S" in cause or cause == QUANTISER for _, _, cause in self.offences):
             message += "\nfb.convert(model) makes a copy with squares, sum pools and no inner quantisers, to fine-tune"
-            message += "; or keep ReLUs and max pools, and quantise each activation, as Brevitas's QuantReLU does"
         super().__init__(message)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self.offences,)
+        return type(self), (self.offences, self._trouble)
 
 
 def plain_name(operation: str) -> str:

@@ -321,6 +321,8 @@ def test_scales_by_channel_ahead_of_a_full_convolution_are_exact_only_in_the_cle
     error = refusal(*layers(**BY_CHANNEL))
     assert error.layers == ("3",)
     assert "one scale for all channels" in str(error)
+    assert 'too_wide="warn"' in str(error)
+    assert "encryption" not in str(error)  # nor would the mended network run under it
     with pytest.warns(fb.TableWarning, match="one scale for all channels"):
         assert imports_exactly(*layers(**BY_CHANNEL), too_wide="warn")
     assert imports_exactly(*layers())
