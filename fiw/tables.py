@@ -11,7 +11,6 @@ from typing import Literal, assert_never
 import numpy as np
 from numpy.typing import NDArray
 
-from fewbits_base.errors import NetworkError
 from fiw.accumulators import Accumulator, accumulators
 from fiw.graph import Node, walk
 from fiw.layers import Add, Concat, Linear, MaxPool, Reshape, Square, Staircase
@@ -99,13 +98,6 @@ def obstacles(net: Network) -> dict[str, str]:
     if logit_error > MAX_LOGIT_ERROR:
         causes.setdefault(net.nodes[-1].name, _too_noisy(logit_error, MAX_LOGIT_ERROR, "the logits"))
     return causes
-
-
-def check_tables(net: Network) -> None:
-    """Raise one error that names every such layer."""
-    if found := obstacles(net):
-        lines = "".join(f"\n  {name}: {cause}" for name, cause in found.items())
-        raise NetworkError(f"{len(found)} layer(s) cannot be made exact under encryption:{lines}")
 
 
 def cheapest_table(accumulator: Accumulator, error: float = 0.0) -> Table:

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from networks import sequential
 
-from fewbits_base.errors import NetworkError
 from fiw.layers import Conv, Dense, MaxPool, Square, Staircase
-from fiw.tables import check_tables, max_span, obstacles, tables
+from fiw.tables import max_span, obstacles, tables
 
 
 def lone(extent, thresholds, values=1):
@@ -104,7 +103,7 @@ def test_the_remedy_works_and_asks_for_no_more_than_it_must(make, bits):
     assert obstacles(make(bits - drop + 1))
 
 
-def test_one_error_names_every_layer():
+def test_every_layer_in_the_way_is_named():
     net = sequential((1,), (0, 2**30), Staircase([5], [0, 2**30]), Staircase([7]), Staircase([1]))
-    with pytest.raises(NetworkError, match=r"(?s)2 layer.*staircase1: its accumulator has 31 bits.*staircase2: "):
-        check_tables(net)
+    assert list(found := obstacles(net)) == ["staircase1", "staircase2"]
+    assert found["staircase1"].startswith("its accumulator has 31 bits")
