@@ -202,10 +202,7 @@ class FixedPolynomialBlock(PolynomialBlock):
         self.register_buffer("terms", torch.tensor(np.array(np.broadcast_arrays(*terms)), dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
-        *lower, y = (along_channels(term, x) for term in self.terms)
-        for term in reversed(lower):
-            y = x * y + term
-        return y
+        return torch.stack([along_channels(term, x) * x**power for power, term in enumerate(self.terms)]).sum(0)
 
     def coefficients(self) -> tuple[Tensor, ...]:
         return tuple(self.terms)
