@@ -98,12 +98,11 @@ class Architecture:
         return _standin(self.input_shape, nodes, replace(quant, **WITHOUT_STAIRCASES))
 
     def with_staircases(self, quant: QuantSettings) -> Network:
-        """The stand-in for training with a quantised ReLU in place of each activation."""
+        """The stand-in for training with act_bits. ReLUs replace quadratics, and training judges other activations."""
         if self.only_converted:
             layers = ", ".join(self.only_converted)
             raise ConfigError(f"{layers}: staircases do not train with this; use ReLUs and plain pools in its place")
-        names = self.activations
-        nodes = [replace(node, source=RELU) if node.name in names else node for node in self.nodes]
+        nodes = [replace(n, source=RELU) if isinstance(n.source, Quadratic | AespaBlock) else n for n in self.nodes]
         net = _standin(self.input_shape, nodes, quant)
         if faults := misfits(net, quant):
             raise ConfigError(listed("cannot fit a table call", faults))

@@ -73,6 +73,12 @@ def test_an_activation_that_only_convert_takes_keeps_its_route_with_squares():
         fb.forecast(nn.Sequential(nn.Linear(4, 4), nn.GELU(), nn.LayerNorm(4)), (4,))
 
 
+def test_an_activation_that_trains_as_no_staircase_is_refused_as_training_refuses_it():
+    routes = fb.forecast(nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 2)), (4,)).routes
+    assert routes["squares"].seconds > 0
+    assert "only ReLU trains as a staircase" in routes["staircases"].refusal
+
+
 def test_the_planner_and_training_each_refuse_their_own_route():
     module = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 2))
     routes = fb.forecast(module, (4,), weight_bits=1, max_key_bytes=1).routes
