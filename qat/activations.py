@@ -24,7 +24,7 @@ ROUNDINGS: dict[Rounding, Callable[[Reals], Reals]] = {
     "ceil": np.ceil,
     "to_zero": np.trunc,
     "away": lambda x: np.sign(x) * np.ceil(np.abs(x)),
-    "dpu": lambda x: np.where((x < 0) & (x - np.floor(x) == 0.5), np.ceil(x), np.rint(x)),
+    "dpu": lambda x: np.where(np.modf(x)[0] == -0.5, np.ceil(x), np.rint(x)),
     "sign": lambda x: np.where(x >= 0, 1, -1).astype(x.dtype),
 }
 

@@ -164,7 +164,7 @@ def no_runtime(net: Network) -> CapacityError:
     """The refusal of a network that has staircases or max pools."""
     names = ", ".join(table_nodes(net))
     return CapacityError(
-        f"staircases and max pools do not run under encryption yet, and this network has {names}; "
+        f"staircases and max pools do not run under encryption yet, and this network has them in layer(s) {names}; "
         "evaluate it in the clear with net(x) or `fewbits eval --unencrypted`, or give the float model squares "
         "with fb.convert() and train it again"
     )

@@ -26,6 +26,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::fewbits.ClippedInputWarning",
     "ignore::fewbits.TableWarning",
     "error::fewbits.RoundingWarning",
+    "error::RuntimeWarning:qat.activations",
 )
 
 SHAPE = (2, 6, 6)
@@ -225,8 +226,8 @@ def test_a_truncating_pool_in_qcdq_is_warned_of(tmp_path):
     export_onnx_qcdq(calibrated(*MODELS["truncating"]()), RAW[:1], export_path=path, dynamo=False)
     with pytest.warns(fb.RoundingWarning, match="QONNX export") as caught:
         net = fb.from_onnx(path)
-    assert net.notes["ties"] == str(caught[0].message)
-    assert caught[0].filename == __file__
+    warning = caught.pop(fb.RoundingWarning)
+    assert (str(warning.message), warning.filename) == (net.notes["ties"], __file__)
 
 
 def pooled_between(quantiser):
