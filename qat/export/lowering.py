@@ -93,6 +93,9 @@ class Rounder:
 
     def centred(self, x: Scaled, blame: str) -> Scaled:
         """With the shift rounded into the integers. What is left in `shift` is the rounding error."""
+        # A channel of scale 0 is about to get another scale, under which its integers must no longer vary.
+        kept = np.where((x.scale == 0) & (x.span > 0), 0, 1).astype(object)
+        x = self.rescaled(x, kept, kept * 0)
         gain, addends, scale = whole_shift(x, self.precision.bias_bits)
         rest = x.shift + (x.scale - scale * gain) * x.low - scale * addends
         x = self.rescaled(x, np.full(len(scale), gain, dtype=object), addends)

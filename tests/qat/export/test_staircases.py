@@ -120,6 +120,12 @@ def test_squares_and_pools_among_staircases():
     exported(conv(2), quantiser(), SQUARE, pool, quantiser(0.7331), MaxPool((2, 2)), conv(4, step=[0.1, 0.17]))
 
 
+@pytest.mark.parametrize("before", [(), (quantiser(),)])
+@pytest.mark.parametrize("reader", [conv(4), SQUARE, FloatPool((2, 2), (2, 2), (1, 1, 1, 1))])
+def test_a_gain_of_zero_leaves_only_the_shift(before, reader):
+    exported(conv(2), *before, norm(), reader)
+
+
 def test_an_activation_with_no_quantiser_is_refused():
     with pytest.raises(NetworkError, match="n1: no quantiser follows"):
         export(network(conv(2), RELU, conv(4), quantiser()), SPEC)
