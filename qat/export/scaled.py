@@ -81,7 +81,7 @@ def common_scale(tensors: Sequence[Scaled], fold_bits: int) -> tuple[Fraction, l
     ratios = _floats(s / base for x, _ in live for s in x.scale)
     reach = _floats(span * base / widest for x, real in live for widest in [real.max()] for span in x.span)
     unit = base / _least_gain(ratios, reach, 2.0 ** -(fold_bits + 1))
-    return unit, [_shortened(rounded(x.scale * (x.span > 0) / unit)) for x in tensors]
+    return unit, [_shortened(rounded(x.scale * (x.span > 0) / unit), x.span, fold_bits) for x in tensors]
 
 
 def whole_shift(x: Scaled, bias_bits: int) -> tuple[int, Exact, Exact]:
@@ -116,6 +116,9 @@ def _floats(values: Iterable[Fraction]) -> Floats:
     return np.array([float(max(-limit, min(v, limit))) for v in values], dtype=np.float64)
 
 
-def _shortened(multipliers: Exact) -> Exact:
+def _shortened(multipliers: Exact, span: Exact, fold_bits: int) -> Exact:
+    """With a common power of two, unless that loses a channel which has a small multiplier and wide integers."""
     spare = 2 ** max(0, int(np.abs(multipliers).max()).bit_length() - _MULTIPLIER_BITS)
-    return np.array([round(Fraction(m, spare)) * spare for m in multipliers], dtype=object)
+    short = np.array([round(Fraction(m, spare)) * spare for m in multipliers], dtype=object)
+    error, widest = ((np.abs(each) * span).max() for each in (short - multipliers, multipliers))
+    return short if error * 2 ** (fold_bits + 1) <= widest else multipliers

@@ -234,7 +234,12 @@ class _Lowering:
 
     def _add(self, name: str, *terms: Scaled) -> Scaled:
         """Each channel gets its own unit, of which both scales are whole multiples."""
-        first, second = (x.scale * (x.span > 0) for x in terms)
+        # A term counts as constant where all of its range is lost beside one step of the other.
+        steps = [np.abs(x.scale) * (x.span > 0) for x in terms]
+        first, second = (
+            x.scale * (np.abs(x.scale) * x.span * 2**_FINE_BITS > other)
+            for x, other in zip(terms, steps[::-1], strict=True)
+        )
         units = np.array(list(map(_common_unit, first, second)), dtype=object)
         multipliers = [rounded(scale / units) for scale in (first, second)]
         if np.minimum(*np.abs(multipliers)).max() > _SIMPLE:
@@ -286,8 +291,6 @@ def _common_unit(a: Fraction, b: Fraction) -> Fraction:
     if not lesser:
         return greater or Fraction(1)
     ratio, limit = greater / lesser, 1
-    if ratio > 2**_FINE_BITS:
-        return greater / (1 << _FINE_BITS)
     while (
         abs((near := ratio.limit_denominator(limit)) - ratio) * 2 ** (_NOISE_BITS if limit < 32 else _FINE_BITS) > ratio
     ):

@@ -9,6 +9,7 @@ from fiw.layers import Add, Concat, MaxPool, Reshape, Shortcut
 from fiw.processing import InputSpec
 from qat.activations import RELU, ROUNDINGS, Activation, Quantiser
 from qat.export.integer import export
+from qat.export.scaled import Scaled, common_scale, exact
 from qat.floatnet import SQUARE, FloatNet, FloatNode, FloatPool, ScaleShift, Weighted
 
 SPEC = InputSpec((2, 6, 6), (-4, 11))
@@ -88,6 +89,21 @@ def test_a_shortcut_of_whole_steps_is_one_more_tap():
 def test_branches_in_no_simple_ratio_get_fine_multipliers():
     steps = conv(2), quantiser(), conv(4, 6, stride=2), norm(np.sin(np.arange(6))), (Shortcut((2, 2), (1, 1)), 1)
     assert exported(*steps, (Add(), 3, 4), quantiser()).uneven == ("n5",)
+
+
+def test_a_branch_of_tiny_steps_and_wide_integers_counts_in_an_add():
+    by_channel = quantiser(np.sqrt([0.1, 0.2, 0.3, 0.5]))
+    exported(conv(2), by_channel, conv(4), (Add(), 2, 0))
+
+
+def test_a_channel_of_tiny_steps_and_wide_integers_keeps_its_multiplier():
+    zeros, high = np.zeros(2, dtype=object), np.array([2**52, 2], dtype=object)
+    _, (multipliers,) = common_scale([Scaled("x", exact(np.array([2.0**-50, 1]), 2), zeros, zeros, high)], 24)
+    assert multipliers.tolist() == [1, 2**50]
+
+
+def test_a_branch_of_a_vanishing_gain_needs_no_fine_multipliers():
+    assert not exported(conv(2), quantiser(), conv(4), norm(np.full(4, 1e-15)), (Add(), 3, 1), quantiser()).uneven
 
 
 def test_scales_by_channel_cost_nothing_ahead_of_a_depthwise_layer():
