@@ -12,6 +12,7 @@ from functools import partial
 from typing import assert_never
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fewbits_base.errors import NetworkError, WidthError
 from fiw.graph import INPUT, Node
@@ -164,6 +165,13 @@ class _Lowering:
             return True
         return isinstance(node.op, MaxPool | Reshape | Concat) and all(map(self._is_rounded, node.inputs))
 
+    def _has_float_errors(self, name: str) -> NDArray[np.bool_]:
+        """For each channel, whether a float model errs in this node's sums. Multiples of a power of two sum exactly."""
+        node = self._nodes.get(name)
+        summed = self.value(node.inputs[0] if node and isinstance(node.op, FloatPool) else name)
+        mantissas, _ = np.frexp(summed.scale.astype(np.float64))
+        return np.asarray((np.abs(mantissas) != 0.5) & (not self._is_rounded(name)))
+
     def _unused(self, name: str) -> str:
         """A node's own name, unless it is built already for another chain."""
         return self._builder.name_after(name, "again") if name in self._builder.shapes else name
@@ -183,8 +191,7 @@ class _Lowering:
             found = staircase(level, low, high)
         except NetworkError as error:
             raise NetworkError(f"{name}: {error}") from None
-        is_exact = np.abs(np.frexp(gain[:, 0])[0]) == 0.5  # floats sum multiples of a power of two with no error
-        if not self._is_rounded(source) and (has_ties(level, found, low, high) & ~is_exact).any():
+        if (has_ties(level, found, low, high) & self._has_float_errors(source)).any():
             self.tied.append(name)
         scale = exact(chain.quantiser.scale, channels)
         shift = scale * exact(zero - chain.quantiser.zero_point, channels)

@@ -148,6 +148,10 @@ MODELS = {
         qnn.TruncAvgPool2d(2, bit_width=3),
         *head(36),
     ),
+    "odd_fixed_point_pool": lambda: (
+        *(first(), conv(2), relu(act_quant=quant.Uint8ActPerTensorFixedPoint, **KEEP)),
+        *(qnn.TruncAvgPool2d(3, bit_width=3), *head(16)),
+    ),
     "residual": lambda: (first(), conv(2), relu(), Residual(), *head()),
     "widening": lambda: (first(), conv(2), relu(), Widening(), *head(72)),
     "dense": lambda: (nn.Flatten(), first(), qnn.QuantLinear(72, 8, weight_bit_width=2), relu(), *head(8)),
@@ -190,7 +194,7 @@ def test_qonnx_keeps_the_scores_of_its_module(name, tmp_path):
     assert share_equal(fb.from_onnx(path), scores_of(module)) >= 0.999
 
 
-@pytest.mark.parametrize("name", [*IN_QCDQ, "residual", "fixed_point_pool"])
+@pytest.mark.parametrize("name", [*IN_QCDQ, "residual", "fixed_point_pool", "odd_fixed_point_pool"])
 def test_qcdq_keeps_the_scores_of_onnxruntime(name, tmp_path):
     path = str(tmp_path / "model.onnx")
     export_onnx_qcdq(calibrated(*MODELS[name]()), RAW[:1], export_path=path, dynamo=False)
