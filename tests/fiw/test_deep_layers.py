@@ -41,7 +41,7 @@ def every_new_layer():
         Node("concat", Concat(), ("stairs", "shortcut")),
         Node("pool", MaxPool((2, 2), (1, 2), (1, 0, 0, 1)), ("concat",)),
     )
-    return Network(InputSpec((2, 4, 5), (-4, 3)), nodes)
+    return Network(InputSpec((2, 4, 5), (-4, 3), edges=[[-9, -3.5, -2, -1, 0, 0, 1.5, 3, 9]]), nodes)
 
 
 @settings(max_examples=200)
@@ -134,13 +134,14 @@ def test_a_saved_network_computes_the_same_and_takes_the_oldest_version(tmp_path
 def test_version_2_opens_whole():
     net, x = every_new_layer(), sample_inputs(every_new_layer(), 6)
     assert load(VERSION_2)(x).tolist() == naive_logits(net, x)
+    assert load(VERSION_2).input == net.input
     assert net.to_bytes() == VERSION_2.read_bytes()
 
 
 def test_version_1_holds_no_new_layer():
     net = every_new_layer()
     with pytest.raises(FileError, match="no place for a Shortcut"):
-        V1.encode(net.input, net.nodes, net.output, net.notes)
+        V1.encode(InputSpec((2, 4, 5), (-4, 3)), net.nodes, net.output, net.notes)
 
 
 @pytest.mark.parametrize(
