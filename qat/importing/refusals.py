@@ -39,7 +39,7 @@ class RoundingWarning(UserWarning):
 class UnsupportedModelError(NetworkError):
     """A model with layers that have no integer form. `layers` names them all."""
 
-    def __init__(self, offences: Iterable[tuple[str, str, str]], trouble: str = "are unsupported") -> None:
+    def __init__(self, offences: Iterable[tuple[str, str, str]], trouble: str = "cannot run under encryption") -> None:
         """Takes each layer's name, its kind, and the cause with its remedy; and what is true of them all."""
         self.offences, self._trouble = tuple(offences), trouble
         first = {name: f"\n  {name} ({kind}): {cause}" for name, kind, cause in reversed(self.offences)}
