@@ -61,11 +61,7 @@ ALIASES: dict[str, dict[str, str]] = {
     "bfv_runtime.engine": {"bfv_runtime.server.engine": ""},
     "bfv_runtime.errors": {"bfv_runtime.errors": "", "fewbits_base.errors": "CapacityError"},
     "bfv_runtime.executors": {"bfv_runtime.server.executors": ""},
-    "bfv_runtime.formats.messages": {"bfv_runtime.formats.v1.messages": ""},
     "bfv_runtime.formats.names": {"bfv_runtime.formats.v1.names": ""},
-    "bfv_runtime.formats.plans": {"bfv_runtime.formats.v1.plans": ""},
-    "bfv_runtime.formats.secret_keys": {"bfv_runtime.formats.v1.secret_keys": ""},
-    "bfv_runtime.formats.specs": {"bfv_runtime.formats.v1.specs": ""},
     "bfv_runtime.interpreter": {"bfv_runtime.server.interpreter": ""},
     "bfv_runtime.memory": {"bfv_runtime.plan.memory": "", "fewbits_base.resources": "installed_bytes=usable_bytes"},
     "bfv_runtime.messages": {"bfv_runtime.plan.messages": "tiles=part_members"},
@@ -77,8 +73,8 @@ ALIASES: dict[str, dict[str, str]] = {
     },
     "bfv_runtime.plan": {
         "bfv_runtime.plan": "",
-        "bfv_runtime.formats.v1.plans": "PLAN",
-        "bfv_runtime.formats.v1.specs": "SPEC",
+        "bfv_runtime.formats.plans": "PLAN",
+        "bfv_runtime.formats.specs": "SPEC",
         "bfv_runtime.plan.storage": "Saved",
     },
     "bfv_runtime.program": {

@@ -10,7 +10,7 @@ from fiw import layers
 from fiw.format_v1 import V1, InputRecord, NetworkCodec
 
 
-class _Input(InputRecord, frozen=True):
+class EdgedInputRecord(InputRecord, frozen=True):
     edges: tuple[tuple[Finite, ...], ...] | None = None
 
 
@@ -40,5 +40,5 @@ V2 = NetworkCodec(
         "shortcut": layers.Shortcut,
     },
     {**V1.records, "staircase": _Staircase, "max_pool": _MaxPool, "concat": Record, "shortcut": _Shortcut},
-    _Input,
+    EdgedInputRecord,
 )

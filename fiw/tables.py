@@ -6,7 +6,7 @@ of calls sets a deep network's time, far more than its bits do. docs/staircases.
 
 import math
 from dataclasses import dataclass
-from typing import Literal, assert_never
+from typing import Literal, NamedTuple, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,8 @@ PLAIN_VALUES, GATED_VALUES = 2**15, 2**14
 """The values of one call. A gate takes two slots for each."""
 
 MAX_PLAIN_BITS, MAX_GATED_BITS, MAX_DIGIT_BITS = 11, 16, 22
+TAIL = 20
+"""How many deviations an error is taken to reach. Errors have heavy tails."""
 MAX_ERROR = 2.0**-5
 """The most that an accumulator may be off its integer."""
 MAX_LOGIT_ERROR = 2.0**-2
@@ -29,7 +31,6 @@ _LEAST_DEGREE, _GATED_DEGREES = 32, (128, 256, 512, 1024)
 _EDGE = 2.45  # a gate of degree d on a period p needs this many times p / d integers for each of its two edges
 _TABLE_ERROR = 2.0**-19.5 / 15  # the deviation of a table's output, for each unit of its height
 _DIGIT_CALLS = 3
-_TAIL = 20  # deviations: a table's errors have heavy tails
 
 Deviations = NDArray[np.float64]
 
@@ -64,6 +65,37 @@ class Table:
         return sum(self.accumulator.rounds) / self.room if self.calls else 0.0
 
 
+class Series(NamedTuple):
+    """The degree of a table that takes one call, and the period at which its input wraps. A gate's is the longer."""
+
+    degree: int
+    period: int
+
+    @property
+    def is_gated(self) -> bool:
+        return self.period > self.degree
+
+
+def single_series(extent: int, span: int) -> Series | None:
+    """The least series for inputs of `extent` integers and thresholds within `span`, if one call will do.
+
+    >>> single_series(200, 80), single_series(3000, 80), single_series(3000, 2000)
+    (Series(degree=256, period=256), Series(degree=256, period=4096), None)
+    """
+    if (bits := (extent - 1).bit_length()) <= MAX_PLAIN_BITS:
+        return Series(*[max(2**bits, _LEAST_DEGREE)] * 2)
+    for degree in _GATED_DEGREES:
+        for period_bits in range(bits, MAX_GATED_BITS + 1):
+            if extent <= max_gated_extent(period_bits, degree) and span <= max_span(period_bits, degree):
+                return Series(degree, 2**period_bits)
+    return None
+
+
+def low_digit_bits(extent: int) -> int:
+    """Where an accumulator is split into digits: as low as leaves a high digit that a plain table takes."""
+    return (extent - 1).bit_length() - MAX_PLAIN_BITS
+
+
 def max_span(bits: int, degree: int = _GATED_DEGREES[-1]) -> int:
     """The widest span that a gated table takes, on an accumulator of `bits` bits.
 
@@ -96,7 +128,7 @@ def obstacles(net: Network) -> dict[str, str]:
     found, logit_error = _tables_and_logit_error(net)
     causes = {table.accumulator.name: cause for table in found if (cause := _obstacle(table))}
     if logit_error > MAX_LOGIT_ERROR:
-        causes.setdefault(net.nodes[-1].name, _too_noisy(logit_error, MAX_LOGIT_ERROR, "the logits"))
+        causes.setdefault(net.nodes[-1].name, too_noisy(logit_error, MAX_LOGIT_ERROR, "the logits"))
     return causes
 
 
@@ -106,11 +138,10 @@ def cheapest_table(accumulator: Accumulator, error: float = 0.0) -> Table:
     def calls(values_each: int) -> int:
         return sum(math.ceil(values / values_each) for values in accumulator.rounds)
 
-    if accumulator.bits <= MAX_PLAIN_BITS:
-        return Table(accumulator, "plain", max(2**accumulator.bits, _LEAST_DEGREE), calls(PLAIN_VALUES), error)
-    for degree in _GATED_DEGREES:
-        if accumulator.span <= gated_span(accumulator, degree):
-            return Table(accumulator, "gated", degree, calls(GATED_VALUES), error)
+    if (series := single_series(accumulator.extent, accumulator.span)) is not None:
+        if series.is_gated:
+            return Table(accumulator, "gated", series.degree, calls(GATED_VALUES), error)
+        return Table(accumulator, "plain", series.degree, calls(PLAIN_VALUES), error)
     if accumulator.bits <= MAX_DIGIT_BITS and not _crowded(accumulator):
         return Table(accumulator, "digits", 2**MAX_PLAIN_BITS, _DIGIT_CALLS * calls(GATED_VALUES), error)
     return Table(accumulator, None, 0, 0, error)
@@ -154,10 +185,10 @@ def _obstacle(table: Table) -> str | None:
             f"{accumulator.bits}-bit accumulator, too many for one table, and lie as close as {gap}, too close for "
             f"digits; give this activation {accumulator.bits - MAX_PLAIN_BITS - gap.bit_length() + 1} bit(s) fewer"
         )
-    return _too_noisy(table.error, MAX_ERROR, "it") if table.error > MAX_ERROR else None
+    return too_noisy(table.error, MAX_ERROR, "it") if table.error > MAX_ERROR else None
 
 
-def _too_noisy(error: float, allowed: float, reader: str) -> str:
+def too_noisy(error: float, allowed: float, reader: str) -> str:
     cause = f"the errors of the tables before {reader} can add up to {error:.2g}, and {allowed:.2g} is allowed"
     return f"{cause}; {_narrow_by(math.ceil(math.log2(error / allowed)), reader)}"
 
@@ -196,4 +227,4 @@ def _errors(net: Network, found: list[Accumulator]) -> dict[str, float]:
 
     with np.errstate(over="ignore"):
         values = walk(net.nodes, np.zeros((*net.input.shape, 1)), deviations)
-        return {name: _TAIL * min(float(each.max()), 2.0**200) for name, each in values}
+        return {name: TAIL * min(float(each.max()), 2.0**200) for name, each in values}

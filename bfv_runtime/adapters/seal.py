@@ -11,14 +11,14 @@ import seal
 from numpy.typing import NDArray
 
 from bfv_runtime.adapters.seal_bytes import (
-    CIPHERTEXT,
     COUNT,
     PARMS_ID,
-    PLAINTEXT,
+    ciphertext_bytes,
     framed,
     read_ciphertext,
     read_lone_key,
     read_secret_key,
+    secret_key_bytes,
 )
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.bfv import BfvParams
@@ -66,8 +66,7 @@ class SealContext:
 
     def secret_key_from(self, residues: Residues) -> seal.SecretKey:
         """A secret key from residues [primes of q, n] in NTT form."""
-        fields = self.parms_id(len(self.params.q)), PLAINTEXT.pack(residues.size, 1.0)
-        return self.context.from_secret_str(framed(*fields, framed(COUNT.pack(residues.size), residues.tobytes())))
+        return self.context.from_secret_str(secret_key_bytes(self.parms_id(len(self.params.q)), residues))
 
     def make_key(self, generator: seal.KeyGenerator, rotation: Rotation, level: int) -> Residues:
         """A new key, cut down to the digits and the primes that ciphertexts up to `level` need."""
@@ -99,9 +98,7 @@ class SealContext:
 
     def ciphertext_bytes(self, residues: Residues, ntt_form: bool) -> bytes:
         """A ciphertext as SEAL serialises it."""
-        polynomials, primes, n = residues.shape
-        fields = CIPHERTEXT.pack(ntt_form, polynomials, n, primes, 1.0, 1)
-        return framed(self.parms_id(primes), fields, framed(COUNT.pack(residues.size), residues.tobytes()))
+        return ciphertext_bytes(self.parms_id(residues.shape[1]), residues, ntt_form)
 
     def key_table_bytes(self, keys: Mapping[Rotation, Residues], places: int) -> bytes:
         """A table of keys as SEAL serialises it. SEAL wants every level there, so those that a key lacks are zeros."""

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 
 from bfv_runtime.errors import MessageError
-from bfv_runtime.schemes.base import Residues
+from bfv_runtime.schemes.base import Residues, RingParams
 from bfv_runtime.schemes.bfv import BfvParams
 
 _MAGIC = 0xA15E
@@ -26,10 +26,28 @@ def read_ciphertext(raw: bytes, n: int) -> Residues:
     return _ciphertext_at(raw, 0, (2, level, n), ntt_form=False)
 
 
-def read_secret_key(raw: bytes, params: BfvParams) -> Residues:
+def read_transformed(raw: bytes, primes: int, n: int, scale: float = 1.0) -> Residues:
+    """[2, primes, n], from SEAL's bytes for a public key, or for a ciphertext in NTT form."""
+    _check_frame(raw, 0, len(raw))
+    return _ciphertext_at(raw, 0, (2, primes, n), ntt_form=True, scale=scale)
+
+
+def read_secret_key(raw: bytes, params: RingParams) -> Residues:
     """[primes of q, n], from SEAL's bytes for a secret key."""
     _check_frame(raw, 0, len(raw))
     return _words_at(raw, SECRET_OFFSET, (len(params.q), params.n))
+
+
+def secret_key_bytes(parms_id: bytes, residues: Residues) -> bytes:
+    """A secret key [primes of q, n] in NTT form, as SEAL serialises it."""
+    return framed(parms_id, PLAINTEXT.pack(residues.size, 1.0), framed(COUNT.pack(residues.size), residues.tobytes()))
+
+
+def ciphertext_bytes(parms_id: bytes, residues: Residues, ntt_form: bool, scale: float = 1.0) -> bytes:
+    """A ciphertext as SEAL serialises it."""
+    polynomials, primes, n = residues.shape
+    fields = CIPHERTEXT.pack(ntt_form, polynomials, n, primes, scale, 1)
+    return framed(parms_id, fields, framed(COUNT.pack(residues.size), residues.tobytes()))
 
 
 def read_lone_key(raw: bytes, params: BfvParams, index: int, level: int) -> Residues:
@@ -42,11 +60,11 @@ def read_lone_key(raw: bytes, params: BfvParams, index: int, level: int) -> Resi
     return np.stack([_ciphertext_at(raw, at, shape, ntt_form=True).take([*range(level), -1], axis=1) for at in starts])
 
 
-def _ciphertext_at(raw: bytes, start: int, shape: tuple[int, int, int], ntt_form: bool) -> Residues:
+def _ciphertext_at(raw: bytes, start: int, shape: tuple[int, int, int], ntt_form: bool, scale: float = 1.0) -> Residues:
     polynomials, primes, n = shape
     _check_frame(raw, start, DATA_OFFSET + 8 * math.prod(shape))
     _expect(primes > 0)
-    fields = CIPHERTEXT.pack(ntt_form, polynomials, n, primes, 1.0, 1)
+    fields = CIPHERTEXT.pack(ntt_form, polynomials, n, primes, scale, 1)
     _expect(raw.startswith(fields, start + HEADER.size + PARMS_ID.size))
     return _words_at(raw, start + DATA_OFFSET, shape)
 

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Self
 from weakref import WeakKeyDictionary
@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bfv_runtime.client.ciphers import Cipher, NoCipher, SealCipher
+from bfv_runtime.client.reals import ClearReals, SealReals, finished, rounded
 from bfv_runtime.errors import MessageError, NoiseError, ParameterError, WrapError
-from bfv_runtime.formats.v1.secret_keys import SecretKey, key_id, load_secret_key, save_secret_key
+from bfv_runtime.formats.secret_keys import SecretKey, key_id, load_secret_key, save_secret_key
 from bfv_runtime.plan import ClientSpec
+from bfv_runtime.plan.keys import Keys, KeyStream
 from bfv_runtime.plan.messages import (
     EvaluationKeys,
     Instance,
@@ -27,8 +29,9 @@ from bfv_runtime.plan.messages import (
     with_ranges_checked,
 )
 from bfv_runtime.plan.sizes import EAGER_REQUEST_BYTES
-from bfv_runtime.schemes import BFV, CLEAR, Scheme, scheme_of
-from bfv_runtime.schemes.bfv import BfvParams
+from bfv_runtime.schemes import CLEAR, Params, scheme_of
+from bfv_runtime.schemes.base import Residues
+from bfv_runtime.schemes.ckks import CkksParams
 from fewbits_base.arrays import Integers
 from fewbits_base.files import PathLike
 from fewbits_base.resources import memory_guard
@@ -40,7 +43,7 @@ _NOT_THE_PLAN = (
     "unless you trust the server, keep this from it, and make a new key before you try again"
 )
 
-_CIPHERS: dict[Scheme, Callable[[BfvParams], Cipher]] = {BFV: SealCipher, CLEAR: NoCipher}
+_Reals = SealReals | ClearReals
 _within_memory = memory_guard("the client", "use fewer inputs at a time, or ask for a smaller plan")
 
 
@@ -54,26 +57,30 @@ class Client:
     def __init__(self, spec: ClientSpec, backend: str = "native") -> None:
         if not isinstance(spec, ClientSpec):
             raise ParameterError(f"Client() takes a client spec, not a {type(spec).__name__}; pass plan.client_spec")
-        scheme = scheme_of(backend)
-        self._start(spec, _CIPHERS[scheme](spec.params), scheme)
+        if scheme_of(backend, params := spec.params).encrypts:
+            self._start(spec, _sealed(params))
+        else:
+            self._start(spec, ClearReals() if isinstance(params, CkksParams) else NoCipher(params))
 
     @classmethod
     def with_cipher(cls, spec: ClientSpec, cipher: Cipher) -> Self:
-        """A client whose secret key lies in `cipher`, which may be built on another library."""
+        """A client for BFV whose secret key lies in `cipher`, which may be built on another library."""
+        check_takes_ciphers(spec)
         client = cls.__new__(cls)
-        client._start(spec, cipher, CLEAR if isinstance(cipher, NoCipher) else BFV)
+        client._start(spec, cipher)
         return client
 
     @classmethod
     @_within_memory
     def load(cls, path: PathLike) -> Self:
         """The client that `save` wrote. Evaluation keys that it made before still serve."""
-        spec, secret = load_secret_key(path)
-        return cls.with_cipher(spec, SealCipher(spec.params, secret))
+        (spec, secret), client = load_secret_key(path), cls.__new__(cls)
+        client._start(spec, _sealed(spec.params, secret))
+        return client
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the secret key and the spec to a file that only its owner can read. Never send that file."""
-        if not isinstance(self._cipher, SealCipher):
+        if not isinstance(self._cipher, SealCipher | SealReals):
             raise ParameterError("this client has no secret key of SEAL's to save; make it with Client(spec)")
         save_secret_key(SecretKey(self.spec, self._cipher.secret()), path, overwrite)
 
@@ -83,8 +90,11 @@ class Client:
         return self._origin.key_id
 
     @_within_memory
-    def evaluation_keys(self) -> EvaluationKeys:
-        """The public keys that the server needs: only those that the plan uses."""
+    def evaluation_keys(self) -> Keys:
+        """The public keys that the server needs: only those that the plan uses.
+
+        Those for staircases take gigabytes, so they are made one at a time, whenever they are saved, sent or loaded.
+        """
         return self._keys
 
     def quantize(self, raw: ArrayLike) -> NDArray[np.int64]:
@@ -112,17 +122,18 @@ class Client:
         if request is not None:
             check_request(request)
             response.check_answers(request.request_id, request.count)
-        residues = [[np.zeros((0, len(spec.packing.outputs)), dtype=np.int64)] for _ in spec.params.moduli]
+        found = [[np.zeros((0, len(spec.packing.outputs)), dtype=np.int64)] for _ in range(spec.params.instances)]
         least_bits = spec.params.q_bits
         for instance in found_instances:
-            if (least_bits := min(least_bits, self._budget(instance))) <= 0:
+            integers, budget_bits = self._decrypted(instance)
+            if (least_bits := min(least_bits, budget_bits)) <= 0:
                 raise NoiseError(f"the response has no noise budget left: {_NOT_THE_PLAN}")
-            slots = [self._cipher.decrypt(each, instance.modulus) for part in instance.residues for each in part]
-            residues[instance.modulus].append(
-                spec.packing.unpack(slots, instance.count, spec.params.moduli[instance.modulus])
-            )
+            found[instance.modulus].append(integers)
         self._measured_bits[response] = least_bits
-        logits = reconstruct([np.concatenate(found) for found in residues], spec.params.moduli)
+        joined = [np.concatenate(each) for each in found]
+        logits = reconstruct(joined, spec.params.moduli) if spec.finish is None else finished(joined[0], spec.finish)
+        if logits is None:
+            raise WrapError(f"a logit is outside the proven range: {_NOT_THE_PLAN}")
         self._check_range(logits)
         return logits.astype(spec.logit_dtype)
 
@@ -131,11 +142,11 @@ class Client:
         return self.spec.output.dequantize(logits)
 
     def noise_budget_bits(self, response: Response) -> int:
-        """The least budget that SEAL measures in any ciphertext of `response`. Like the logits, it is private."""
+        """How often the noise in `response` could double before a logit is lost. Like the logits, it is private."""
         found_instances = self._instances(response)
         if response in self._measured_bits:
             return self._measured_bits[response]
-        return min(map(self._budget, found_instances), default=self.spec.params.q_bits)
+        return min((self._decrypted(each)[1] for each in found_instances), default=self.spec.params.q_bits)
 
     def __repr__(self) -> str:
         return f"Client(plan={self._origin.plan_id}, key={self._origin.key_id})"
@@ -143,27 +154,39 @@ class Client:
     def __reduce__(self) -> str:
         raise ParameterError("a client holds a secret key and cannot be copied; send its evaluation_keys() instead")
 
-    def _start(self, spec: ClientSpec, cipher: Cipher, scheme: Scheme) -> None:
-        name = key_id(cipher.secret()) if isinstance(cipher, SealCipher) else secrets.token_hex(8)
+    def _start(self, spec: ClientSpec, cipher: Cipher | _Reals) -> None:
+        name = key_id(cipher.secret()) if isinstance(cipher, SealCipher | SealReals) else secrets.token_hex(8)
+        scheme = CLEAR if isinstance(cipher, NoCipher | ClearReals) else spec.params.scheme
         self.spec, self._cipher = spec, cipher
         self._measured_bits: WeakKeyDictionary[Response, int] = WeakKeyDictionary()  # the budgets that decrypt found
         self._origin = Origin(spec.plan_id, name, scheme)
 
     @cached_property
-    def _keys(self) -> EvaluationKeys:
-        return EvaluationKeys(self._origin, self._cipher.evaluation_keys(self.spec.key_levels), self.spec.params)
+    def _keys(self) -> Keys:
+        spec, cipher = self.spec, self._cipher
+        if not isinstance(cipher, _Reals):
+            return EvaluationKeys(self._origin, cipher.evaluation_keys(spec.key_levels), spec.bfv)
+        assert isinstance(spec.params, CkksParams)
+        names = spec.key_names if self._origin.scheme.encrypts else ()
+        return KeyStream(self._origin, names, partial(cipher.keys, names), spec.params)
 
     def _parts(self, inputs: NDArray[np.int64]) -> Iterator[Part]:
         packing, params = self.spec.packing, self.spec.params
         shape = self._origin.scheme.ciphertext_shape(params, params.top_level)
         for batch, start in enumerate(range(0, len(inputs), packing.batch_size)):
             values = inputs[start : start + packing.batch_size]
-            for modulus, t in enumerate(params.moduli):
+            for modulus in range(params.instances):
                 for index, members in enumerate(part_members(packing.request_ciphertexts)):
                     residues = np.empty((len(members), *shape), dtype=np.uint64)
                     for place, each in enumerate(members):
-                        residues[place] = self._cipher.encrypt(packing.pack(values, each, t), modulus)
+                        residues[place] = self._encrypted(values, each, modulus)
                     yield Part(batch, modulus, index, residues)
+
+    def _encrypted(self, batch: NDArray[np.int64], ciphertext: int, modulus: int) -> Residues:
+        packing, cipher = self.spec.packing, self._cipher
+        if isinstance(cipher, _Reals):
+            return cipher.encrypt(packing.slots(batch, ciphertext))
+        return cipher.encrypt(packing.pack(batch, ciphertext, self.spec.params.moduli[modulus]), modulus)
 
     def _instances(self, response: Response) -> Iterator[Instance]:
         if not isinstance(response, Response):
@@ -172,10 +195,15 @@ class Client:
         params, scheme = self.spec.params, self._origin.scheme
         return (with_ranges_checked(each, params, scheme, "the response") for each in instances(response, self.spec))
 
-    def _budget(self, instance: Instance) -> int:
-        return min(
-            self._cipher.noise_budget_bits(each, instance.modulus) for part in instance.residues for each in part
-        )
+    def _decrypted(self, instance: Instance) -> tuple[NDArray[np.int64], int]:
+        """An instance's integers [input, logit], and its noise budget."""
+        packing, cipher, modulus = self.spec.packing, self._cipher, instance.modulus
+        ciphertexts = [each for part in instance.residues for each in part]
+        if isinstance(cipher, _Reals):
+            return rounded(np.concatenate(list(map(cipher.decrypt, ciphertexts)))[packing.logit_slots(instance.count)])
+        budget_bits = min(cipher.noise_budget_bits(each, modulus) for each in ciphertexts)
+        slots = [cipher.decrypt(each, modulus) for each in ciphertexts]
+        return packing.unpack(slots, instance.count, self.spec.params.moduli[modulus]), budget_bits
 
     def _check_range(self, logits: NDArray[np.object_]) -> None:
         width = self.spec.width
@@ -188,3 +216,13 @@ class Client:
                 f"{width.accepted.bits} bits that width='observed' allows, and may have wrapped; "
                 "compile with width='proven', or with more headroom_bits"
             )
+
+
+def check_takes_ciphers(spec: ClientSpec) -> None:
+    """Refuse a spec for which no other library can be the client."""
+    if isinstance(spec.params, CkksParams):
+        raise ParameterError("this plan has staircases, and only Client(spec) makes keys for those; use that")
+
+
+def _sealed(params: Params, secret: Residues | None = None) -> SealCipher | SealReals:
+    return SealReals(params, secret) if isinstance(params, CkksParams) else SealCipher(params, secret)

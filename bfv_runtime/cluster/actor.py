@@ -12,8 +12,9 @@ from typing import Any
 import ray
 
 from bfv_runtime.cluster.errors import WorkerLost
+from bfv_runtime.plan.keys import Keys, KeyStream
 from bfv_runtime.plan.messages import Instance
-from bfv_runtime.server.executors import Answer, Worker
+from bfv_runtime.server.workers import Answer, Worker
 
 
 def release() -> str:
@@ -53,7 +54,7 @@ class Actor:
         keys, *parts = stored
         if (answer := self._answers.get(keys.hex())) is None:
             with self._adding_keys:
-                answer = self._answers.get(keys.hex()) or self._loaded().under(deepcopy(ray.get(keys)))
+                answer = self._answers.get(keys.hex()) or self._loaded().under(_own(ray.get(keys)))
                 self._answers[keys.hex()] = answer
         return answer(replace(request, residues=[ray.get(part).copy() for part in parts]))
 
@@ -61,3 +62,8 @@ class Actor:
         if self._worker is None:
             raise WorkerLost("it has just been restarted")
         return self._worker
+
+
+def _own(keys: Keys) -> Keys:
+    """Keys that no back end holds a view of. The core copies those of a stream as it loads them."""
+    return keys if isinstance(keys, KeyStream) else deepcopy(keys)

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Sequence
 from concurrent.futures import Future
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,8 @@ from bfv_runtime.cluster.errors import ClusterError, WorkerLost
 from bfv_runtime.cluster.placement import Room
 from bfv_runtime.cluster.worker import DYING, PULSE_SECONDS, RemoteWorker
 from bfv_runtime.plan import Plan
-from bfv_runtime.plan.messages import EvaluationKeys, Instance, with_ranges_checked
+from bfv_runtime.plan.keys import Keys
+from bfv_runtime.plan.messages import Instance, unwatched, with_ranges_checked
 from bfv_runtime.server.executors import TRIES, Runner, in_order
 
 
@@ -45,7 +47,7 @@ class RayWorkers:
             self.close()
             raise
 
-    def runner(self, keys: EvaluationKeys) -> Runner:
+    def runner(self, keys: Keys) -> Runner:
         submit = partial(self._submit, stored := _put(keys))
         self._keys_in_use.add(stored.hex())
         weakref.finalize(submit, self._keys_in_use.discard, stored.hex())
@@ -88,7 +90,7 @@ class RayWorkers:
                 time.sleep(2 * PULSE_SECONDS)  # until the keepers know of every worker that died with the last one
                 worker = self._take_core()
             try:
-                response: Instance = worker.call("run the plan", "answer", request, [keys, *parts])
+                response: Instance = worker.call("run the plan", "answer", replace(request, watch=unwatched), [keys, *parts])
                 return deepcopy(response)  # out of Ray's store
             except WorkerLost:
                 continue

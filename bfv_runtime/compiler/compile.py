@@ -8,7 +8,8 @@ from typing import Literal
 from numpy.typing import ArrayLike
 
 from bfv_runtime.compiler.bfv.parameters import Candidate
-from bfv_runtime.compiler.frontend.stages import MAX_PRODUCTS, no_runtime, products
+from bfv_runtime.compiler.ckks.planner import plan_tables
+from bfv_runtime.compiler.frontend.stages import MAX_PRODUCTS, products
 from bfv_runtime.compiler.frontend.width import choose_width, miss_chance
 from bfv_runtime.compiler.lowering.draft import Draft, Note
 from bfv_runtime.compiler.methods import Method
@@ -18,7 +19,6 @@ from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer, Width
 from bfv_runtime.program import Hoisting, key_levels
 from bfv_runtime.program.schedule import count_operations
-from fewbits_base.errors import CapacityError
 from fewbits_base.resources import check_memory, memory_guard
 from fiw.accumulators import table_nodes
 from fiw.network import Network
@@ -48,6 +48,9 @@ def compile(
 ) -> Plan:
     """Lay out `net` on ciphertexts, and choose 128-bit parameters under which it decrypts exactly.
 
+    A network with staircases or max pools runs under CKKS, and takes only the goal and the limits. Any other runs
+    under BFV.
+
     goal="latency" runs one input at a time, and goal="throughput" thousands at once. The planner chooses all the
     rest, unless a `method`, by name or of your own, or `n`, `q` and `moduli` are fixed. Limits are in bytes.
 
@@ -58,21 +61,19 @@ def compile(
     if not isinstance(net, Network):
         raise ParameterError(f"compile() takes an integer network, not a {type(net).__name__}; see from_torch()")
     check_compilable(net, options := Options.among(locals()))
+    if table_nodes(net):
+        if width != "proven" or sample is not None:
+            raise ParameterError("a table takes every value of its proven range; leave out width and sample")
+        return plan_tables(net, options)
     return plan_at(net, Planner(net, options), choose_width(net, width, sample, headroom_bits, check_bits))
 
 
 def check_compilable(net: Network, options: Options) -> None:
-    """Refuse a network that needs tables or input edges, or whose search would not fit this machine's memory."""
-    if table_nodes(net):
-        raise no_runtime(net)
-    if net.input.edges is not None:
-        raise CapacityError(
-            "the client of an encrypted run cannot round by this network's input.edges yet; "
-            "give the model a first quantiser that rounds to the nearest step, such as a plain QuantIdentity"
-        )
+    """Refuse a network whose search would not fit this machine's memory."""
     counts = [products(net, node, options.zero_skipping) for node in net.nodes]
     if options.chosen_method.product_per_weight and max(counts) <= MAX_PRODUCTS:  # or else no products are listed
-        needed = 64 * sum(counts) + 120 * max(counts)  # bytes, as measured: to hold all layers, and to lower one
+        held = 24 if table_nodes(net) else 64
+        needed = held * sum(counts) + 120 * max(counts)  # bytes, as measured: to hold all layers, and to lower one
         check_memory(needed, f"compiling this network, with its {sum(counts):,} products,", SMALLER)
 
 

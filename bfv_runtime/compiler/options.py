@@ -12,9 +12,13 @@ from bfv_runtime.errors import ParameterError
 from bfv_runtime.program import Hoisting
 from bfv_runtime.schemes.security import MAX_Q_BITS
 from fewbits_base.checks import check_one_of, store_checked
+from fewbits_base.errors import CapacityError
 
 Goal = Literal["latency", "throughput"]
 LIMITS = {"max_key_bytes": "keys", "max_request_bytes": "a request", "max_memory": "memory"}
+
+Needs = dict[str, int]
+"""Bytes, by the name of the option that limits them."""
 
 
 @dataclass(frozen=True)
@@ -90,3 +94,15 @@ def _as_tuple(name: str, given: Iterable[int] | None) -> tuple[int, ...] | None:
 
 def _is_whole(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
+
+
+def over_the_limits(limits: dict[str, float], rejected: list[Needs]) -> CapacityError:
+    """The refusal that names the limits which no candidate met, or else all of them."""
+    causes = [
+        f"{name}={limit:,.0f} cannot be met: the least that the planner found for {LIMITS[name]} is {least:,} bytes"
+        for name, limit in limits.items()
+        if (least := min(needs[name] for needs in rejected)) > limit
+    ]
+    if not causes:
+        return CapacityError(f"the planner found no plan that keeps to {' and '.join(limits)}; raise a limit")
+    return CapacityError(f"{'; '.join(causes)}; raise the limit, or use a smaller or narrower network")

@@ -10,8 +10,8 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(Threads REQUIRED)
 find_package(nanobind CONFIG REQUIRED)
 
-# Each folder includes only from itself and from those before it: kernels < ring < rlwe < bfv < bindings.
-file(GLOB SOURCES CONFIGURE_DEPENDS ring/*.cpp rlwe/*.cpp bfv/*.cpp bindings/*.cpp)
+# Each folder includes only from itself and from those before it: kernels < ring < rlwe < bfv | ckks < bindings.
+file(GLOB SOURCES CONFIGURE_DEPENDS ring/*.cpp rlwe/*.cpp bfv/*.cpp ckks/*.cpp bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS kernels/portable.cpp ${SOURCES})
 target_include_directories(_core PRIVATE .)
 target_link_libraries(_core PRIVATE Threads::Threads)

@@ -6,7 +6,7 @@ docs/formats.md describes them. Whatever is read is checked first, and nothing i
 from collections.abc import Iterator
 
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.formats.v1.messages import (
+from bfv_runtime.formats.messages import (
     keys_chunks,
     load_keys,
     load_request,
@@ -16,9 +16,10 @@ from bfv_runtime.formats.v1.messages import (
     read_request,
     read_response,
 )
-from bfv_runtime.formats.v1.plans import load_plan, plan_chunks, program_id
-from bfv_runtime.formats.v1.specs import fingerprinted_tree, load_spec, plan_id, read_spec, spec_chunks
+from bfv_runtime.formats.plans import load_plan, plan_chunks, program_id
+from bfv_runtime.formats.specs import fingerprinted_tree, load_spec, plan_id, read_spec, spec_chunks
 from bfv_runtime.plan import ClientSpec, Plan
+from bfv_runtime.plan.keys import KeyStream
 from bfv_runtime.plan.messages import EvaluationKeys, Message
 from bfv_runtime.plan.storage import Saved
 from fewbits_base.container import Chunk
@@ -49,7 +50,7 @@ def chunks(item: Saved) -> Iterator[Chunk]:
             return plan_chunks(item)
         case ClientSpec():
             return spec_chunks(item)
-        case EvaluationKeys():
+        case EvaluationKeys() | KeyStream():
             return keys_chunks(item)
         case Message():
             return message_chunks(item)

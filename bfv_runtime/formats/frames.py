@@ -13,13 +13,13 @@ from xxhash import xxh3_128
 from bfv_runtime.errors import MessageError
 from bfv_runtime.plan.messages import NO_REQUEST, Origin
 from bfv_runtime.plan.sizes import FRAME_BYTES, HEADER_BYTES
-from bfv_runtime.schemes import BFV, CLEAR
+from bfv_runtime.schemes import BFV, CKKS, CLEAR
 from bfv_runtime.schemes.base import Residues
 from fewbits_base.container import SIGNATURE, Chunk, Format
 from fewbits_base.errors import FileError
 
 _FIELDS = struct.Struct("<8s8s8sBQQ")  # plan, key, request, scheme, count, bytes in all
-_SCHEMES = (CLEAR, BFV)  # by their number in a header
+_SCHEMES = (CLEAR, BFV, CKKS)  # by their number in a header
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM_BYTES = FRAME_BYTES - _LENGTH.size
 _BLOCK_BYTES = 2**22

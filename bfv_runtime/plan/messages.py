@@ -14,11 +14,19 @@ from bfv_runtime.errors import MessageError
 from bfv_runtime.plan.sizes import PART_CIPHERTEXTS, keys_size, message_size
 from bfv_runtime.plan.spec import ClientSpec
 from bfv_runtime.plan.storage import Saved
+from bfv_runtime.schemes import Params
 from bfv_runtime.schemes.base import Residues, Scheme
 from bfv_runtime.schemes.bfv import BfvParams
 from bfv_runtime.schemes.geometry import Rotation
 
 NO_REQUEST = "0" * 16
+
+Watch = Callable[[str], None]
+"""Told the layer's name before each operation of a long run. It ends the run by raising."""
+
+
+def unwatched(layer: str) -> None:
+    """The Watch that does nothing."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +80,9 @@ class EvaluationKeys(Saved):
 
     def check(self, spec: ClientSpec) -> None:
         """Refuse keys that are missing or damaged."""
-        basis, what = spec.params.basis, "an evaluation key"
+        basis, what = spec.bfv.basis, "an evaluation key"
         for rotation, level in self.origin.scheme.keys_needed(spec.key_levels).items():
-            _check_shape(self.keys.get(rotation), basis.key_shape(level, spec.params.n), what)
+            check_shape(self.keys.get(rotation), basis.key_shape(level, spec.params.n), what)
             check_ranges(self.keys[rotation], basis.key_primes(level), what)
 
 
@@ -100,7 +108,7 @@ class Message(Saved):
     nbytes: int
     """The size on the wire."""
     parts: Callable[[], Iterable[Part]] = field(repr=False)
-    params: BfvParams = field(repr=False)
+    params: Params = field(repr=False)
     request_id: str = NO_REQUEST
     """Drawn at random for each request, and repeated by its response."""
 
@@ -155,6 +163,7 @@ class Instance:
     modulus: int
     count: int
     residues: list[Residues] = field(repr=False)  # of each part
+    watch: Watch = field(default=unwatched, repr=False)
 
     def parts(self) -> Iterator[Part]:
         return (Part(self.batch, self.modulus, index, residues) for index, residues in enumerate(self.residues))
@@ -179,7 +188,7 @@ def instances(message: Message, spec: ClientSpec) -> Iterator[Instance]:
     what, (ciphertexts, level) = "response" if isinstance(message, Response) else "request", message.extent(spec)
     stream = iter(message)
     for batch, count in enumerate(spec.packing.batch_sizes(message.count)):
-        for modulus in range(len(params.moduli)):
+        for modulus in range(params.instances):
             found = []
             for index, members in enumerate(part_members(ciphertexts)):
                 part = next(stream, None)
@@ -187,7 +196,7 @@ def instances(message: Message, spec: ClientSpec) -> Iterator[Instance]:
                     raise MessageError(
                         f"the {what} lacks part {index} of batch {batch}, modulus {modulus}; send it again"
                     )
-                _check_shape(part.residues, (len(members), *scheme.ciphertext_shape(params, level)), f"the {what}")
+                check_shape(part.residues, (len(members), *scheme.ciphertext_shape(params, level)), f"the {what}")
                 if what == "request" and scheme.any_unmasked(part.residues):
                     raise MessageError("the request holds a ciphertext that hides nothing; encrypt the inputs again")
                 found.append(part.residues)
@@ -196,10 +205,10 @@ def instances(message: Message, spec: ClientSpec) -> Iterator[Instance]:
         raise MessageError(f"the {what} has more parts than its {message.count} input(s) need; send it again")
 
 
-def with_ranges_checked(instance: Instance, params: BfvParams, scheme: Scheme, what: str) -> Instance:
+def with_ranges_checked(instance: Instance, params: Params, scheme: Scheme, what: str) -> Instance:
     """`instance`, if each of its residues lies below its modulus."""
     for residues in instance.residues:
-        check_ranges(residues, scheme.limb_moduli(params, residues.shape[-2], params.moduli[instance.modulus]), what)
+        check_ranges(residues, scheme.limb_moduli(params, residues.shape[-2], instance.modulus), what)
     return instance
 
 
@@ -213,6 +222,6 @@ def out_of_range(what: str) -> MessageError:
     return MessageError(f"{what} is damaged: a residue is not below its modulus; send it again")
 
 
-def _check_shape(residues: object, shape: tuple[int, ...], what: str) -> None:
+def check_shape(residues: object, shape: tuple[int, ...], what: str) -> None:
     if not isinstance(residues, np.ndarray) or residues.dtype != np.uint64 or residues.shape != shape:
         raise MessageError(f"{what} is damaged: it should hold uint64 residues of shape {shape}; send it again")

@@ -1,14 +1,17 @@
 """The plan: a program with its parameters, and what the compiler predicts of it."""
 
 from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal
 
 from bfv_runtime.plan import memory, speed
 from bfv_runtime.plan.spec import ClientSpec
 from bfv_runtime.plan.storage import Saved
-from bfv_runtime.program import Step
+from bfv_runtime.program import Lookup, Step
 from bfv_runtime.program.schedule import Schedule, count_operations
-from bfv_runtime.schemes.bfv import BfvParams
+from bfv_runtime.schemes import Params
 from fewbits_base.checks import store_checked
+
+SchemeName = Literal["bfv", "ckks"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,10 @@ class PlannedLayer:
 class Plan(Saved):
     """A network as a program on ciphertexts, with its parameters. It holds the weights: it stays with the server."""
 
+    scheme: ClassVar[SchemeName] = "bfv"
+    exact: ClassVar[bool] = True
+    """Whether the decrypted logits are the integer network's, bit for bit."""
+
     client_spec: ClientSpec
     steps: tuple[Step, ...]
     schedule: Schedule
@@ -47,7 +54,7 @@ class Plan(Saved):
         store_checked(self, client_spec=replace(spec, plan_id=spec.fingerprint()))
 
     @property
-    def params(self) -> BfvParams:
+    def params(self) -> Params:
         return self.client_spec.params
 
     @property
@@ -59,6 +66,11 @@ class Plan(Saved):
     def batch_size(self) -> int:
         """How many inputs one run of the program takes. A request may hold any number."""
         return self.client_spec.packing.batch_size
+
+    @property
+    def table_calls(self) -> int:
+        """How many table calls one batch takes. They set the time of a network with staircases."""
+        return sum(step.outputs for step in self.steps if isinstance(step, Lookup))
 
     @property
     def predicted_budget_bits(self) -> int:
@@ -76,16 +88,16 @@ class Plan(Saved):
     @property
     def weight_bytes(self) -> int:
         """The memory that the encoded weights of all instances take."""
-        return memory.weight_bytes(self.steps, self.params)
+        return memory.weight_bytes(self.steps, self.client_spec.bfv)
 
     @property
     def working_bytes(self) -> int:
         """The most memory that the ciphertexts of one running instance take at a time."""
-        return memory.working_bytes(self.steps, self.schedule, self.params)
+        return memory.working_bytes(self.steps, self.schedule, self.client_spec.bfv)
 
     def peak_bytes(self, workers: int = 1) -> int:
         """The most memory that a server takes for keys, weights, a request and its work."""
-        return memory.peak_bytes(self.steps, self.schedule, self.params, workers)
+        return memory.peak_bytes(self.steps, self.schedule, self.client_spec.bfv, workers)
 
     def __repr__(self) -> str:
         params = self.params

@@ -3,11 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from bfv_runtime.plan import sizes
 from bfv_runtime.plan.storage import Saved
 from bfv_runtime.program.packing import Packing
-from bfv_runtime.schemes import BFV, CLEAR
+from bfv_runtime.schemes import CLEAR, Params, Scheme
 from bfv_runtime.schemes.bfv import BfvParams
+from bfv_runtime.schemes.ckks import CkksParams, KeyName
 from bfv_runtime.schemes.geometry import Rotation
 from fiw.bounds import Range
 from fiw.processing import InputSpec, OutputSpec
@@ -23,6 +27,18 @@ class Width:
 
 
 @dataclass(frozen=True, eq=False)
+class Finish:
+    """The last steps of a network, which the client takes. Each is one to one, so it shows no more than the logits do.
+
+    A decrypted integer z gives the logit factor * z + offset; or `levels[logit, z]`, where there are levels.
+    """
+
+    factors: NDArray[np.int64]
+    offsets: NDArray[np.int64]
+    levels: NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
 class ClientSpec(Saved):
     """All that a client needs in order to make keys, encrypt and decrypt. It holds no weights.
 
@@ -30,7 +46,7 @@ class ClientSpec(Saved):
     """
 
     plan_id: str
-    params: BfvParams
+    params: Params
     key_levels: dict[Rotation, int] = field(repr=False)
     packing: Packing = field(repr=False)
     response_level: int
@@ -39,10 +55,20 @@ class ClientSpec(Saved):
     width: Width
     logit_dtype: type = field(repr=False)
     program_id: str = field(default="", repr=False)
+    key_names: tuple[KeyName, ...] = field(default=(), repr=False)  # CKKS's keys; BFV's are in `key_levels`
+    finish: Finish | None = field(default=None, repr=False)  # CKKS's alone
+
+    @property
+    def bfv(self) -> BfvParams:
+        """The parameters, for code that only a plan under BFV reaches."""
+        assert isinstance(self.params, BfvParams)
+        return self.params
 
     @property
     def key_bytes(self) -> int:
         """The size of the evaluation keys on the wire."""
+        if isinstance(self.params, CkksParams):
+            return sizes.seeded_keys_size(self.params, self.key_names)
         return sizes.keys_size(self.params, self.key_levels.values())
 
     @property
@@ -58,12 +84,12 @@ class ClientSpec(Saved):
     def request_size(self, count: int, encrypted: bool = True) -> int:
         """The size on the wire of the request for `count` inputs."""
         ciphertexts, batches = self.packing.request_ciphertexts, self.packing.batches(count)
-        return sizes.message_size(self.params, ciphertexts, self.params.top_level, batches, BFV if encrypted else CLEAR)
+        return sizes.message_size(self.params, ciphertexts, self.params.top_level, batches, self._scheme(encrypted))
 
     def response_size(self, count: int, encrypted: bool = True) -> int:
         """The size on the wire of the response for `count` inputs."""
         ciphertexts, batches = self.packing.response_ciphertexts, self.packing.batches(count)
-        return sizes.message_size(self.params, ciphertexts, self.response_level, batches, BFV if encrypted else CLEAR)
+        return sizes.message_size(self.params, ciphertexts, self.response_level, batches, self._scheme(encrypted))
 
     def tree(self) -> dict[str, Any]:
         """All fields but `plan_id`, as a file holds them."""
@@ -72,3 +98,6 @@ class ClientSpec(Saved):
     def fingerprint(self) -> str:
         """What `plan_id` must be. A client can work it out, so an edited spec cannot pose as the plan's own."""
         return self.codec.plan_id(self)
+
+    def _scheme(self, encrypted: bool) -> Scheme:
+        return self.params.scheme if encrypted else CLEAR

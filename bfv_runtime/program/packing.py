@@ -4,6 +4,10 @@ Each ciphertext's n slots are cut into lanes of `batch_size` slots, one slot for
 
     latency      batch_size = 1    | x0 | x1 | x2 | ...      n lanes, each a value of the one input
     throughput   batch_size = n    | x0 of input 0, of input 1, ... |      one lane
+
+Under CKKS the inputs lie side by side, each with all its lanes, so that their weights and tables repeat:
+
+    | x0 x1 x2 ... of input 0 | x0 x1 x2 ... of input 1 | ...
 """
 
 from collections.abc import Iterator
@@ -32,6 +36,7 @@ class Packing:
     outputs: NDArray[np.int64] = field(repr=False)
     coefficients: bool = False  # whether all this is of a plaintext's coefficients, and not of its slots
     divisor: int = 1  # the program multiplies by this, so the client divides its inputs by it, modulo t
+    side_by_side: bool = False
 
     @property
     def request_ciphertexts(self) -> int:
@@ -51,14 +56,17 @@ class Packing:
         """How many of `count` inputs each batch holds."""
         return (min(self.batch_size, count - start) for start in range(0, count, self.batch_size))
 
-    def pack(self, batch: NDArray[np.int64], ciphertext: int, t: int) -> NDArray[np.int64]:
-        """The slots of one ciphertext under the plaintext modulus t, for a batch of flat inputs."""
+    def slots(self, batch: NDArray[np.int64], ciphertext: int) -> NDArray[np.int64]:
+        """The integers of one ciphertext, for a batch of flat inputs."""
         sources = self.inputs[ciphertext]
-        slots = np.zeros((len(sources), self.batch_size), dtype=np.int64)
-        np.multiply(batch.take(sources, axis=1), sources != EMPTY, out=slots[:, : len(batch)].T)
-        if not self.coefficients:
-            return slots.ravel()
-        return to_slots(multiply(slots.ravel() % t, pow(self.divisor, -1, t), t), t)
+        slots = np.zeros((self.batch_size, len(sources)), dtype=np.int64, order="C" if self.side_by_side else "F")
+        np.multiply(batch.take(sources, axis=1), sources != EMPTY, out=slots[: len(batch)])
+        return slots.ravel(order="K")
+
+    def pack(self, batch: NDArray[np.int64], ciphertext: int, t: int) -> NDArray[np.int64]:
+        """BFV's slots of one ciphertext under the plaintext modulus t."""
+        slots = self.slots(batch, ciphertext)
+        return to_slots(multiply(slots % t, pow(self.divisor, -1, t), t), t) if self.coefficients else slots
 
     def unpack(self, slots: list[NDArray[np.int64]], count: int, t: int) -> NDArray[np.int64]:
         """[input, logit] modulo t, from the slots of each ciphertext of a response."""
@@ -67,4 +75,14 @@ class Packing:
 
     def logit_slots(self, count: int) -> NDArray[np.int64]:
         """[input, logit] -> an index into the response's slots, ciphertext after ciphertext."""
-        return self.outputs * self.batch_size + np.arange(count)[:, None]
+        lanes, inputs = self.inputs.shape[1], np.arange(count)[:, None]
+        if not self.side_by_side:
+            return self.outputs * self.batch_size + inputs
+        ciphertext, lane = np.divmod(self.outputs, lanes)
+        return np.asarray((ciphertext * self.batch_size + inputs) * lanes + lane)
+
+    def logit_mask(self, count: int) -> NDArray[np.bool_]:
+        """[ciphertext, slot] of a response: whether it holds a logit of one of `count` inputs."""
+        mask = np.zeros((self.response_ciphertexts, self.inputs.shape[1] * self.batch_size), dtype=bool)
+        mask.flat[self.logit_slots(count)] = True
+        return mask

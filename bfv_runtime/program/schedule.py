@@ -7,13 +7,16 @@ Ciphertexts are numbered through: those of the request, and then the outputs of 
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime.program.steps import Step
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,15 @@ class Schedule:
             if number < offsets[-2]:
                 tasks[place].frees.append(number)
         return cls(offsets, tasks)
+
+    def walk(self, request: list[Value], apply: Callable[[Task, list[Value]], list[Value]]) -> list[Value]:
+        """The last step's outputs, where `apply` makes those of a task from what `Step.reads` names."""
+        held = dict(enumerate(request))
+        for task in self.tasks:
+            held.update(zip(task.writes, apply(task, [held[task.reads[use]] for use in task.uses]), strict=True))
+            for number in task.frees:
+                del held[number]
+        return [held[number] for number in range(self.offsets[-2], self.offsets[-1])]
 
     def peak(self, held_bytes: list[int], running_bytes: list[int]) -> int:
         """The most memory that a run holds at a time, from that of a ciphertext of each value and what each task

@@ -1,4 +1,4 @@
-"""The program that the server runs once per plaintext modulus.
+"""The program that the server runs: under BFV once per plaintext modulus, and under CKKS once.
 
 A value is a list of ciphertexts. Value 0 is the request, and step i makes value i + 1; the last is the response.
 A step reads the ciphertexts of its `sources`, one value after the other, once they are switched down to its `level`.
@@ -21,6 +21,10 @@ from numpy.typing import NDArray
 from bfv_runtime.schemes.geometry import Rotation
 from bfv_runtime.schemes.keyswitch import RELINEARISATION
 from fewbits_base.arrays import Integers, within
+from fiw.tables import MAX_DIGIT_BITS, MAX_GATED_BITS, MAX_PLAIN_BITS
+
+DEGREES = tuple(2**bits for bits in range(5, MAX_PLAIN_BITS + 1))
+MAX_PERIOD = 2**MAX_DIGIT_BITS
 
 Hoisting = Literal["double", "single", "none"]
 """The rotations of one ciphertext share their first half (single), and the products of one sum their last (double)."""
@@ -272,8 +276,58 @@ class Square(_OneForOne):
 
 @final
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Lookup(_OneForOne):
+    """One table call for each source, under CKKS alone. A slot's integer x gives the entry of that slot's table at
+
+        x * degree / period, modulo the degree     in a plain table, whose `guard` is 0;
+        x, or the table's nearer end               in a gated one, which uses only even slots and needs zeros between.
+
+    A gated table changes nowhere within `guard` of its ends, and its inputs leave twice that free in the period.
+    """
+
+    tables: Integers = field(repr=False)  # [table, degree]
+    ends: NDArray[np.int64] = field(repr=False)  # [table, 2]: its least and its greatest input
+    places: NDArray[np.int64] = field(repr=False)  # [source, slot] -> a table, or -1; it repeats to fill the slots
+    period: int
+    guard: int = 0
+    out_level: int = 0
+
+    @property
+    def degree(self) -> int:
+        return int(self.tables.shape[1])
+
+    @property
+    def outputs(self) -> int:
+        return len(self.places)
+
+    @property
+    def keys(self) -> set[Rotation]:
+        return set()  # a table call's keys depend on the parameters; see bootstrap.py
+
+    def counts(self, tile: range) -> dict[str, int]:
+        return {"table calls": len(tile)}
+
+    def is_sound(self, available: int) -> bool:
+        if not (self.tables.ndim == self.places.ndim == 2 and self.ends.shape == (len(self.tables), 2)):
+            return False
+        fits = self.degree in DEGREES and self.period.bit_count() == 1 and self.degree <= self.period <= MAX_PERIOD
+        room = self.period - 2 * self.guard
+        gate_fits = 2 * self.guard < self.degree < self.period <= 2**MAX_GATED_BITS and self.places.shape[1] > 1
+        return (
+            super().is_sound(available)
+            and fits
+            and (self.guard == 0 or (self.guard > 0 and gate_fits and bool((self.places[:, 1::2] < 0).all())))
+            and len(self.tables) > 0
+            and within(self.places, -1, len(self.tables))
+            and within(self.ends, self.degree - self.period, self.period)
+            and within(np.diff(self.ends), 0, room)
+        )
+
+
+@final
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Conceal(_OneForOne):
-    """Adds fresh uniform randomness to every slot that holds no logit. Every program ends with this step."""
+    """Leaves only fresh randomness in every slot that holds no logit. Every program ends with this step."""
 
     count: int
 
@@ -289,7 +343,7 @@ class Conceal(_OneForOne):
         return {"plaintext additions": len(tile)}
 
 
-Step = Diagonals | RotateSum | Combine | SquareSums | AddPlain | Square | Conceal
+Step = Diagonals | RotateSum | Combine | SquareSums | AddPlain | Square | Lookup | Conceal
 """Every kind of step. None is a subclass of another, so a `match` never takes one for another."""
 
 

@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike, NDArray
 from bfv_runtime import formats
 from bfv_runtime.client import Client
 from bfv_runtime.errors import NoiseError, ParameterError, PlanReplacedError, WrapError
-from bfv_runtime.formats.v1.secret_keys import load_secret_key
-from bfv_runtime.formats.v1.specs import MAX_SPEC_BYTES
+from bfv_runtime.formats.secret_keys import load_secret_key
+from bfv_runtime.formats.specs import MAX_SPEC_BYTES
 from bfv_runtime.plan import ClientSpec
 from bfv_runtime.plan.messages import Request, Response, check_request
 from bfv_runtime.protocol import routes as protocol

@@ -2,17 +2,24 @@
 
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.schemes.base import Scheme
-from bfv_runtime.schemes.bfv import BFV
+from bfv_runtime.schemes.bfv import BFV, BfvParams
+from bfv_runtime.schemes.ckks import CKKS, CkksParams
 from bfv_runtime.schemes.clear import CLEAR
 from fewbits_base.checks import check_one_of
 
-__all__ = ["BFV", "BY_BACKEND", "CLEAR", "Scheme", "scheme_of"]
+__all__ = ["BACKENDS", "BFV", "CKKS", "CLEAR", "Params", "Scheme", "check_backend", "scheme_of"]
 
-BY_BACKEND: dict[str, Scheme] = {"native": BFV, "seal": BFV, "pyfhel": BFV, "clear": CLEAR}
-"""The scheme that each back end runs. That is all that a client knows of back ends."""
+Params = BfvParams | CkksParams
+
+BACKENDS = ("native", "seal", "pyfhel", "clear")
+"""Their names are all that a client knows of back ends."""
 
 
-def scheme_of(backend: str) -> Scheme:
-    """The scheme of the back end with this name."""
-    check_one_of("backend", backend, tuple(BY_BACKEND), ParameterError)
-    return BY_BACKEND[backend]
+def check_backend(name: str) -> None:
+    check_one_of("backend", name, BACKENDS, ParameterError)
+
+
+def scheme_of(backend: str, params: Params) -> Scheme:
+    """The scheme in which the back end of this name runs a plan."""
+    check_backend(backend)
+    return CLEAR if backend == "clear" else params.scheme

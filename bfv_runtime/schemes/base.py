@@ -22,6 +22,10 @@ class RingParams(Protocol):
     @property
     def q(self) -> tuple[int, ...]: ...
 
+    @property
+    def moduli(self) -> tuple[int, ...]:
+        """The plaintext moduli. CKKS has none."""
+
 
 @dataclass(frozen=True)
 class Scheme(ABC):
@@ -33,8 +37,8 @@ class Scheme(ABC):
     def ciphertext_shape(self, ring: RingParams, level: int) -> tuple[int, int, int]: ...
 
     @abstractmethod
-    def limb_moduli(self, ring: RingParams, level: int, t: int) -> tuple[int, ...]:
-        """What the residues of each limb lie below, under the plaintext modulus `t`."""
+    def limb_moduli(self, ring: RingParams, level: int, instance: int) -> tuple[int, ...]:
+        """What the residues of each limb lie below, in that instance of the program."""
 
     @abstractmethod
     def limb_widths(self, ring: RingParams, level: int) -> tuple[int, ...]:
@@ -47,6 +51,27 @@ class Scheme(ABC):
     @abstractmethod
     def any_unmasked(self, ciphertexts: Residues) -> bool:
         """Whether one of these should hide its plaintext, and plainly does not."""
+
+
+class Rlwe(Scheme):
+    """A ciphertext is two polynomials, with a limb for each prime of its level."""
+
+    encrypts = True
+
+    def ciphertext_shape(self, ring: RingParams, level: int) -> tuple[int, int, int]:
+        return 2, level, ring.n
+
+    def limb_moduli(self, ring: RingParams, level: int, instance: int) -> tuple[int, ...]:
+        return ring.q[:level]
+
+    def limb_widths(self, ring: RingParams, level: int) -> tuple[int, ...]:
+        return residue_widths(ring.q[:level])
+
+    def keys_needed(self, levels: dict[Rotation, int]) -> dict[Rotation, int]:
+        return levels
+
+    def any_unmasked(self, ciphertexts: Residues) -> bool:
+        return not all(mask[0, 0] or mask.any() for mask in ciphertexts[:, 1])
 
 
 def residue_widths(primes: Iterable[int]) -> tuple[int, ...]:

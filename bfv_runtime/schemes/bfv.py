@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.schemes.base import Residues, RingParams, Scheme, residue_widths
-from bfv_runtime.schemes.geometry import Rotation, SlotGeometry
+from bfv_runtime.schemes.base import Rlwe, Scheme
+from bfv_runtime.schemes.geometry import SlotGeometry
 from bfv_runtime.schemes.keyswitch import KeySwitchBasis
 from bfv_runtime.schemes.security import check_degree, check_security
 from fiw.crt import MAX_MODULUS_BITS
@@ -53,6 +53,15 @@ class BfvParams:
         check_security(self.n, self.q)
 
     @property
+    def scheme(self) -> Scheme:
+        return BFV
+
+    @property
+    def instances(self) -> int:
+        """How many times the program runs for one batch."""
+        return len(self.moduli)
+
+    @property
     def geometry(self) -> SlotGeometry:
         """How the slots are arranged."""
         return bfv_geometry(self.n)
@@ -86,25 +95,8 @@ class BfvParams:
         return 8 * sum(math.prod(self.basis.key_shape(level, self.n)) for level in levels.values())
 
 
-class Bfv(Scheme):
-    """A ciphertext is two polynomials in coefficient form, with a limb for each prime of its level."""
-
-    encrypts = True
-
-    def ciphertext_shape(self, ring: RingParams, level: int) -> tuple[int, int, int]:
-        return 2, level, ring.n
-
-    def limb_moduli(self, ring: RingParams, level: int, t: int) -> tuple[int, ...]:
-        return ring.q[:level]
-
-    def limb_widths(self, ring: RingParams, level: int) -> tuple[int, ...]:
-        return residue_widths(ring.q[:level])
-
-    def keys_needed(self, levels: dict[Rotation, int]) -> dict[Rotation, int]:
-        return levels
-
-    def any_unmasked(self, ciphertexts: Residues) -> bool:
-        return not all(mask[0, 0] or mask.any() for mask in ciphertexts[:, 1])
+class Bfv(Rlwe):
+    """Its polynomials travel in coefficient form."""
 
 
 BFV = Bfv()

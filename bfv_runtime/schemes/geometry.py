@@ -15,7 +15,6 @@ Addresses = TypeVar("Addresses", int, NDArray[np.int64])
 The compiler adds ciphertext * slots to a slot's number. The methods of SlotGeometry ignore that part.
 """
 
-_GENERATOR = 3  # of the automorphisms that move slots along a row, as in SEAL
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,7 @@ class SlotGeometry:
 
     degree: int
     rows: int
+    generator: int = 3  # of the automorphisms that move slots along a row; SEAL has 3
 
     @property
     def row_length(self) -> int:
@@ -84,4 +84,4 @@ class SlotGeometry:
 
     def galois_element(self, rotation: Rotation) -> int:
         """The exponent g of the automorphism X -> X^g that does a rotation."""
-        return 2 * self.degree - 1 if rotation == self.swap else pow(_GENERATOR, rotation, 2 * self.degree)
+        return 2 * self.degree - 1 if rotation == self.swap else pow(self.generator, rotation, 2 * self.degree)

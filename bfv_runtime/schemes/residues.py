@@ -26,7 +26,8 @@ def multiply(a: Array, b: ArrayLike, t: int) -> Array:
     """a * b in [0, t), for operands within t of zero."""
     factor = np.asarray(b, dtype=np.int64)
     if t < 2**50:  # the quotient in floats is then off by at most 1, and int64 wraps back to the small rest
-        return np.asarray((a * factor - (a / t * factor).astype(np.int64) * t) % t)
+        rest = a * factor - (a / t * factor).astype(np.int64) * t
+        return np.asarray(rest - rest // t * t)  # several times faster than %
     return np.asarray(a.astype(object) * factor.astype(object) % t, dtype=np.int64)
 
 

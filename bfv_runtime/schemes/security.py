@@ -7,6 +7,12 @@ from bfv_runtime.errors import InsecureError, ParameterError
 MAX_Q_BITS = {4096: 106, 8192: 214, 16384: 430, 32768: 868}
 """Ring degree -> the largest q, special primes included, at 128-bit security (ePrint 2024/463)."""
 
+CKKS_DEGREE, CKKS_Q_BITS = 2**16, 1746
+"""CKKS's one ring degree, and its largest q by the same table. SEAL has no check of its own at this degree."""
+
+SPARSE_WEIGHT, SPARSE_Q_BITS = 32, 342
+"""A secret with so few non-zero coefficients may hide nothing under a larger q than this (after ePrint 2026/279)."""
+
 
 def check_degree(n: int) -> None:
     """Refuse a ring degree that the table does not cover."""
@@ -21,3 +27,12 @@ def check_security(n: int, q: tuple[int, ...]) -> None:
             f"q has {bits} bits and n={n} allows {cap} at 128-bit security; shrink q"
             + (" or raise n" if n < max(MAX_Q_BITS) else "")
         )
+
+
+def check_ckks_security(n: int, q: tuple[int, ...]) -> None:
+    """The same for CKKS, whose sparse secret is used under the first two primes."""
+    if n != CKKS_DEGREE:
+        raise ParameterError(f"n={n} is unsupported for staircases; they run at n={CKKS_DEGREE}")
+    for primes, cap in ((q, CKKS_Q_BITS), (q[:2], SPARSE_Q_BITS)):
+        if (bits := math.prod(primes).bit_length()) > cap:
+            raise InsecureError(f"q has {bits} bits and n={n} allows {cap} at 128-bit security; shrink q")

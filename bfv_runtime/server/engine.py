@@ -13,8 +13,11 @@ from bfv_runtime.backends import backend_named
 from bfv_runtime.backends.base import Backend
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import Plan
-from bfv_runtime.plan.messages import EvaluationKeys, Instance
+from bfv_runtime.plan.keys import Keys
+from bfv_runtime.plan.messages import Instance
+from bfv_runtime.schemes import scheme_of
 from bfv_runtime.server.executors import TRIES, Executor, Processes, Runner, Threads
+from fewbits_base.checks import check_within
 from fewbits_base.errors import CapacityError, FewbitsError
 from fewbits_base.processes import WorkerDied
 from fewbits_base.resources import check_memory, memory_guard, usable_cores
@@ -27,6 +30,8 @@ class Engine(AbstractContextManager["Engine"]):
 
     `backend` is "native", "seal", "pyfhel" or "clear"; afterwards `self.backend` names the one in use. The work runs on
     `workers` cores of this machine, or on the Ray cluster at the address `ray`; `self.cores` says on how many.
+
+    Staircases run on "native" or "clear". The latter adds `noise` times the errors that the error model expects.
     """
 
     on_cluster: ClassVar[Callable[[Plan, type[Backend], int, str], Executor]]
@@ -34,14 +39,17 @@ class Engine(AbstractContextManager["Engine"]):
 
     checks_ranges = True  # every back end refuses a residue that is not below its modulus
 
-    def __init__(self, plan: Plan, backend: str = "native", workers: int = 1, ray: str | None = None) -> None:
+    def __init__(self, plan: Plan, backend: str = "native", workers: int = 1, ray: str | None = None, noise: float = 0) -> None:
         check_plan(plan)
         if not isinstance(workers, int | np.integer) or isinstance(workers, bool) or workers < 1:
             raise ParameterError(f"workers={workers!r} is unusable; give a whole number of 1 or more")
-        kind = backend_named(backend)
-        self.plan, self.backend, self.scheme = plan, kind.name, kind.scheme
+        check_within("noise", noise, 0.0, 1e18, ParameterError)
+        if noise and (backend != "clear" or plan.scheme != "ckks" or ray is not None):
+            raise ParameterError("noise is for a plan with staircases on backend='clear', without Ray; leave it out")
+        kind = backend_for(plan, backend)
+        self.plan, self.backend, self.scheme = plan, kind.name, scheme_of(kind.name, plan.params)
         with _explained_failures():
-            self._executor = _executor(plan, kind, int(workers), ray)
+            self._executor = _executor(plan, kind, int(workers), ray, noise)
         self.cores = self._executor.cores
         self._owner, self._has_workers = os.getpid(), self.cores > 1 or ray is not None
         self._closer = weakref.finalize(self, _close, self._executor, self._owner)
@@ -60,7 +68,7 @@ class Engine(AbstractContextManager["Engine"]):
         """Whether a run can succeed: the engine is open, and it has a worker or is replacing one that died."""
         return not self.closed and not self._lost_in_fork and self._executor.is_healthy()
 
-    def runner(self, keys: EvaluationKeys) -> Runner:
+    def runner(self, keys: Keys) -> Runner:
         """The function that runs instances under `keys`, which the caller has checked."""
         with self._in_use():
             return partial(self._run, self._executor.runner(keys))
@@ -122,7 +130,17 @@ def check_plan(plan: object) -> None:
         raise ParameterError(f"a server takes a plan, not a {type(plan).__name__}; pass what compile() returned")
 
 
-def _executor(plan: Plan, kind: type[Backend], workers: int, ray: str | None) -> Executor:
+def backend_for(plan: Plan, name: str) -> type[Backend]:
+    """The back end of this name, if it can run the plan."""
+    if plan.scheme == "ckks" and name in ("seal", "pyfhel"):
+        raise ParameterError(f"backend={name!r} runs no staircases; use 'native', or 'clear' for a simulation")
+    kind = backend_named(name)
+    if plan.scheme == "ckks" and kind.name != name:
+        raise ParameterError("staircases need the native core; install a C++20 compiler, and then fewbits again")
+    return kind
+
+
+def _executor(plan: Plan, kind: type[Backend], workers: int, ray: str | None, noise: float) -> Executor:
     if ray is not None:
         return Engine.on_cluster(plan, kind, workers, ray)
     workers = min(workers, usable_cores())
@@ -131,7 +149,7 @@ def _executor(plan: Plan, kind: type[Backend], workers: int, ray: str | None) ->
         check_memory(plan.peak_bytes() * workers, "this plan", LESS_MEMORY, processes=workers)
     elif kind.scheme.encrypts:
         check_memory(plan.peak_bytes(workers), "this plan", LESS_MEMORY)
-    return Processes(plan, kind, workers) if in_processes else Threads(plan, kind, workers)
+    return Processes(plan, kind, workers) if in_processes else Threads(plan, kind, workers, noise)
 
 
 def _close(executor: Executor, owner: int) -> None:

@@ -9,15 +9,13 @@ from typing import Protocol
 
 from bfv_runtime.backends.base import Backend
 from bfv_runtime.plan import Plan
-from bfv_runtime.plan.messages import EvaluationKeys, Instance
-from bfv_runtime.server.interpreter import Interpreter
+from bfv_runtime.plan.keys import Keys
+from bfv_runtime.plan.messages import Instance
+from bfv_runtime.server.workers import Worker
 from fewbits_base.processes import Resident, WorkerProcess
 
 TRIES = 3
 """An instance fails once it has lost this many worker processes."""
-
-Answer = Callable[[Instance], Instance]
-"""The response to one instance, under one key set."""
 
 Runner = Callable[[Iterable[Instance]], Iterator[Instance]]
 """The response to each instance, in order. It holds one more instance than there are workers, and is thread-safe."""
@@ -28,7 +26,7 @@ class Executor(Protocol):
 
     cores: int
 
-    def runner(self, keys: EvaluationKeys) -> Runner:
+    def runner(self, keys: Keys) -> Runner:
         """Runs instances under `keys`. They may go once nothing refers to the runner, and at the latest when the next
         runner is made.
         """
@@ -40,33 +38,14 @@ class Executor(Protocol):
         """Let go of the workers."""
 
 
-class Worker:
-    """The program under every plaintext modulus, with its weights encoded once for all key sets."""
-
-    def __init__(self, plan: Plan, backend: type[Backend], threads: int = 1) -> None:
-        self._plan, self._backend = plan, backend(plan.params, {}, threads)
-        self._interpreters = [Interpreter(plan, self._backend.evaluator(t), t) for t in plan.params.moduli]
-
-    def under(self, keys: EvaluationKeys) -> Answer:
-        used = self._backend.scheme.keys_needed(self._plan.client_spec.key_levels)
-        backend = self._backend.with_keys({rotation: keys.keys[rotation] for rotation in used})
-        interpreters = [each.on(backend.evaluator(each.t)) for each in self._interpreters]
-
-        def answer(request: Instance) -> Instance:
-            with backend.occupied():
-                return interpreters[request.modulus].run(request)
-
-        return answer
-
-
 class Threads:
     """Workers that share the keys and the encoded weights. One worker is the calling thread itself."""
 
-    def __init__(self, plan: Plan, backend: type[Backend], workers: int) -> None:
-        self._worker, self.cores = Worker(plan, backend, workers), workers
+    def __init__(self, plan: Plan, backend: type[Backend], workers: int, noise: float = 0) -> None:
+        self._worker, self.cores = Worker(plan, backend, workers, noise), workers
         self._pool = ThreadPoolExecutor(workers, "fewbits")
 
-    def runner(self, keys: EvaluationKeys) -> Runner:
+    def runner(self, keys: Keys) -> Runner:
         answer = self._worker.under(keys)
         if self.cores == 1:
             return partial(map, answer)
@@ -92,7 +71,7 @@ class Processes:
             self.close()
             raise
 
-    def runner(self, keys: EvaluationKeys) -> Runner:
+    def runner(self, keys: Keys) -> Runner:
         self._load(answer := Resident(Worker.under, self._worker, keys))
         return partial(in_order, partial(self._submit, answer), ahead=self.cores)
 

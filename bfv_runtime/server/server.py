@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Self
 
 from bfv_runtime.errors import MessageError, ParameterError
 from bfv_runtime.plan import Plan
-from bfv_runtime.plan.messages import EvaluationKeys, Origin, Part, Request, Response, check_request, instances
+from bfv_runtime.plan.keys import Keys
+from bfv_runtime.plan.messages import Origin, Part, Request, Response, Watch, check_request, instances, unwatched
 from bfv_runtime.schemes import Scheme, scheme_of
 from bfv_runtime.server.engine import LESS_MEMORY, Engine, check_plan
 from bfv_runtime.server.executors import Runner
+from bfv_runtime.server.watching import watching
 from fewbits_base.resources import memory_guard
 
 _within_memory = memory_guard("the server", LESS_MEMORY)
@@ -21,14 +24,14 @@ class Server(AbstractContextManager["Server"]):
     _runner: Runner | None
 
     def __init__(
-        self, plan: Plan, keys: EvaluationKeys, backend: str = "native", workers: int = 1, ray: str | None = None
+        self, plan: Plan, keys: Keys, backend: str = "native", workers: int = 1, ray: str | None = None, noise: float = 0
     ) -> None:
         check_plan(plan)
-        origin = _checked_origin(plan, keys, scheme_of(backend))  # before the slow encoding of weights
-        self._start(Engine(plan, backend, workers, ray), keys, origin, owns_engine=True)
+        origin = _checked_origin(plan, keys, scheme_of(backend, plan.params))  # before the slow encoding of weights
+        self._start(Engine(plan, backend, workers, ray, noise), keys, origin, owns_engine=True)
 
     @classmethod
-    def on(cls, engine: Engine, keys: EvaluationKeys) -> Self:
+    def on(cls, engine: Engine, keys: Keys) -> Self:
         """A server that shares the weights and workers of `engine`, and adds only its keys."""
         if not isinstance(engine, Engine):
             raise ParameterError(f"Server.on() takes an engine, not a {type(engine).__name__}; pass Engine(plan)")
@@ -37,18 +40,23 @@ class Server(AbstractContextManager["Server"]):
         return server
 
     @_within_memory
-    def run(self, request: Request, on_instance: Callable[[], None] | None = None) -> Response:
-        """The encrypted logits. `on_instance` is called as each instance ends, for a progress bar. Thread-safe."""
+    def run(self, request: Request, on_instance: Callable[[], None] | None = None, on_layer: Watch = unwatched) -> Response:
+        """The encrypted logits. `on_instance` is called as each instance ends, for a progress bar. Thread-safe.
+
+        With staircases, and without Ray, `on_layer` is told each layer's name as that begins. A terminal shows it too.
+        """
         check_request(request)
         if (runner := self._runner) is None or self._engine.closed:
             raise ParameterError("this server is closed; make a new one")
         self._origin.check(request.origin, "the request")
         parts: list[Part] = []
-        for response in runner(instances(request, self.plan.client_spec)):
-            parts += response.parts()
-            if on_instance is not None:
-                on_instance()
-        return request.answered_by(parts, self.plan.client_spec)
+        spec = self.plan.client_spec
+        with watching(self.plan, spec.packing.batches(request.count), on_layer, lambda: self._engine.closed) as watch:
+            for response in runner(replace(each, watch=watch()) for each in instances(request, spec)):
+                parts += response.parts()
+                if on_instance is not None:
+                    on_instance()
+        return request.answered_by(parts, spec)
 
     def close(self) -> None:
         """Let go of the keys, and stop the workers unless they are shared. On shared ones, a run goes on."""
@@ -62,7 +70,7 @@ class Server(AbstractContextManager["Server"]):
     def __repr__(self) -> str:
         return f"Server(plan={self._origin.plan_id}, key={self._origin.key_id}, backend={self.backend!r})"
 
-    def _start(self, engine: Engine, keys: EvaluationKeys, origin: Origin, owns_engine: bool) -> None:
+    def _start(self, engine: Engine, keys: Keys, origin: Origin, owns_engine: bool) -> None:
         self.plan, self.backend, self.cores = engine.plan, engine.backend, engine.cores
         self._engine, self._owns_engine, self._origin = engine, owns_engine, origin
         try:
@@ -73,8 +81,8 @@ class Server(AbstractContextManager["Server"]):
 
 
 @_within_memory
-def _checked_origin(plan: Plan, keys: EvaluationKeys, scheme: Scheme) -> Origin:
-    if not isinstance(keys, EvaluationKeys):
+def _checked_origin(plan: Plan, keys: Keys, scheme: Scheme) -> Origin:
+    if not isinstance(keys, Keys):
         raise MessageError(
             f"a server takes evaluation keys, not a {type(keys).__name__}; pass client.evaluation_keys()"
         )

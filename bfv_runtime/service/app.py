@@ -113,13 +113,13 @@ class Service:
         return Server.on(self.engine, formats.read_keys(body, self.spec, "the upload"))
 
     def _answer(self, server: Server, body: Stream, is_gone: Callable[[], bool]) -> messages.Response:
-        def give_up_if_gone() -> None:
+        def give_up_if_gone(layer: str = "") -> None:
             if is_gone():
                 raise ClientDisconnect
 
         give_up_if_gone()
         with self._metrics.run_seconds.time():
-            response = server.run(formats.read_request(body, self.spec, "the request"), give_up_if_gone)
+            response = server.run(formats.read_request(body, self.spec, "the request"), give_up_if_gone, give_up_if_gone)
         self._metrics.inputs.inc(response.count)
         return response
 

@@ -8,7 +8,7 @@ from typing import Any
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.program import Hoisting
-from bfv_runtime.schemes import scheme_of
+from bfv_runtime.schemes import check_backend
 from qat.training.settings import TrainSettings, check_group, check_keys, check_names, names_of, one_of, within
 
 STAGES = ("train", "analyze", "compile", "encrypted")
@@ -66,7 +66,7 @@ class EncryptedSettings:
     count: int = 10
 
     def __post_init__(self) -> None:
-        scheme_of(self.backend)
+        check_backend(self.backend)
         within("encrypted.workers", self.workers, 1, 2**16)
         within("encrypted.count", self.count, 1, 10**6)
 

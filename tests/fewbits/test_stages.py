@@ -133,7 +133,7 @@ class TestOnTheSamples:
     @pytest.mark.parametrize("batches", [1, 2])
     def test_run_takes_a_large_request_a_few_batches_at_a_time(self, fewbits, monkeypatch, batches):
         monkeypatch.setattr("fewbits.cli.run._HELD_RESPONSE_BYTES", batches * Path("response").stat().st_size)
-        monkeypatch.setattr("bfv_runtime.formats.v1.messages.EAGER_REQUEST_BYTES", 0)
+        monkeypatch.setattr("bfv_runtime.formats.messages.EAGER_REQUEST_BYTES", 0)
         assert [each["logits"] for each in answers(fewbits, "rows.csv")] == naive_logits(PETS, X)
         Path("request").write_bytes(Path("request").read_bytes()[:-16] + bytes(16))
         assert "request is damaged or altered" in refusal(fewbits, *RUN)

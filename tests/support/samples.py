@@ -10,11 +10,11 @@ from networks import ternary
 
 from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.formats.v1 import messages
+from bfv_runtime.formats import messages
 from bfv_runtime.formats.v1.names import NAMES, InputNames
-from bfv_runtime.formats.v1.plans import PLAN
-from bfv_runtime.formats.v1.secret_keys import SECRET_KEY
-from bfv_runtime.formats.v1.specs import SPEC
+from bfv_runtime.formats.plans import PLAN
+from bfv_runtime.formats.secret_keys import SECRET_KEY
+from bfv_runtime.formats.specs import SPEC
 from bfv_runtime.server import Server
 from fiw.graph import chain
 from fiw.layers import Conv, Dense, Reshape, Square, SumPool

@@ -34,7 +34,7 @@ def compose(inner: Affine, outer: Affine) -> Affine | None:
         return None
     (first,), (second,) = inner.matrices, outer.matrices
     gain = np.bincount(second.rows, np.abs(second.weights.astype(np.float64))).max()
-    if gain * np.abs(first.weights).max() >= 2**52 or (entries := _product(second, first)) is None:
+    if gain * np.abs(first.weights).max() >= 2**52 or (entries := sparse_product(second, first)) is None:
         return None
     rows, columns, weights = entries
     bias, biased = outer.bias.copy(), (inner.bias != 0)[second.columns]
@@ -47,7 +47,7 @@ def compose(inner: Affine, outer: Affine) -> Affine | None:
     )
 
 
-def _product(a: Matrix, b: Matrix) -> tuple[Indices, Indices, NDArray[np.float64]] | None:
+def sparse_product(a: Matrix, b: Matrix) -> tuple[Indices, Indices, NDArray[np.float64]] | None:
     """The non-zero entries of a @ b. Floats hold them exactly."""
     height, depth, width = int(a.rows.max()) + 1, int(max(a.columns.max(), b.rows.max())) + 1, int(b.columns.max()) + 1
     lengths = np.bincount(b.rows, minlength=depth)

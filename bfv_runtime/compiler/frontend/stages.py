@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import CapacityError
 from fiw import evaluate, layers, wide
-from fiw.accumulators import table_nodes
 from fiw.graph import INPUT, Node
 from fiw.network import Network
 
@@ -121,7 +120,7 @@ def with_zeros(stage: Affine) -> Affine:
     assert isinstance(stage.layer, layers.Linear)
     (matrix,), read = stage.matrices, np.zeros(stage.input_shape, dtype=bool)
     read.flat[matrix.columns] = True
-    return replace(stage, matrices=(_linear_matrix(stage.layer, matrix.source, read, stage.kept, skips=False),))
+    return replace(stage, matrices=(linear_matrix(stage.layer, matrix.source, read, stage.kept, skips=False),))
 
 
 def windows(layer: layers.Linear, input_shape: Shape) -> Indices:
@@ -154,20 +153,10 @@ def to_stages(net: Network, zero_skipping: bool = True) -> Stages:
             case layers.Reshape():
                 pass  # its readers read its source
             case layers.Staircase() | layers.MaxPool():
-                raise no_runtime(net)
+                raise AssertionError("lookups.py takes the networks that need tables")
             case _:
                 assert_never(node.layer)
     return Stages(net.input.shape, tuple(reversed(stages)), result)
-
-
-def no_runtime(net: Network) -> CapacityError:
-    """The refusal of a network that has staircases or max pools."""
-    names = ", ".join(table_nodes(net))
-    return CapacityError(
-        f"staircases and max pools do not run under encryption yet, and this network has them in layer(s) {names}; "
-        "evaluate it in the clear with net(x) or `fewbits eval --unencrypted`, or give the float model squares "
-        "with fb.convert() and train it again"
-    )
 
 
 def products(net: Network, node: Node, zero_skipping: bool) -> int:
@@ -178,12 +167,17 @@ def products(net: Network, node: Node, zero_skipping: bool) -> int:
     return weights * math.prod(net.shapes[node.name]) // math.prod(node.layer.matrix.shape[:2])
 
 
-def _affine(net: Network, node: Node, layer: AffineLayer, kept: Mask, holder: dict[str, str], skips: bool) -> Affine:
-    if (count := products(net, node, skips)) > MAX_PRODUCTS:
+def check_products(net: Network, node: Node, zero_skipping: bool) -> None:
+    """Refuse a layer with too many products to list."""
+    if (count := products(net, node, zero_skipping)) > MAX_PRODUCTS:
         raise CapacityError(
             f"{node.name}: it has {count:,} products and the compiler's limit is {MAX_PRODUCTS:,}; "
             "give it fewer channels, or a larger stride"
         )
+
+
+def _affine(net: Network, node: Node, layer: AffineLayer, kept: Mask, holder: dict[str, str], skips: bool) -> Affine:
+    check_products(net, node, skips)
     inputs, sources = [net.intervals[name] for name in node.inputs], [holder[name] for name in node.inputs]
     varying = [(bounds.low != bounds.high) | (not skips) for bounds in inputs]
     constants = (np.where(varies, 0, bounds.low) for varies, bounds in zip(varying, inputs, strict=True))
@@ -192,7 +186,7 @@ def _affine(net: Network, node: Node, layer: AffineLayer, kept: Mask, holder: di
     for source, varies in dict(zip(sources, varying, strict=True)).items():
         match layer:
             case layers.Linear():
-                matrices.append(_linear_matrix(layer, source, varies, kept, skips))
+                matrices.append(linear_matrix(layer, source, varies, kept, skips))
             case layers.Add():
                 rows = np.flatnonzero(kept & varies.ravel())
                 weights = np.full(len(rows), sources.count(source))  # x + x is one matrix of twos
@@ -209,7 +203,7 @@ def _affine(net: Network, node: Node, layer: AffineLayer, kept: Mask, holder: di
     return Affine(node.name, node.name, net.shapes[node.name], kept, used, bias, layer, varying[0].shape, stride)
 
 
-def _linear_matrix(layer: layers.Linear, source: str, varying: Mask, kept: Mask, skips: bool) -> Matrix:
+def linear_matrix(layer: layers.Linear, source: str, varying: Mask, kept: Mask, skips: bool) -> Matrix:
     index = windows(layer, varying.shape)
     groups, _, positions = index.shape
     matrix = np.broadcast_to(layer.matrix, (groups, *layer.matrix.shape[1:]))

@@ -26,14 +26,19 @@ class Products(NamedTuple):
     outputs: int
 
 
-class Costs(Protocol):
-    """What a scheme's operations cost at one level. bfv/costs.py explains each."""
+class RotationCosts(Protocol):
+    """What a scheme's linear operations cost at one level. bfv/costs.py explains each."""
 
-    level: int
-
-    def at(self, level: int) -> "Costs": ...
+    @property
+    def level(self) -> int: ...
     def diagonals(self, counts: Products, hoisting: Hoisting) -> float: ...
     def rotate_sum(self, rotations: int, outputs: int) -> float: ...
+
+
+class Costs(RotationCosts, Protocol):
+    """The same, with all else that the methods for BFV compare."""
+
+    def at(self, level: int) -> "Costs": ...
     def scalars(self, weights: Indices, moved: int) -> float: ...
     def squares(self, count: int, outputs: int) -> float: ...
     def square_sums(self, count: int, weights: Indices, outputs: int) -> float: ...
@@ -52,14 +57,13 @@ FEW_KEYS = KeyPolicy(price=1000.0, bitwise=True)
 
 
 @dataclass(frozen=True)
-class Context:
+class RotationContext:
     """What a search for layouts holds fixed. The parameters come later, so `costs` is for a typical level."""
 
     geometry: SlotGeometry
-    costs: Costs
+    costs: RotationCosts
     hoisting: Hoisting = "double"
     keys: KeyPolicy = USUAL_KEYS
-    copies: int | None = None
 
     @property
     def slots(self) -> int:
@@ -70,6 +74,14 @@ class Context:
 
     def key_cost(self, count: int) -> float:
         return count * self.costs.level * self.keys.price
+
+
+@dataclass(frozen=True)
+class Context(RotationContext):
+    """The context of a method for BFV."""
+
+    costs: Costs
+    copies: int | None = None
 
 
 class Source(Protocol):

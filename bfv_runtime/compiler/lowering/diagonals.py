@@ -18,7 +18,7 @@ import numpy as np
 
 from bfv_runtime.compiler.frontend.stages import Affine, Indices, identity
 from bfv_runtime.compiler.layouts import Layout, distinct
-from bfv_runtime.compiler.lowering.base import Context, Edges, Lowering, Products, Source
+from bfv_runtime.compiler.lowering.base import Edges, Lowering, Products, RotationContext, Source
 from bfv_runtime.compiler.lowering.draft import Group, Writer, even_tiles
 from bfv_runtime.compiler.lowering.folds import BitFolds, BlockFolds, Folds, bits_of, likely_folds
 from bfv_runtime.program import Diagonals
@@ -35,7 +35,7 @@ SplitRule = Literal["best", "babies", "unshared", "giants", "tree"]
 class DiagonalProduct(Lowering):
     """A layer as a sum of rotated sources times diagonals, followed by giant steps and by folds or copying."""
 
-    context: Context
+    context: RotationContext
     period: int  # of the products
     folds: Folds
     split: SplitRule
@@ -115,7 +115,7 @@ def by_diagonals(
     stage: Affine,
     sources: Sequence[Source],
     target: Layout,
-    context: Context,
+    context: RotationContext,
     folds: Iterable[Folds] | None = None,
     split: SplitRule = "best",
     bound: float = math.inf,
@@ -144,7 +144,7 @@ def by_diagonals(
 
 
 def _splits(
-    output: Indices, source: Indices, distance: Indices, context: Context, split: SplitRule
+    output: Indices, source: Indices, distance: Indices, context: RotationContext, split: SplitRule
 ) -> Iterator[tuple[int, float]]:
     """Each mask of low or of high bits for the baby steps that `split` allows, and these diagonals' cost with it."""
     geometry, slots, costs = context.geometry, context.slots, context.costs

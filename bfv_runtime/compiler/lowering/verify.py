@@ -59,5 +59,7 @@ def _terms(step: Step, operands: list[Indices], geometry: SlotGeometry) -> list[
             return [(operands[step.columns[k]] * step.weights[k] for k in range(*r)) for r in pairwise(step.starts)]
         case Diagonals() | Combine() | SquareSums() | AddPlain() | Square() | Conceal():
             return []
+        case program.Lookup():
+            raise AssertionError("tables are CKKS's alone")
         case _:
             assert_never(step)

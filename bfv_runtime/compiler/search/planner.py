@@ -21,7 +21,8 @@ from bfv_runtime.compiler.lowering.draft import Sketch
 from bfv_runtime.compiler.methods.base import Drafted, attempt
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.compiler.search.encoding import with_less_memory
-from bfv_runtime.compiler.search.limits import Needs, needs_of, over_the_limits
+from bfv_runtime.compiler.search.limits import needs_of
+from bfv_runtime.compiler.options import Needs, over_the_limits
 from bfv_runtime.errors import NoiseError
 from bfv_runtime.schemes.bfv import bfv_geometry
 from fewbits_base.errors import CapacityError

@@ -1,33 +1,13 @@
-// The Python face of the core. Arrays are checked here for type and shape, and the GIL is released for all work.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/shared_ptr.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
-
+// The Python face of the core, and of BFV in it.
 #include "bfv/square.hpp"
+#include "bindings/bindings.hpp"
 #include "kernels/dispatch.hpp"
 
-namespace nb = nanobind;
-using namespace nb::literals;
 using namespace fewbits;
 
 namespace {
 
-template <typename Scalar, Size Axes>
-using Array = nb::ndarray<Scalar, nb::ndim<Axes>, nb::c_contig, nb::device::cpu>;
-using Unlocked = nb::call_guard<ReadyToThrow, nb::gil_scoped_release>;
 using Integers = Array<const std::int64_t, 1>;
-
-// The array's data, once its shape and its alignment are known to be right.
-template <Size Axes, typename Scalar, typename... Traits>
-Scalar* checked(const nb::ndarray<Scalar, Traits...>& array, std::array<Size, Axes> shape) {
-    Size axis = 0;
-    for (const Size length : shape) require(array.shape(axis++) == length, "an array has the wrong shape");
-    require(reinterpret_cast<std::uintptr_t>(array.data()) % alignof(Scalar) == 0, "an array is not aligned");
-    return array.data();
-}
 
 std::span<const std::int64_t> integers(const Integers& array) {
     return {checked<1>(array, {array.size()}), array.size()};
@@ -59,7 +39,7 @@ void store(const Ciphertext& source, const Array<Word, 3>& residues) {
 
 SwitchKey load_key(const RingPointer& ring, Size galois, const Array<const Word, 4>& residues) {
     const Size level = residues.shape(2) - ring->basis().special().size();
-    return {ring, galois, level, checked(residues, ring->basis().key_shape(level, ring->n()))};
+    return {ring, ring->basis(), galois, level, checked(residues, ring->basis().key_shape(level, ring->n()))};
 }
 
 void ntt(Word value, const std::string& instruction_set, const Array<Word, 2>& rows, bool inverse) {
@@ -109,6 +89,8 @@ NB_MODULE(_core, module) {
         .def("diagonal_products", diagonal_products, "level"_a, "babies"_a, "rows"_a, Unlocked())
         .def("rotate_sum", rotate_sum, "level"_a, "terms"_a, Unlocked())
         .def("hoisted_rotations", hoisted_rotations, "level"_a, "babies"_a, Unlocked());
+
+    bind_ckks(module);
 
     nb::class_<BfvRing, RingQP>(module, "Ring")
         .def(

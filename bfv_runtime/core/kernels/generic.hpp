@@ -78,7 +78,7 @@ template <Size Roots>
 
 // Two Cooley-Tukey stages on a block of `size` residues whose first root is roots[root]; then the rest, depth first,
 // so that all but the top stages run in the L1 cache.
-// Lazy: a stage takes a bound B to B + p (1/2 + B / 2^53). From 0.6 p, 15 stages stay under 10.4 p < 2^52.
+// Lazy: a stage takes a bound B to B + p (1/2 + B / 2^53). From 0.6 p, 16 stages stay under 11.4 p < 2^52.
 void forward_block(double* data, Size size, Size root, const double* roots, const Field& outer) {
     const Field field = outer;
     const Size leaf = size >= 64 * kWidth ? size / 4 : 2 * kWidth;
@@ -242,8 +242,10 @@ void few_products(double* out0, double* out1, const Term* terms, Size count, con
             total0[r] = start(start0, i + r * kWidth), total1[r] = start(start1, i + r * kWidth);
         }
         for (const Term* term = terms; term < terms + count; ++term) {
-            for (const Packed* soon : term->soon) {
-                for (Size at = 0; at < kPairs * kWidth; at += 8) __builtin_prefetch(soon + i + at, 0, 2);
+            if constexpr (requires { term->soon; }) {
+                for (const Packed* soon : term->soon) {
+                    for (Size at = 0; at < kPairs * kWidth; at += 8) __builtin_prefetch(soon + i + at, 0, 2);
+                }
             }
             for (Size r = 0; r < kPairs; ++r) {
                 const Size at = i + r * kWidth;
@@ -265,6 +267,32 @@ void products(double* out0, double* out1, const Term* terms, Size count, const d
     for (Size t = 0; t == 0 || t < count; t += kLazyTerms) {
         few_products(out0, out1, terms + t, least(kLazyTerms, count - t), t ? out0 : plus, t ? out1 : nullptr, length,
                      modulus);
+    }
+}
+
+// Lazy: a product is of size 0.3 p^2 at most, so there is room for one term more than kLazyTerms.
+void scaled_pairs(double* out0, double* out1, const LimbPair* pairs, const double* factors, Size count, Size begin,
+                  Size end, Modulus modulus) {
+    static_assert(kLeastRun % (2 * kWidth) == 0);
+    const Field field(modulus);
+    for (Size i = begin; i < end; i += 2 * kWidth) {
+        Vector sum[4] = {};
+        for (Size t = 0; t < count;) {
+            Total total[4];
+            for (Size r = 0; r < 4; ++r) total[r] = Total(sum[r]);
+            for (const Size stop = least(t + kLazyTerms + 1, count); t < stop; ++t) {
+                const Vector factor = Simd::splat(factors[t]);
+                for (Size r = 0; r < 2; ++r) {
+                    total[r].add(Simd::load(pairs[t].first + i + r * kWidth), factor);
+                    total[2 + r].add(Simd::load(pairs[t].second + i + r * kWidth), factor);
+                }
+            }
+            for (Size r = 0; r < 4; ++r) sum[r] = field.reduce(total[r]);
+        }
+        for (Size r = 0; r < 2; ++r) {
+            Simd::store(out0 + i + r * kWidth, sum[r]);
+            Simd::store(out1 + i + r * kWidth, sum[2 + r]);
+        }
     }
 }
 
@@ -290,8 +318,18 @@ void rounded_sum(double* out, const Scaled* terms, Size count, Size begin, Size 
 }
 
 constexpr Kernels kernels_named(const char* name) {
-    return {name,      kStripRuns * kWidth,       forward_ntt,          inverse_ntt,   weighted_sum,
-            small_sum, products<DiagonalProduct>, products<KeyProduct>, tensor_square, rounded_sum};
+    return {name,
+            kStripRuns * kWidth,
+            forward_ntt,
+            inverse_ntt,
+            weighted_sum,
+            small_sum,
+            products<DiagonalProduct>,
+            products<KeyProduct>,
+            products<LimbProduct>,
+            scaled_pairs,
+            tensor_square,
+            rounded_sum};
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 // A limb is one polynomial modulo one prime p < 2^48: n residues, each a whole number held in a double, signed.
 // A residue is "reduced" if |x| <= 0.6 p, and "centred" if |x| < p / 2. Residues come out reduced.
 // A range [begin, end) of residues, or a length, is in multiples of `Kernels::strip`.
-// n is a power of two from 128 to 32768. Running times do not depend on the residues.
+// n is a power of two from 128 to 65536. Running times do not depend on the residues.
 #pragma once
 
 #include <cstddef>
@@ -47,6 +47,19 @@ struct Product {
 using DiagonalProduct = Product<Packed, double, 1>;
 using KeyProduct = Product<double, Packed, 2>;
 
+// The same, for limbs that are all in the cache.
+struct LimbProduct {
+    const double *shared, *first, *second;
+};
+
+// The two polynomials of a ciphertext.
+struct LimbPair {
+    const double *first, *second;
+};
+
+// scaled_pairs takes ranges in multiples of this, which is less than a strip.
+inline constexpr Size kLeastRun = 16;
+
 // out0 = plus + sum of shared * first, and out1 = sum of shared * second mod p. `plus` may be null.
 // In: reduced. Out: centred.
 template <typename Term>
@@ -83,6 +96,12 @@ struct Kernels {
 
     Products<DiagonalProduct> diagonal_products;
     Products<KeyProduct> key_products;
+    Products<LimbProduct> limb_products;
+
+    // out0 = sum of factors[t] * pairs[t].first mod p, and out1 likewise of the seconds.
+    // In: reduced limbs and centred factors. Out: centred.
+    void (*scaled_pairs)(double* out0, double* out1, const LimbPair* pairs, const double* factors, Size count,
+                         Size begin, Size end, Modulus modulus);
 
     // (a, b, c) = (a * a, 2 * a * b, b * b) mod p. In: a and b reduced.
     void (*tensor_square)(double* a, double* b, double* c, Size n, Modulus modulus);

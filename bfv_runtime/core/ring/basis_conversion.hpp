@@ -10,16 +10,19 @@ namespace fewbits {
 class BasisConversion {
   public:
     // The result modulo to[j] is multiplied by factors[j].
-    BasisConversion(std::span<const Prime> from, std::span<const Prime> to, const std::vector<Word>& factors)
-        : from_(from), weights_(to.size()) {
-        for (Size i = 0; i < from.size(); ++i) inverses_.push_back(from[i].invert(product(from, from[i], i)));
-        for (Size j = 0; j < to.size(); ++j) {
+    BasisConversion(const Primes& from, const Primes& to, const std::vector<Word>& factors) : from_(from) {
+        for (Size i = 0; const Prime& prime : from) inverses_.push_back(prime.invert(product(from, prime, i++)));
+        for (Size j = 0; const Prime& prime : to) {
+            auto& weights = weights_.emplace_back();
             for (Size i = 0; i <= from.size(); ++i) {  // at i = size nothing is skipped, and the product is F
-                const double weight = to[j].centred(to[j].multiply(factors[j], product(from, to[j], i)));
-                weights_[j].push_back(i < from.size() ? weight : -weight);
+                const double weight = prime.centred(prime.multiply(factors[j], product(from, prime, i)));
+                weights.push_back(i < from.size() ? weight : -weight);
             }
+            ++j;
         }
     }
+    BasisConversion(std::span<const Prime> from, std::span<const Prime> to, const std::vector<Word>& factors)
+        : BasisConversion(each_of(from), each_of(to), factors) {}
 
     // (F / f_i)^-1 mod f_i, by which the caller multiplies x to get y_i.
     Word punctured_inverse(Size i) const { return inverses_[i]; }
@@ -27,7 +30,7 @@ class BasisConversion {
     // Adds the sum for v to `fused`. The limbs are those of each y_i, and last the one that v is written to.
     void count_overflows(FusedSums& fused, std::span<double* const> limbs) const {
         std::vector<Scaled> fractions;
-        for (Size i = 0; i < from_.size(); ++i) fractions.push_back({limbs[i], from_[i].modulus().inverse});
+        for (Size i = 0; i < from_.size(); ++i) fractions.push_back({limbs[i], from_[i].get().modulus().inverse});
         fused.rounded_sum(limbs.back(), fractions);
     }
 
@@ -39,7 +42,7 @@ class BasisConversion {
     }
 
   private:
-    std::span<const Prime> from_;
+    Primes from_;
     std::vector<Word> inverses_;
     std::vector<std::vector<double>> weights_;
 };

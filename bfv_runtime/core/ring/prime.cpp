@@ -49,7 +49,7 @@ Size bit_reversed(Size index, Size n) {
 }
 
 Prime::Prime(Word value, Size n, const Kernels& kernels) : value_(value), n_(n), kernels_(&kernels) {
-    require(std::has_single_bit(n) && n >= 128 && n <= 32768, "the ring degree must be a power of two, 128 to 32768");
+    require(std::has_single_bit(n) && n >= 128 && n <= 65536, "the ring degree must be a power of two, 128 to 65536");
     require(value >> kMaxPrimeBits == 0,
             "the native core takes primes under 2^48; the seal back end takes larger ones");
     require(value % (2 * n) == 1 && is_prime(value), "every modulus must be a prime that is 1 modulo 2n");
@@ -79,6 +79,11 @@ double Prime::centred_signed(std::int64_t a) const {
     return a < 0 ? -centred(-static_cast<Word>(a)) : centred(static_cast<Word>(a));
 }
 
+double Prime::centred_whole(double a) const {
+    require(std::isfinite(a) && a == std::nearbyint(a), "a factor must be a whole number");
+    return centred_signed(static_cast<std::int64_t>(std::fmod(a, static_cast<double>(value_))));
+}
+
 // Both conversions go through the bits of 2^52 + x, which compilers vectorise for any processor.
 constexpr double kShift = 0x1p52;
 
@@ -104,12 +109,6 @@ void Prime::store(Word* words, const double* limb) const {
     }
 }
 
-Word product(std::span<const Prime> primes, const Prime& modulus, Size skipped) {
-    Word result = 1;
-    for (Size i = 0; i < primes.size(); ++i) {
-        if (i != skipped) result = modulus.multiply(result, primes[i].value());
-    }
-    return result;
-}
+Primes each_of(std::span<const Prime> primes) { return {primes.begin(), primes.end()}; }
 
 }  // namespace fewbits

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 
 #include "ring/limbs.hpp"
@@ -18,7 +19,7 @@ Size bit_reversed(Size index, Size n);
 
 class Prime {
   public:
-    // Throws unless n is a power of two from 128 to 32768, and `value` a prime under 2^48 that is 1 mod 2n.
+    // Throws unless n is a power of two from 128 to 65536, and `value` a prime under 2^48 that is 1 mod 2n.
     Prime(Word value, Size n, const Kernels& kernels);
 
     Word value() const { return value_; }
@@ -31,12 +32,20 @@ class Prime {
     Word invert(Word a) const;
     double centred(Word a) const;
     double centred_signed(std::int64_t a) const;
+    double centred_whole(double a) const;  // of any size; throws unless it is a whole number
 
     // These convert between SEAL's residues in [0, p) and ours. `load` throws on any other word.
     void load(double* limb, const Word* words) const;
     void store(Word* words, const double* limb) const;
 
     void forward(double* out, const double* in) const { kernels_->forward_ntt(out, in, tables()); }
+
+    // The NTT of a polynomial in X^(n / m), from its m coefficients. Of its n residues, each run of n / m are equal,
+    // and this gives one of each run. m is a power of two from 128 to n.
+    void forward_runs(double* out, const double* in, Size m) const {
+        kernels_->forward_ntt(out, in, {modulus(), m, roots_.as<double>(), nullptr});
+    }
+
     void inverse(double* data, Word factor = 1) const {
         kernels_->inverse_ntt(data, tables(), centred(multiply(n_inverse_, factor)));
     }
@@ -61,7 +70,17 @@ class Prime {
     Word n_inverse_;
 };
 
+// Primes of a ring that need not be neighbours in it.
+using Primes = std::vector<std::reference_wrapper<const Prime>>;
+Primes each_of(std::span<const Prime> primes);
+
 // The product of the values of `primes`, modulo `modulus`. The one at `skipped` is left out.
-Word product(std::span<const Prime> primes, const Prime& modulus, Size skipped = SIZE_MAX);
+Word product(const auto& primes, const Prime& modulus, Size skipped = SIZE_MAX) {
+    Word result = 1;
+    for (Size i = 0; const Prime& prime : primes) {
+        if (i++ != skipped) result = modulus.multiply(result, prime.value());
+    }
+    return result;
+}
 
 }  // namespace fewbits

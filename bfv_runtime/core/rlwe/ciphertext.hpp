@@ -19,10 +19,11 @@ struct Ciphertext {
 using Ciphertexts = std::vector<const Ciphertext*>;
 
 // Returns make(0) to make(count - 1), which are made side by side.
-std::vector<Ciphertext> make_each(const Ring& ring, Size count, const auto& make) {
-    std::vector<std::optional<Ciphertext>> made(count);
+auto make_each(const Ring& ring, Size count, const auto& make) {
+    using Made = decltype(make(count));
+    std::vector<std::optional<Made>> made(count);
     ring.for_each(count, [&](Size k) { made[k].emplace(make(k)); });
-    std::vector<Ciphertext> results;
+    std::vector<Made> results;
     for (auto& each : made) results.push_back(std::move(*each));
     return results;
 }

@@ -27,9 +27,9 @@ Ciphertext mod_down(const RingPointer& ring, Size level, Limbs raised, const Lim
     return result;
 }
 
-SwitchKey::SwitchKey(RingPointer ring, Size galois, Size level, const Word* words)
-    : ring_(std::move(ring)), galois_(galois), level_(level) {
-    const KeySwitchBasis& basis = ring_->basis();
+SwitchKey::SwitchKey(std::shared_ptr<const Ring> ring, const KeySwitchBasis& basis, Size galois, Size level,
+                     const Word* words)
+    : ring_(std::move(ring)), basis_(basis), galois_(galois), level_(level) {
     const Size n = ring_->n(), chunk = ring_->chunk();
     const Size polys = 2 * basis.digits(level), primes = basis.raised_limbs(level);
     basis.check_level(level);
@@ -50,14 +50,14 @@ SwitchKey::SwitchKey(RingPointer ring, Size galois, Size level, const Word* word
     });
 }
 
-void SwitchKey::check(const RingQP& ring, Size level) const {
+void SwitchKey::check(const Ring& ring, Size level) const {
     require(ring_.get() == &ring, "a key belongs to another ring");
     require(level <= level_, "a key has too few primes for the ciphertext's level");
 }
 
 void SwitchKey::multiply(double* out0, double* out1, const Operand& operand, Size begin, const SwitchKey& next,
                          Size next_begin) const {
-    const Size chunk = ring_->chunk(), from = source_[begin] & -chunk, digits = ring_->basis().digits(operand.level);
+    const Size chunk = ring_->chunk(), from = source_[begin] & -chunk, digits = basis_.digits(operand.level);
     KeyProduct terms[kMaxDigits];
     for (Size j = 0; j < digits; ++j) {
         terms[j] = {operand.digits.at(j, 0) + from,
@@ -67,7 +67,7 @@ void SwitchKey::multiply(double* out0, double* out1, const Operand& operand, Siz
     }
     const auto products = [&](double* first, double* second) {
         ring_->kernels().key_products(first, second, terms, digits, operand.plus ? operand.plus + from : nullptr, chunk,
-                                      ring_->basis().key_prime(operand.index, operand.level).modulus());
+                                      basis_.key_prime(operand.index, operand.level).modulus());
     };
     if (galois_ == 1) return products(out0, out1);
     alignas(Buffer::kLine) double first[kMaxChunk], second[kMaxChunk];
@@ -78,7 +78,7 @@ void SwitchKey::multiply(double* out0, double* out1, const Operand& operand, Siz
 
 void SwitchKey::multiply(double* out0, double* out1, const Operand& operand, bool adds) const {
     const Size chunk = ring_->chunk();
-    const Prime& prime = ring_->basis().key_prime(operand.index, operand.level);
+    const Prime& prime = basis_.key_prime(operand.index, operand.level);
     ring_->for_each_range([&](Size begin, Size end) {
         alignas(Buffer::kLine) double first[kMaxChunk], second[kMaxChunk];
         for (; begin < end; begin += chunk) {

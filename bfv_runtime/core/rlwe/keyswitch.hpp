@@ -17,7 +17,7 @@ Limbs mod_up(const RingQP& ring, Size level, Size index, const Limbs& polys, Siz
 // Divides two raised polynomials by P, with rounding, and adds the first two polynomials of `plus`.
 Ciphertext mod_down(const RingPointer& ring, Size level, Limbs raised, const Limbs* plus = nullptr);
 
-// A key that takes s(X^galois) to s; or, with galois = 1, s^2 to s.
+// A key that takes a secret t(X^galois) to s. For a rotation t is s, and for relinearisation s^2 with galois = 1.
 class SwitchKey {
   public:
     // What a key multiplies: the digits of limb `index`, and null or a limb that is added to the first polynomial.
@@ -27,11 +27,13 @@ class SwitchKey {
         const double* plus;
     };
 
-    // `words` holds the digits and primes of SEAL's key that `level` needs, in NTT form and of the basis's key_shape.
-    SwitchKey(RingPointer ring, Size galois, Size level, const Word* words);
+    // `words` holds the digits and primes that `level` needs, in NTT form and of the basis's key_shape.
+    SwitchKey(std::shared_ptr<const Ring> ring, const KeySwitchBasis& basis, Size galois, Size level,
+              const Word* words);
 
     // Throws unless the key serves `ring` at `level`.
-    void check(const RingQP& ring, Size level) const;
+    void check(const Ring& ring, Size level) const;
+    const KeySwitchBasis& basis() const { return basis_; }
     Size galois() const { return galois_; }
 
     // Writes the chunk from `begin` of both polynomials of the product, under the automorphism, to outputs of that
@@ -50,7 +52,8 @@ class SwitchKey {
         return limbs_.at(poly, operand.index < operand.level ? operand.index : level_ + operand.index - operand.level);
     }
 
-    RingPointer ring_;
+    std::shared_ptr<const Ring> ring_;
+    KeySwitchBasis basis_;
     Size galois_, level_;
     std::vector<std::uint16_t> source_;  // the automorphism in NTT form: out[i] = in[source_[i]]
     // Each chunk is stored under the inverse automorphism, so a rotation permutes its 2 results and not its digits.

@@ -9,17 +9,22 @@ namespace fewbits {
 
 inline constexpr Size kMaxDigits = 63;
 
-// The primes that key switching works in, as in schemes/keyswitch.py. Only SEAL's case is built: there is one special
-// prime, and one prime in each digit. The arithmetic of mod_up and mod_down relies on that.
+// The primes that key switching works in, as in schemes/keyswitch.py.
 class KeySwitchBasis {
   public:
-    // `q` holds the data primes, and then the special one.
-    explicit KeySwitchBasis(std::span<const Prime> q) : primes_(q.first(q.size() - 1)), special_(q.last(1)) {}
+    KeySwitchBasis(std::span<const Prime> primes, std::span<const Prime> special, Size digit_size)
+        : primes_(primes), special_(special), digit_size_(digit_size) {}
+
+    bool operator==(const KeySwitchBasis& other) const {
+        return special_.data() == other.special_.data() && special_.size() == other.special_.size() &&
+               digit_size_ == other.digit_size_;
+    }
 
     void check_level(Size level) const { require(level >= 1 && level <= primes_.size(), "the level is out of range"); }
     std::span<const Prime> primes(Size level) const { return primes_.first(level); }
     std::span<const Prime> special() const { return special_; }
-    Size digits(Size level) const { return level; }
+    Size digit_size() const { return digit_size_; }
+    Size digits(Size level) const { return (level + digit_size_ - 1) / digit_size_; }
 
     // A polynomial modulo Q P is called raised. It has the limbs of its level, and then those of the special primes.
     Size raised_limbs(Size level) const { return level + special_.size(); }
@@ -32,12 +37,15 @@ class KeySwitchBasis {
 
   private:
     std::span<const Prime> primes_, special_;
+    Size digit_size_;
 };
 
+// A ring with SEAL's basis: the last prime is the special one, and each other is a digit. Its ciphertexts stay in
+// coefficient form, and mod_up and mod_down rely on all this.
 class RingQP : public Ring {
   public:
     RingQP(Size n, const std::vector<Word>& q, const Kernels& kernels, Size cores)
-        : Ring(n, counted(q), kernels, cores), basis_(primes()) {}
+        : Ring(n, counted(q), kernels, cores), basis_(primes().first(q.size() - 1), primes().last(1), 1) {}
 
     const KeySwitchBasis& basis() const { return basis_; }
 

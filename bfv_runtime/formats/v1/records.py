@@ -111,14 +111,14 @@ class Layer(Record, frozen=True):
 
 
 class Plan(Record, frozen=True):
-    spec: Spec
+    spec: dict[str, Any]
     steps: tuple[dict[str, Any], ...]
     layers: tuple[Layer, ...]
     miss_chance: Finite
 
 
 class SecretKey(Record, frozen=True):
-    spec: Spec
+    spec: dict[str, Any]
     key_id: str
     key: Array
 

@@ -1,31 +1,19 @@
-"""The client spec as a file. It may come from a server that is not trusted, so all of it is checked."""
+"""A client spec for BFV to its record and back, with the checks on all that a client relies on."""
 
 import math
-import re
-from collections.abc import Iterator
-from typing import Any
 
-import msgspec
 import numpy as np
 
-from bfv_runtime.formats.frames import Stream
 from bfv_runtime.formats.v1 import records
 from bfv_runtime.plan import ClientSpec, Width
 from bfv_runtime.program.packing import EMPTY, Packing
 from bfv_runtime.schemes.bfv import BfvParams
-from fewbits_base import container
 from fewbits_base.arrays import within
-from fewbits_base.errors import FileError
-from fewbits_base.files import PathLike, reading
-from fewbits_base.records import refusing, require
+from fewbits_base.records import require
 from fiw.bounds import MAX_WIDTH_BITS, Range
 from fiw.format_v1 import InputRecord, OutputRecord
 from fiw.processing import InputSpec, OutputSpec
 
-SPEC = container.Format("client spec", version=1)
-FINGERPRINTED = container.Format("fingerprint", version=1)  # apart from the files' versions: keys outlive an upgrade
-
-MAX_SPEC_BYTES = 2**28
 MAX_CIPHERTEXTS = 2**24
 """The most ciphertexts that one instance of a program may make and read, in all."""
 
@@ -33,55 +21,21 @@ _MAX_PRIMES = MAX_WIDTH_BITS // 8
 _LOGIT_TYPES = {"int64": np.int64, "unbounded": object}
 
 
-def spec_chunks(spec: ClientSpec) -> Iterator[container.Chunk]:
-    return container.pieces(SPEC, spec_tree(spec))
-
-
-def read_spec(stream: Stream, source: str) -> ClientSpec:
-    """A client spec, from all that is left of a stream. `source` names the stream in errors."""
-    raw = bytearray()
-    while block := stream.read(2**20):
-        raw += block
-        if len(raw) >= container.SIGNATURE.size:
-            SPEC.check(bytes(raw[: container.SIGNATURE.size]), source)
-        if len(raw) > MAX_SPEC_BYTES:
-            raise FileError(f"{source} is over the limit of {MAX_SPEC_BYTES:,} bytes; check that it is a client spec")
-    tree = container.unpack(SPEC, bytes(raw), source)
-    with refusing(SPEC.kind, source):
-        return spec_from(msgspec.convert(tree, records.Spec))
-
-
-def load_spec(path: PathLike) -> ClientSpec:
-    """Read what `ClientSpec.save` wrote. A spec with insecure parameters is refused, and so is an edited one."""
-    with reading(path) as stream:
-        return read_spec(stream, str(path))
-
-
-def spec_tree(spec: ClientSpec) -> dict[str, Any]:
-    """A spec as a file holds it."""
-    record = records.Spec(
+def spec_record(
+    spec: ClientSpec, kind: type[records.Spec] = records.Spec, inputs: type[InputRecord] = InputRecord
+) -> records.Spec:
+    return kind(
         plan_id=spec.plan_id,
         program_id=spec.program_id,
         params=records.Params.of(spec.params),
         keys=tuple(sorted(spec.key_levels.items())),
         packing=records.Packing.of(spec.packing),
         response_level=spec.response_level,
-        input=InputRecord.of(spec.input),
+        input=inputs.of(spec.input),
         output=OutputRecord.of(spec.output),
         width=records.Width.of(spec.width, accepted=records.Range.of(spec.width.accepted)),
         logits="unbounded" if spec.logit_dtype is object else "int64",
     )
-    return record.tree(defaults=False)
-
-
-def fingerprinted_tree(spec: ClientSpec) -> dict[str, Any]:
-    """What `plan_id` covers: all of the spec's tree but itself."""
-    return {key: value for key, value in spec_tree(spec).items() if key != "plan_id"}
-
-
-def plan_id(spec: ClientSpec) -> str:
-    """What the spec's `plan_id` must be."""
-    return container.fingerprint(FINGERPRINTED, fingerprinted_tree(spec))[:16]
 
 
 def spec_from(record: records.Spec) -> ClientSpec:
@@ -100,18 +54,16 @@ def spec_from(record: records.Spec) -> ClientSpec:
         logit_dtype=_LOGIT_TYPES[record.logits],
         program_id=record.program_id,
     )
-    require(re.fullmatch("[0-9a-f]{64}", spec.program_id), "program_id is no fingerprint")
-    _check_packing(spec)
+    check_packing(spec)
     _check_levels_and_width(spec)
-    require(spec.plan_id == plan_id(spec), "it was edited: its fingerprint does not match")
     return spec
 
 
-def _check_packing(spec: ClientSpec) -> None:
+def check_packing(spec: ClientSpec) -> None:
     packing, params = spec.packing, spec.params
     inputs, outputs = packing.inputs, packing.outputs
     require(inputs.ndim == 2 and inputs.size and outputs.ndim == 1 and outputs.size, "the packing is misshapen")
-    require(inputs.shape[1] * packing.batch_size == params.n, "the lanes do not fill the slots")
+    require(inputs.shape[1] * packing.batch_size == params.geometry.slots, "the lanes do not fill the slots")
     require(within(inputs, EMPTY, math.prod(spec.input.shape)), "the packing names a value that no input has")
     require(within(outputs, 0, MAX_CIPHERTEXTS * inputs.shape[1]), "a logit lies outside the response")
     require(len(inputs) <= MAX_CIPHERTEXTS, "the request has too many ciphertexts")

@@ -12,7 +12,7 @@ from tampering import edited
 from bfv_runtime import formats
 from bfv_runtime.client import Client
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.formats.v1.secret_keys import load_secret_key
+from bfv_runtime.formats.secret_keys import load_secret_key
 from fewbits_base.errors import CapacityError, FileError
 
 

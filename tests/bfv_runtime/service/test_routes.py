@@ -69,7 +69,7 @@ def test_the_bodies_are_the_files(port):
 
 def test_a_large_body_goes_through_a_temporary_file(port, monkeypatch):
     monkeypatch.setattr("bfv_runtime.service.bodies.MEMORY_BYTES", 1000)
-    monkeypatch.setattr("bfv_runtime.formats.v1.messages.EAGER_REQUEST_BYTES", 1000)
+    monkeypatch.setattr("bfv_runtime.formats.messages.EAGER_REQUEST_BYTES", 1000)
     assert logits_in(ask(port, RUN, wire(sample().client.encrypt(X)))) == EXPECTED
     monkeypatch.setattr("tempfile.tempdir", "/no/such/folder")
     assert ask(port, RUN, sample().request).outcome == (500, "failed")

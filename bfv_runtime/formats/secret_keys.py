@@ -7,14 +7,14 @@ import msgspec
 import numpy as np
 
 from bfv_runtime.formats.v1 import records
-from bfv_runtime.formats.v1.specs import MAX_SPEC_BYTES, spec_from, spec_tree
+from bfv_runtime.formats.specs import MAX_SPEC_BYTES, oldest, spec_from, spec_tree
 from bfv_runtime.plan import ClientSpec
 from bfv_runtime.schemes.base import Residues
 from fewbits_base import container
 from fewbits_base.files import PathLike, read_tree, write_privately
 from fewbits_base.records import refusing, require
 
-SECRET_KEY = container.Format(container.SECRET_KEY, version=1)
+SECRET_KEY = container.Format(container.SECRET_KEY, version=2)
 
 
 class SecretKey(NamedTuple):
@@ -34,7 +34,7 @@ def key_id(residues: Residues) -> str:
 
 def save_secret_key(key: SecretKey, path: PathLike, overwrite: bool) -> None:
     content = {"spec": spec_tree(key.spec), "key_id": key_id(key.residues), "key": key.residues}
-    write_privately(path, container.pack(SECRET_KEY, content), overwrite)
+    write_privately(path, container.pack(oldest(SECRET_KEY, key.spec), content), overwrite)
 
 
 def load_secret_key(path: PathLike) -> SecretKey:

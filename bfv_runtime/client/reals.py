@@ -1,0 +1,81 @@
+"""What a client does with CKKS's real slots: SEAL's encryption, or none at all in a simulation."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bfv_runtime.adapters.seal_ckks import SealCkks
+from bfv_runtime.client.ckks_keys import make_keys
+from bfv_runtime.plan.keys import SeededKey
+from bfv_runtime.plan.spec import Finish
+from bfv_runtime.schemes.base import Residues
+from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, SCALE, CkksParams, KeyName
+from bfv_runtime.schemes.clear import from_reals, to_reals
+from fewbits_base.resources import check_memory
+
+_CLIENT_BYTES = 10**9  # as measured, with room to spare: SEAL's tables, and the largest key in all its forms
+
+
+class SealReals:
+    """One secret key: a fresh one, or else `secret`. Each ciphertext and each key has fresh randomness."""
+
+    def __init__(self, params: CkksParams, secret: Residues | None = None) -> None:
+        self._params = params
+        check_memory(_CLIENT_BYTES, "a client for staircases", "make its keys on a larger machine")
+        self._secret = SealCkks(params, len(params.q)).secret() if secret is None else secret
+
+    def secret(self) -> Residues:
+        """The secret key: [primes of q, n], in NTT form."""
+        return self._secret
+
+    def keys(self, names: Iterable[KeyName]) -> Iterator[SeededKey]:
+        return make_keys(self._params, SealCkks(self._params, len(self._params.q), self._secret), names)
+
+    def encrypt(self, slots: NDArray[np.int64]) -> Residues:
+        return self._encrypting.encrypt(slots.astype(np.float64))
+
+    def decrypt(self, residues: Residues) -> NDArray[np.float64]:
+        return self._decrypting.decrypt(residues)
+
+    @cached_property
+    def _encrypting(self) -> SealCkks:
+        return SealCkks(self._params, self._params.top_level + 1, self._secret)
+
+    @cached_property
+    def _decrypting(self) -> SealCkks:
+        return SealCkks(self._params, RESPONSE_LEVEL + 1, self._secret)
+
+
+class ClearReals:
+    """Real slots in the clear."""
+
+    def keys(self, names: Iterable[KeyName]) -> Iterator[SeededKey]:
+        return iter(())
+
+    def encrypt(self, slots: NDArray[np.int64]) -> Residues:
+        return from_reals(slots.astype(np.float64))
+
+    def decrypt(self, residues: Residues) -> NDArray[np.float64]:
+        return to_reals(residues)
+
+
+def rounded(values: NDArray[np.float64]) -> tuple[NDArray[np.int64], int]:
+    """The nearest integers, and how often the largest error could double before it reached one half.
+
+    >>> rounded(np.array([2.01, -7.0]))
+    (array([ 2, -7]), 5)
+    """
+    nearest = np.rint(values)
+    return nearest.astype(np.int64), math.floor(-math.log2(2 * np.abs(values - nearest).max(initial=1 / SCALE)))
+
+
+def finished(integers: NDArray[np.int64], finish: Finish) -> NDArray[np.object_] | None:
+    """The logits [input, logit] for decrypted integers, or None if one of them stands for no logit."""
+    if not len(finish.levels):
+        return np.asarray(integers.astype(object) * finish.factors + finish.offsets)
+    if ((integers < 0) | (integers >= finish.levels.shape[1])).any():
+        return None
+    return np.take_along_axis(finish.levels, integers.T, axis=1).T.astype(object)

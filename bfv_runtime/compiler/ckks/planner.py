@@ -1,0 +1,130 @@
+"""The plan for a network with staircases: how many inputs share a call, the levels, the keys, and the margin."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+
+from bfv_runtime.compiler.ckks.grids import padded_size
+from bfv_runtime.compiler.ckks.tables import grouped
+from bfv_runtime.compiler.ckks.writing import ProgramWriter
+from bfv_runtime.compiler.frontend.lookups import Stage, to_lookups
+from bfv_runtime.compiler.frontend.sums import image_shape
+from bfv_runtime.compiler.lowering.draft import Draft
+from bfv_runtime.compiler.options import LIMITS, Needs, Options, over_the_limits
+from bfv_runtime.errors import NoiseError, ParameterError
+from bfv_runtime.plan import ClientSpec, PlannedLayer, Width
+from bfv_runtime.plan.circuit_costs import gate_cost
+from bfv_runtime.plan.ckks import CkksPlan
+from bfv_runtime.plan.spec import Finish
+from bfv_runtime.program import Lookup, Step
+from bfv_runtime.program.bootstrap import LOOKUP_LEVEL, raised_level
+from bfv_runtime.program.expansion import circuit_of, highest_level, with_levels
+from bfv_runtime.program.schedule import count_operations
+from bfv_runtime.schemes.ckks import MAX_LEVEL, RESPONSE_LEVEL, CkksParams, chain
+from bfv_runtime.schemes.embedding import LEAST_PERIOD
+from bfv_runtime.schemes.security import CKKS_DEGREE
+from fewbits_base.errors import CapacityError
+from fiw.network import Network
+from fiw.tables import MAX_ERROR, MAX_LOGIT_ERROR, TAIL, obstacles, too_noisy
+
+_MIDDLE_TIERS = (8, 12, 14, 18, 22, 24, 27)
+_SAVINGS = ((11, True), (11, False), (8, False), (4, False), (2, False))  # `babies` and `stored`, the fastest first
+_NEARLY = 1.15  # a batch is doubled only while that saves more calls for each input than this
+
+
+def plan_tables(net: Network, options: Options, ring: type[CkksParams] = CkksParams, n: int = CKKS_DEGREE) -> CkksPlan:
+    """The fastest plan within the limits. Only tests of the kernels give another `ring`, which takes a toy degree."""
+    _check_options(options)
+    if causes := obstacles(net):
+        raise CapacityError(_listed(causes))
+    stages, finish = to_lookups(net)
+    rejected: list[Needs] = []
+    for lanes in _lanes(stages, net, n // 2, options.goal):
+        draft = ProgramWriter(n, lanes).write(list(grouped(stages, lanes)), net.input.shape)
+        steps, request_level = with_levels(draft.steps)
+        tiers = _tiers(steps, request_level)
+        for babies, stored in _SAVINGS:
+            plan = _plan(net, replace(draft, steps=steps), ring(n, chain(n), request_level, tiers, babies, stored), finish)
+            spec = plan.client_spec
+            needs = dict(zip(LIMITS, (spec.key_bytes, spec.request_bytes, plan.peak_bytes()), strict=True))
+            if all(needs[name] <= limit for name, limit in options.limits.items()):
+                return _with_layers(plan, draft)
+            rejected.append(needs)
+    raise over_the_limits(options.limits, rejected)
+
+
+def _check_options(options: Options) -> None:
+    names = [each.name for each in fields(options) if getattr(options, each.name) != each.default]
+    if stray := [name for name in names if name not in ("goal", *LIMITS)]:
+        raise ParameterError(f"{stray[0]} is for networks with squares alone, and this one has staircases; leave it out")
+
+
+def _lanes(stages: Sequence[Stage], net: Network, slots: int, goal: str) -> Iterator[int]:
+    """The slots to give each input: first the best for the goal, and then more, which takes less memory.
+
+    For latency that is what the largest tensor spans. Further inputs fit beside a small one at no cost.
+    """
+    sizes = [padded_size(group.image, group.spacing) for group in grouped(stages, slots)]
+    most = min(max(*sizes, padded_size(image_shape(net.input.shape), 1), LEAST_PERIOD), slots)
+    choices = [most >> bits for bits in range((most // LEAST_PERIOD).bit_length() if goal == "throughput" else 1)]
+    per_input = [lanes * sum(group.calls(lanes) for group in grouped(stages, lanes)) for lanes in choices]
+    best = next(index for index, calls in enumerate(per_input) if calls <= _NEARLY * min(per_input))
+    return reversed(choices[: best + 1])
+
+
+def _tiers(steps: tuple[Step, ...], request_level: int) -> tuple[int, ...]:
+    """The levels that get keys. Refuses a program that needs more levels between two tables than there are."""
+    deep = [step for step in steps if isinstance(step, Lookup) and raised_level(step) > MAX_LEVEL + 1]
+    if deep or request_level > MAX_LEVEL:
+        raise CapacityError(
+            f"{deep[0].layer if deep else steps[0].layer}: too many squares and linear layers follow it before the next "
+            "staircase; put a quantised activation among them"
+        )
+    linear = max(step.level for step in steps if not isinstance(step, Lookup))
+    top = max(highest_level(steps) - 1, linear)
+    return tuple(sorted({LOOKUP_LEVEL, linear, top, *(tier for tier in _MIDDLE_TIERS if linear < tier < top)}))
+
+
+def _plan(net: Network, draft: Draft, params: CkksParams, finish: Finish) -> CkksPlan:
+    """The plan without its layers."""
+    spec = ClientSpec(
+        plan_id="",  # the plan sets it
+        params=params,
+        key_levels={},
+        packing=draft.packing,
+        response_level=RESPONSE_LEVEL,
+        input=net.input,
+        output=net.output,
+        width=Width(net.proven_range, net.proven_range.bits, proven=True),
+        logit_dtype=net.logit_dtype,
+        key_names=circuit_of(draft.steps, draft.schedule, params).keys(),
+        finish=finish,
+    )
+    return CkksPlan(spec, draft.steps, draft.schedule, (), miss_chance=0.0)
+
+
+def _with_layers(plan: CkksPlan, draft: Draft) -> CkksPlan:
+    """The plan with what it predicts of each layer, if its errors leave the margin."""
+    steps, errors = plan.steps, plan.deviations
+    members, costs, causes = defaultdict(list), defaultdict[str, float](float), {}
+    for index, step in enumerate(steps):
+        members[step.layer].append(index)
+        limit, reader = (MAX_ERROR, "it") if isinstance(step, Lookup) else (MAX_LOGIT_ERROR, "the logits")
+        if (error := TAIL * errors.read[index]) > limit and not causes:  # later errors would follow from this one
+            causes[step.layer] = too_noisy(error, limit, reader)
+    if causes:
+        raise NoiseError(_listed(causes))
+    for gate in plan.circuit.gates:
+        costs[gate.layer] += gate_cost(gate, plan.params)
+    layers = []
+    for name, indices in members.items():
+        operations = count_operations(steps, (task for task in plan.schedule.tasks if task.step in indices))
+        last, budget_bits = steps[indices[-1]], min(map(errors.budget_bits, indices))
+        level = last.out_level if isinstance(last, Lookup) else last.level
+        note = draft.notes.get(name, ("as it is sent", 0, 0))
+        layers.append(PlannedLayer(name, *note, operations, level, budget_bits, costs[name], plan.params.n))
+    return replace(plan, layers=tuple(layers))
+
+
+def _listed(causes: dict[str, str]) -> str:
+    return "this network cannot run exactly under encryption:\n" + "\n".join(f"  {name}: {cause}" for name, cause in causes.items())

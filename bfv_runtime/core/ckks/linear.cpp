@@ -1,0 +1,190 @@
+#include "ckks/linear.hpp"
+
+namespace fewbits::ckks {
+namespace {
+
+// The basis that the keys share, once they and the ciphertexts are known to suit `level`.
+KeySwitchBasis checked_basis(const Chain& ring, Size level, Size drops, const Rotations& terms,
+                             const SwitchKey* further = nullptr) {
+    std::optional<KeySwitchBasis> basis;
+    const auto check_key = [&](const SwitchKey* key) {
+        if (!key) return;
+        key->check(ring, level);
+        require(!basis || *basis == key->basis(), "the keys of an operation have different special primes");
+        basis = key->basis();
+    };
+    check_operands(ring, level, drops, {});
+    check_key(further);
+    for (const auto& [source, key] : terms) check_operands(ring, level, drops, {source}), check_key(key);
+    return basis.value_or(ring.no_basis());
+}
+
+// P times the sum of `terms` and a constant.
+Raised raised_sum(const Chain& ring, const KeySwitchBasis& basis, Size level, const Multiples& terms, double constant) {
+    Raised sum(ring, basis, level);
+    ring.for_each(2 * basis.raised_limbs(level), [&](Size k) {
+        const Size poly = k % 2, index = k / 2;
+        if (index >= level) return void(std::fill_n(sum.limbs.at(poly, index), ring.n(), 0));
+        const Prime& prime = ring.primes()[index];
+        const Word p = product(basis.special(), prime);
+        prime.sum(sum.limbs.at(poly, index), limb_terms(ring, terms, constant, poly, index, p));
+    });
+    return sum;
+}
+
+// Multiplies residues modulo `prime` by P.
+auto times_p_modulo(const Prime& prime, const KeySwitchBasis& basis) {
+    return [&prime, p = prime.centred(product(basis.special(), prime))](double* out, const double* in, Size length) {
+        const Scaled term{in, p};
+        prime.kernels().weighted_sum(out, &term, 1, 0, length, prime.modulus());
+    };
+}
+
+// A ciphertext that babies are rotated from, and which babies those are.
+struct Rotated {
+    const Ciphertext* source;
+    std::vector<Size> babies;
+    std::optional<ModUp> mod_up = {};
+};
+
+// One limb of every row of diagonal_products. No baby is ever whole: a chunk of each is made, used and overwritten.
+void multiply_limb(const Chain& ring, Size index, const Rotations& babies, const std::vector<Rotated>& rotated,
+                   const std::vector<std::vector<Size>>& rows, const Plaintexts& plaintexts,
+                   std::vector<Raised>& sums) {
+    const KeySwitchBasis& basis = sums[0].basis;
+    const Size level = sums[0].level, chunk = ring.chunk();
+    const Prime& prime = basis.key_prime(index, level);
+    const auto factors = plaintexts.limb(prime);
+    const auto times_p = times_p_modulo(prime, basis);
+
+    std::vector<Limbs> digits;
+    std::vector<std::pair<Size, SwitchKey::Operand>> switches;
+    Limbs firsts = ring.limbs(rotated.size(), 1);
+    digits.reserve(rotated.size());
+    for (const Rotated& each : rotated) {
+        double* first = index < level ? firsts.at(digits.size(), 0) : nullptr;
+        if (first) times_p(first, each.source->limbs.at(0, index), ring.n());
+        digits.push_back(each.mod_up->digits(index));
+        for (const Size baby : each.babies) switches.push_back({baby, {level, index, digits.back(), first}});
+    }
+
+    const ChunkPairs chunks(babies.size());
+    std::vector<LimbPair> pairs;
+    for (const auto& row : rows) {
+        for (const Size baby : row) pairs.push_back(chunks[baby]);
+    }
+    std::vector<DiagonalProduct> room;
+    for (Size origin = 0; origin < ring.n(); origin += chunk) {
+        for (Size k = 0; k < switches.size(); ++k) {
+            const Size baby = switches[k].first, next = (k + 1) % switches.size();
+            babies[baby].second->multiply(chunks.at(baby, 0), chunks.at(baby, 1), switches[k].second, origin,
+                                          *babies[switches[next].first].second,
+                                          next ? origin : (origin + chunk) % ring.n());
+        }
+        for (Size baby = 0; baby < babies.size() && index < level; ++baby) {  // modulo P the unrotated ones stay zero
+            const auto& [source, key] = babies[baby];
+            for (Size poly = 0; poly < 2 && !key; ++poly) {
+                times_p(chunks.at(baby, poly), source->limbs.at(poly, index) + origin, chunk);
+            }
+        }
+        for (Size begin = 0; begin < chunk; begin += factors->window()) {
+            for (Size row = 0, first = 0; row < rows.size(); first += rows[row++].size()) {
+                Limbs& sum = sums[row].limbs;
+                factors->multiply(sum.at(0, index) + origin, sum.at(1, index) + origin,
+                                  std::span(pairs).subspan(first, rows[row].size()), first, origin, begin, room);
+            }
+        }
+    }
+}
+
+// Rotates the last of `sums` and adds it to the one before. Its first polynomial never leaves Q P.
+void giant_step(const Chain& ring, std::vector<Raised>& sums, const SwitchKey& key) {
+    const Raised last = std::move(sums.back());
+    sums.pop_back();
+    Limbs second = ring.limbs(1, last.level);
+    mod_down(ring, last, 1, 0, second, 0);
+    const ModUp digits(ring, last.basis, last.level, second, 0);
+    add_switched(ring, sums.back(), key, digits, [&](Size index, double*) { return last.limbs.at(0, index); });
+}
+
+}  // namespace
+
+Ciphertext combine(const ChainPointer& ring, Size level, const Multiples& terms, double constant, Size drops) {
+    check_operands(*ring, level, drops, {});
+    for (const auto& term : terms) check_operands(*ring, level, drops, {term.first});
+    return mod_down(ring, raised_sum(*ring, ring->no_basis(), level, terms, constant), drops);
+}
+
+Ciphertext add_plain(const ChainPointer& ring, Size level, const Ciphertext& source, const Plaintexts& plaintexts) {
+    check_operands(*ring, level, 0, {&source});
+    plaintexts.check(*ring, 1);
+    Ciphertext result(ring, level);
+    ring->for_each(level, [&](Size i) {
+        const Prime& prime = ring->primes()[i];
+        plaintexts.write(result.limbs.at(0, i), 0, prime);
+        prime.add(result.limbs.at(0, i), source.limbs.at(0, i), ring->n());
+        std::copy_n(source.limbs.at(1, i), ring->n(), result.limbs.at(1, i));
+    });
+    return result;
+}
+
+Ciphertext rotate_sum(const ChainPointer& ring, Size level, const Rotations& terms) {
+    const KeySwitchBasis basis = checked_basis(*ring, level, 0, terms);
+    Multiples unrotated;
+    for (const auto& [source, key] : terms) {
+        if (!key) unrotated.push_back({source, 1});
+    }
+    Raised sum = raised_sum(*ring, basis, level, unrotated, 0);
+    for (const auto& term : terms) {
+        if (!term.second) continue;
+        const Limbs& polys = term.first->limbs;
+        add_switched(*ring, sum, *term.second, ModUp(*ring, basis, level, polys, 1), [&](Size index, double* room) {
+            if (index < level) times_p_modulo(ring->primes()[index], basis)(room, polys.at(0, index), ring->n());
+            return index < level ? room : nullptr;
+        });
+    }
+    return mod_down(ring, std::move(sum), 0);
+}
+
+std::vector<Ciphertext> diagonal_products(const ChainPointer& ring, Size level, const Rotations& babies,
+                                          const std::vector<std::vector<Size>>& rows, const Plaintexts& plaintexts,
+                                          const SwitchKey* giant, Size drops) {
+    const KeySwitchBasis basis = checked_basis(*ring, level, drops, babies, giant);
+    Size products = 0;
+    for (const auto& row : rows) {
+        require(std::ranges::all_of(row, [&](Size baby) { return baby < babies.size(); }), "a baby is out of range");
+        products += row.size();
+    }
+    require(!rows.empty(), "there must be a row");
+    plaintexts.check(*ring, products);
+
+    std::vector<Raised> sums;
+    for (Size row = 0; row < rows.size(); ++row) sums.emplace_back(*ring, basis, level);
+    {
+        std::vector<Rotated> rotated;
+        for (Size baby = 0; baby < babies.size(); ++baby) {
+            const auto& [source, key] = babies[baby];
+            if (key && (rotated.empty() || rotated.back().source != source)) rotated.push_back({source, {}});
+            if (key) rotated.back().babies.push_back(baby);
+        }
+        ring->for_each(rotated.size(),
+                       [&](Size k) { rotated[k].mod_up.emplace(*ring, basis, level, rotated[k].source->limbs, 1); });
+        ring->for_each(basis.raised_limbs(level),
+                       [&](Size index) { multiply_limb(*ring, index, babies, rotated, rows, plaintexts, sums); });
+    }
+    while (giant && sums.size() > 1) giant_step(*ring, sums, *giant);
+    return make_each(*ring, sums.size(), [&](Size row) { return mod_down(ring, std::move(sums[row]), drops); });
+}
+
+Ciphertext raise(const Ciphertext& source, Size level) {
+    const Chain& ring = *source.ring;
+    check_operands(ring, level, 0, {});
+    Ciphertext result(source.ring, level);
+    for (const Size poly : {0, 1}) {
+        const Extension small(ring, {ring.primes()[0]}, each_of(ring.primes()), {source.limbs.at(poly, 0)});
+        ring.for_each(level, [&](Size i) { small.write(result.limbs.at(poly, i), i); });
+    }
+    return result;
+}
+
+}  // namespace fewbits::ckks

@@ -1,0 +1,58 @@
+"""The plan of a network with staircases, which runs under CKKS."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from bfv_runtime.plan import circuit_costs
+from bfv_runtime.plan.plan import Plan, SchemeName
+from bfv_runtime.plan.sizes import seeded_keys_size
+from bfv_runtime.program import Diagonals, deviations
+from bfv_runtime.program.circuit import Circuit
+from bfv_runtime.program.expansion import circuit_of
+from bfv_runtime.schemes.ckks import CkksParams
+
+_LOADING = 5  # while the largest key is read, expanded and packed, it takes this many times its size on the wire
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CkksPlan(Plan):
+    """Its circuit and its errors follow from its steps, and are worked out when they are first asked for."""
+
+    scheme: ClassVar[SchemeName] = "ckks"
+
+    @property
+    def params(self) -> CkksParams:
+        assert isinstance(self.client_spec.params, CkksParams)
+        return self.client_spec.params
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        return circuit_of(self.steps, self.schedule, self.params)
+
+    @cached_property
+    def deviations(self) -> deviations.Deviations:
+        spec = self.client_spec
+        return deviations.follow(self.steps, self.schedule, self.params, spec.packing, max(map(abs, spec.input.range)))
+
+    @property
+    def weight_bytes(self) -> int:
+        diagonals = sum(step.diagonals.nbytes for step in self.steps if isinstance(step, Diagonals))
+        return circuit_costs.plaintext_bytes(self.circuit) + diagonals
+
+    @property
+    def working_bytes(self) -> int:
+        return circuit_costs.working_bytes(self.circuit)
+
+    def peak_bytes(self, workers: int = 1) -> int:
+        sizes = [seeded_keys_size(self.params, [name]) for name in self.client_spec.key_names]
+        return 2 * sum(sizes) + self.weight_bytes + max(_LOADING * max(sizes), workers * self.working_bytes)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name not in ("circuit", "deviations")}
+
+    def __repr__(self) -> str:
+        return (
+            f"Plan(scheme='ckks', table_calls={self.table_calls}, batch_size={self.batch_size}, "
+            f"predicted_budget_bits={self.predicted_budget_bits})"
+        )

@@ -1,0 +1,111 @@
+"""The error model of CKKS programs. It follows a bound on each slot's size, and the variance of its error.
+
+It is statistical, and no proof: it takes errors to be independent, and each table to be at its worst input.
+docs/tables.md gives its terms, and the tests hold it against measured errors.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import assert_never
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bfv_runtime.program import reals, series
+from bfv_runtime.program import steps as program
+from bfv_runtime.program.bootstrap import scaled_factors
+from bfv_runtime.program.packing import EMPTY, Packing
+from bfv_runtime.program.reals import Reals
+from bfv_runtime.program.schedule import Schedule, Task
+from bfv_runtime.schemes.ckks import SCALE, CkksParams
+from bfv_runtime.schemes.embedding import COEFFICIENT_BITS, LEAST_PERIOD
+from fiw.tables import TAIL
+
+_FRESH = 3.24  # the deviation of a coefficient of SEAL's error
+_PHASE = 200.0  # the deviation of E in roundings: that of its argument times 2 pi TURNS, and its series' own
+_HUGE = 2.0**200  # keeps the figures of a hopeless program finite
+
+
+@dataclass(frozen=True, eq=False)
+class Deviations:
+    """`fresh[task]` is what each task adds by itself: [output, lane]. The others are each step's greatest."""
+
+    fresh: dict[Task, list[Reals]]
+    total: list[float]  # of its outputs
+    read: list[float]  # of the integers that a Lookup tells apart, or of the logits that the last step shows; else 0
+
+    def budget_bits(self, step: int) -> int:
+        """How often the error, at TAIL deviations, could double before what a step reads rounds to another integer."""
+        return math.floor(-math.log2(2 * TAIL * max(self.read[step], 1 / SCALE)))
+
+
+def follow(
+    steps: tuple[program.Step, ...], schedule: Schedule, params: CkksParams, packing: Packing, largest_input: int
+) -> Deviations:
+    """All inputs of a batch fare alike, so this follows one. A value is [size and variance, lane]."""
+    lanes, found = packing.inputs.shape[1], Deviations({}, [0.0] * len(steps), [0.0] * len(steps))
+    rounding, switching = params.n / 6 / SCALE, params.n * _FRESH / math.sqrt(12) / SCALE
+    response = cache(series.response)
+
+    def encoding(period: int, largest: float) -> float:
+        """The deviation of a slot of a plaintext, whose coefficients are rounded to 47 bits at most."""
+        return math.sqrt(max(period, LEAST_PERIOD) / 12) * max(1 / SCALE, largest / 2.0 ** (COEFFICIENT_BITS - 1))
+
+    def look_up(step: program.Lookup, index: int, x: Reals, places: NDArray[np.int64]) -> tuple[Reals, Reals]:
+        used, unit = places != EMPTY, 1 if step.guard else step.period // step.degree
+        variance = x[1] * used
+        found.read[index] = max(found.read[index], math.sqrt(variance.max()) / unit)
+        transform = math.sqrt(sum(each.period / 6 / scale**2 for each, scale in scaled_factors(params, step.period)))
+        turns = x[0].max() / (step.degree if step.guard else step.period)
+        phase = math.hypot(_PHASE * rounding, 2 * math.pi * transform * turns)
+        per_radian, per_square, per_series, leak = (each[places] * used for each in response(step))
+        size = np.abs(step.tables.astype(np.float64)).max(axis=1)[places] * used
+        own = 2 * switching + math.sqrt(step.degree) * encoding(lanes, size.max())
+        bent = 6 * (per_square * variance) ** 2  # the mean of e^4 is 6 variances squared, as the tails are heavy
+        return np.stack([size, bent]), (per_radian * phase) ** 2 + (per_series * own) ** 2 + leak**2
+
+    def results(task: Task, operands: list[Reals]) -> list[tuple[Reals, Reals | float]]:
+        """Each output without what the task adds to it, and the variance of that."""
+        step, tile = steps[task.step], task.tile
+        match step:
+            case program.Diagonals():
+                largest = max((x[0].max() for x in operands), default=0)
+                weight = max(-float(step.diagonals.min(initial=0)), float(step.diagonals.max(initial=0)))
+                each = (encoding(step.diagonals.shape[1], weight) * largest) ** 2
+                noisy = [x + [[0], [switching**2]] for x in operands]
+                sums = reals.diagonal_products(step, tile, noisy, (2, lanes), lambda w: np.stack([np.abs(w), w * w]))
+                return [(x, rounding**2 + each * len(step.rows[at])) for at, x in zip(tile, sums, strict=True)]
+            case program.RotateSum():
+                sums = reals.rotated_sums(step, tile, operands)
+                return [(x, switching**2 * len(step.rows[at])) for at, x in zip(tile, sums, strict=True)]
+            case program.AddPlain():
+                biases = np.abs(step.plaintexts[tile.start : tile.stop].astype(np.float64))
+                added = (x + np.resize(bias, lanes) * [[1], [0]] for x, bias in zip(operands, biases, strict=True))
+                return [(x, encoding(lanes, biases.max()) ** 2) for x in added]
+            case program.Square():
+                return [(np.stack([x[0] ** 2, 4 * x[0] ** 2 * x[1] + 6 * x[1] ** 2]), rounding**2) for x in operands]
+            case program.Lookup():
+                rows = (np.resize(step.places[at], lanes) for at in tile)
+                return [look_up(step, task.step, x, places) for x, places in zip(operands, rows, strict=True)]
+            case program.Conceal():
+                shown = packing.logit_mask(1)[tile.start : tile.stop, :lanes]
+                own = rounding**2 + (encoding(params.n // 2, 1) * max(2.0**10, *(x[0].max() for x in operands))) ** 2
+                masked = [x * mask for x, mask in zip(operands, shown, strict=True)]
+                found.read[task.step] = math.sqrt(max(x[1].max() for x in masked) + own)
+                return [(x, own) for x in masked]
+            case program.Combine() | program.SquareSums():
+                raise AssertionError("scalar sums are BFV's alone")
+            case _:
+                assert_never(step)
+
+    def apply(task: Task, operands: list[Reals]) -> list[Reals]:
+        made = results(task, operands)
+        found.fresh[task] = [np.sqrt(np.atleast_1d(added)) for _, added in made]
+        outputs = [np.minimum(np.stack([x[0], x[1] + added]), _HUGE) for x, added in made]
+        found.total[task.step] = max(found.total[task.step], *(math.sqrt(x[1].max()) for x in outputs))
+        return outputs
+
+    encrypted = np.full(lanes, (_FRESH / SCALE) ** 2 * params.n / 2 + encoding(params.n // 2, largest_input / 2**6) ** 2)
+    schedule.walk([np.stack([(row != EMPTY) * float(largest_input), encrypted]) for row in packing.inputs], apply)
+    return found

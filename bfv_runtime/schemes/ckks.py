@@ -1,0 +1,154 @@
+"""CKKS: its parameters, checked once, and the keys that it takes. docs/tables.md has the method."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bfv_runtime.errors import ParameterError
+from bfv_runtime.schemes.base import Residues, Rlwe, Scheme
+from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS
+from bfv_runtime.schemes.geometry import Rotation, SlotGeometry
+from bfv_runtime.schemes.keyswitch import KeySwitchBasis
+from bfv_runtime.schemes.security import check_ckks_security
+from fiw.primes import primes_below
+
+PRIMES = 36
+MAX_LEVEL = 32
+"""The highest level at which a key is switched. Above it so few special primes are left that keys grow huge."""
+
+SCALE = 2.0**NATIVE_PRIME_BITS
+"""Between steps, a slot holds its value times this."""
+
+RESPONSE_LEVEL = 2
+SEED_BYTES = 32
+RESIDUE_BYTES = NATIVE_PRIME_BITS // 8
+
+KeyKind = Literal["rotation", "square", "to sparse", "from sparse"]
+
+
+class KeyName(NamedTuple):
+    """An evaluation key for ciphertexts up to `level`. With s for the secret key and s' for a sparse one, it takes
+
+        rotation     s, rotated, to s           to sparse      s to s'
+        square       s squared to s             from sparse    s', rotated, to s
+    """
+
+    level: int
+    kind: KeyKind
+    rotation: Rotation = 0
+
+
+@cache
+def chain(n: int) -> tuple[int, ...]:
+    """The primes: the largest that the native core takes. They lie so near SCALE that dividing by one keeps a scale."""
+    return tuple(islice(primes_below(2**NATIVE_PRIME_BITS, n), PRIMES))
+
+
+@dataclass(frozen=True)
+class CkksParams:
+    """A ciphertext "at level l" lives modulo the first l primes of q. A key takes the next ones as its special primes,
+    so keys for low levels are small.
+    """
+
+    n: int  # ring degree; there are n // 2 slots
+    q: tuple[int, ...]
+    top_level: int  # of a fresh ciphertext
+    tiers: tuple[int, ...]  # the levels that have keys; an operation takes those of the first that reaches it
+    babies: int  # the keys for each of the two costliest transforms; fewer take more time
+    stored: bool  # whether the largest transform is encoded ahead of all requests
+
+    def __post_init__(self) -> None:
+        self.check_ring()
+        levels = (self.top_level, *self.tiers)
+        if self.q != chain(self.n) or not all(0 < level <= MAX_LEVEL for level in levels) or not 1 < self.babies <= 32:
+            raise ParameterError("these are no parameters that fewbits picks for staircases; compile the network again")
+
+    def check_ring(self) -> None:
+        """Refuse a ring that is not secure."""
+        check_ckks_security(self.n, self.q)
+
+    @property
+    def scheme(self) -> Scheme:
+        return CKKS
+
+    @property
+    def moduli(self) -> tuple[int, ...]:
+        """CKKS has no plaintext modulus."""
+        return ()
+
+    @property
+    def instances(self) -> int:
+        """How many times the program runs for one batch."""
+        return 1
+
+    @property
+    def geometry(self) -> SlotGeometry:
+        """How the slots are arranged."""
+        return ckks_geometry(self.n)
+
+    @property
+    def q_bits(self) -> int:
+        """The size of q, special primes included."""
+        return math.prod(self.q).bit_length()
+
+    @property
+    def prime_bits(self) -> int:
+        """The size of the largest prime."""
+        return max(self.q).bit_length()
+
+    def tier(self, level: int) -> int:
+        """The level of the keys that serve an operation at `level`."""
+        if not (reaching := [tier for tier in self.tiers if tier >= level]):
+            raise ParameterError(f"no key reaches level {level}; compile the network again")
+        return min(reaching)
+
+    def basis_of(self, key: KeyName) -> KeySwitchBasis:
+        """The primes of a key. Refuses one that no circuit has: a larger key to the sparse secret would expose that."""
+        highest = {"to sparse": 1, "from sparse": MAX_LEVEL + 1}.get(key.kind, MAX_LEVEL)
+        if not (0 < key.level <= highest and 0 <= key.rotation <= self.geometry.swap):
+            raise ParameterError(f"{key} is no key that fewbits makes; compile the network again")
+        if key.kind in ("to sparse", "from sparse"):  # what they multiply is no larger than one prime
+            return KeySwitchBasis(self.q[: key.level], self.q[key.level : key.level + 1], key.level)
+        return hybrid_basis(self.q, key.level)
+
+    def half_shape(self, key: KeyName) -> tuple[int, int, int]:
+        """[digits, primes, n]: the residues of either half of a key. Only one half is sent."""
+        digits, _, primes, n = self.basis_of(key).key_shape(key.level, self.n)
+        return digits, primes, n
+
+
+def ckks_geometry(n: int) -> SlotGeometry:
+    """CKKS's slots at ring degree `n`: one row, whose slot j holds a polynomial's value at exp(pi i 5^j / n)."""
+    return SlotGeometry(degree=n, rows=1, generator=5)
+
+
+def hybrid_basis(q: tuple[int, ...], level: int) -> KeySwitchBasis:
+    """Two digits where q has primes enough above `level`, and otherwise as few as it allows.
+
+    >>> [hybrid_basis(tuple(range(36)), level).key_shape(level, 8)[:3] for level in (6, 24, 30)]
+    [(2, 2, 9), (2, 2, 36), (5, 2, 36)]
+    """
+    digits = max(2, math.ceil(level / (len(q) - level)))
+    size = math.ceil(level / digits)
+    return KeySwitchBasis(q[:level], q[level : level + size], size)
+
+
+def public_limb(seed: bytes, digit: int, prime: int, n: int) -> Residues:
+    """One limb of the half of a key that is not sent: the first n 48-bit words below `prime` that SHAKE128 gives."""
+    stream = hashlib.shake_128(b"fewbits key" + seed + digit.to_bytes(1) + prime.to_bytes(RESIDUE_BYTES, "little"))
+    count = n + 64  # the chance that over 64 words are too large is under 2^-500
+    words = np.ndarray((count,), "<u8", stream.digest(RESIDUE_BYTES * count + 2), strides=(RESIDUE_BYTES,))
+    words = words & np.uint64(2**NATIVE_PRIME_BITS - 1)
+    return words[:n] if words.max() < prime else words[words < prime][:n]
+
+
+class Ckks(Rlwe):
+    """Its polynomials travel in NTT form."""
+
+
+CKKS = Ckks()
