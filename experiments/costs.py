@@ -51,7 +51,7 @@ def measured(net: fb.Network, plan: fb.Plan, runs: int) -> NDArray[np.float64]:
 def predicted(plan: fb.Plan, constants: NDArray[np.float64]) -> NDArray[np.float64]:
     tasks = plan.schedule.tasks
     reads = np.bincount([task.step for task in tasks], [len(task.reads) for task in tasks])
-    basis, steps = plan.params.basis, zip(plan.steps, reads, strict=True)
+    basis, steps = plan.client_spec.bfv.basis, zip(plan.steps, reads, strict=True)
     with patch.multiple(costs, **dict(zip(CONSTANTS, constants.tolist(), strict=True))):
         return np.array([costs.BfvCosts(basis, s.level).step(s, int(r)) for s, r in steps])
 

@@ -19,6 +19,7 @@ from bfv_runtime.backends import backend_named
 from bfv_runtime.client import Client
 from bfv_runtime.errors import NoiseError, WrapError
 from bfv_runtime.plan import Plan
+from bfv_runtime.plan.keys import KeyStream
 from bfv_runtime.plan.messages import Part, Request
 from bfv_runtime.server import Server
 from bfv_runtime.server.engine import Engine
@@ -111,7 +112,9 @@ def evaluate(
             keys = client.evaluation_keys()
         with ExitStack() as stack:
             with progress_bar("Encoding weights"), setup.timing("encode weights"):
-                server = Server.on(stack.enter_context(make_engine(plan)), keys)
+                engine = stack.enter_context(make_engine(plan))
+            with setup.timing("keys" if isinstance(keys, KeyStream) else "encode weights"):  # a stream's are made now
+                server = Server.on(engine, keys)
             for decrypted, budget_bits in _decrypted(client, server, x, record):
                 if wrong := int((decrypted != net(x[record.exact : record.exact + len(decrypted)])).sum()):
                     raise WrongResultError(
@@ -136,7 +139,7 @@ def evaluate(
 def _decrypted(client: Client, server: Server, x: Integers, record: EvalRecord) -> Iterator[tuple[Integers, int]]:
     """The logits and the noise budget of each request that the record lacks. The times are added to the record's."""
     plan, workers, clock = server.plan, server.cores, _Clock(record.seconds)
-    moduli, batch = len(plan.params.moduli), plan.batch_size
+    moduli, batch = plan.params.instances, plan.batch_size
     # Single inputs go in groups that give every worker as many instances. Batches are slow, so each is recorded.
     step = workers // math.gcd(workers, moduli) if batch == 1 else batch * math.ceil(workers / moduli)
     total, done = (math.ceil(count / batch) * moduli for count in (len(x), record.exact))

@@ -10,7 +10,6 @@ from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.frontend.stages import products
 from bfv_runtime.compiler.options import Options
-from fewbits import table_estimates
 from fewbits.report.fewer_squares import REFUSALS
 from fewbits.report.wording import counted
 from fewbits.text import duration, size, table_text
@@ -108,15 +107,26 @@ def forecast_routes(
     budget = min(FEWER_SQUARES, max(count - 1, 1)) if squares is None else squares
 
     def by_squares(route: Route) -> Route:
-        return _planned(route, architecture.with_squares(route.activations, quant), options, thorough=thorough)
+        net = architecture.with_squares(route.activations, quant)
+        route = replace(route, width_bits=net.proven_range.bits)
+        count = sum(products(net, node, options.zero_skipping) for node in net.nodes)
+        if count > QUICK_PRODUCTS and not thorough:
+            return replace(
+                route, note=f"its {count:,} products are slow to plan; a thorough forecast tells if it can run"
+            )
+        return _planned(route, net, options)
+
+    def by_staircases(route: Route) -> Route:
+        net = architecture.with_staircases(quant)
+        route = replace(route, width_bits=max((table.accumulator.bits for table in tables(net)), default=None))
+        return _planned(route, net, options.for_tables())
 
     calibrate()
     routes = [_unless_refused(Route("squares", count), by_squares)]
     if budget < count:
         routes.append(_unless_refused(Route("fewer squares", budget), by_squares))
     if count:
-        route = Route("staircases", count)
-        routes.append(_unless_refused(route, lambda route: _estimated(route, architecture.with_staircases(quant))))
+        routes.append(_unless_refused(Route("staircases", count), by_staircases))
     bits = f"{quant.weight_bits}-bit weights, {quant.input_bits}-bit inputs and {quant.act_bits}-bit staircases"
     basis = f"For {bits}. The weights are random, so a trained network will differ somewhat."
     if shortcuts := ", ".join(architecture.shortcuts):
@@ -131,29 +141,14 @@ def _unless_refused(route: Route, figures: Callable[[Route], Route]) -> Route:
         return replace(route, refusal=str(error))
 
 
-def _planned(route: Route, net: Network, options: Options, *, thorough: bool) -> Route:
-    route = replace(route, width_bits=net.proven_range.bits)
-    count = sum(products(net, node, options.zero_skipping) for node in net.nodes)
-    if count > QUICK_PRODUCTS and not thorough:
-        return replace(route, note=f"its {count:,} products are slow to plan; a thorough forecast tells if it can run")
+def _planned(route: Route, net: Network, options: Options) -> Route:
     try:
         plan = compile(net, **vars(options))
     except REFUSALS as error:
         return replace(route, refusal=str(error))
     route = replace(route, key_bytes=plan.client_spec.key_bytes, peak_bytes=plan.peak_bytes())
-    return replace(route, seconds=plan.predicted_seconds, batch_size=plan.batch_size)
-
-
-def _estimated(route: Route, net: Network) -> Route:
-    found = tables(net)
     return replace(
-        route,
-        width_bits=max((table.accumulator.bits for table in found), default=None),
-        table_calls=sum(table.calls for table in found),
-        seconds=table_estimates.estimated_seconds(found),
-        key_bytes=table_estimates.KEY_BYTES,
-        peak_bytes=table_estimates.PEAK_BYTES,
-        note=f"estimated {table_estimates.BASIS}; {table_estimates.NO_RUNTIME}",
+        route, seconds=plan.predicted_seconds, batch_size=plan.batch_size, table_calls=plan.table_calls or None
     )
 
 

@@ -11,8 +11,8 @@ MEMBERS = {
     "Engine": "backend close closed cores encrypted healthy plan",
     "Network": "dequantize input intervals logit_dtype nodes notes output outputs proven_range quantize save shapes "
     "tight_intervals to_bytes",
-    "Plan": "batch_size client_spec layers miss_chance params peak_bytes predicted_budget_bits predicted_seconds save "
-    "weight_bytes working_bytes",
+    "Plan": "batch_size client_spec exact layers miss_chance params peak_bytes predicted_budget_bits predicted_seconds "
+    "save scheme table_calls weight_bytes working_bytes",
     "Remote": "client close drop_keys logits predict run spec url",
     "RunRecord": "reached row save settings table_calls",
     "Server": "backend close cores on plan run",

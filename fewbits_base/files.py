@@ -97,13 +97,12 @@ def check_distinct(outputs: Iterable[PathLike], inputs: Sequence[PathLike], suff
         taken.add(_identity(path))
 
 
-def check_room(path: PathLike, size_bytes: int) -> None:
+def check_room(path: PathLike, size_bytes: int, remedy: str = "or use fewer inputs at a time") -> None:
     """Refuse a file that its disk has no room for."""
     disk = shutil.disk_usage(_nearest_folder(path))
     if disk.total and size_bytes > disk.free:  # some file systems report no sizes at all
         raise FileError(
-            f"{path} would take {size_bytes:,} bytes and its disk has {disk.free:,} free; "
-            "make room, or use fewer inputs at a time"
+            f"{path} would take {size_bytes:,} bytes and its disk has {disk.free:,} free; make room, {remedy}"
         )
 
 

@@ -30,6 +30,7 @@ MAX_LOGIT_ERROR = 2.0**-2
 _LEAST_DEGREE, _GATED_DEGREES = 32, (128, 256, 512, 1024)
 _EDGE = 2.45  # a gate of degree d on a period p needs this many times p / d integers for each of its two edges
 _TABLE_ERROR = 2.0**-19.5 / 15  # the deviation of a table's output, for each unit of its height
+_STEEPNESS = 32  # a plain table errs as much as a gated one whose height is its degree over this
 _DIGIT_CALLS = 3
 
 Deviations = NDArray[np.float64]
@@ -142,8 +143,10 @@ def cheapest_table(accumulator: Accumulator, error: float = 0.0) -> Table:
         if series.is_gated:
             return Table(accumulator, "gated", series.degree, calls(GATED_VALUES), error)
         return Table(accumulator, "plain", series.degree, calls(PLAIN_VALUES), error)
-    if accumulator.bits <= MAX_DIGIT_BITS and not _crowded(accumulator):
-        return Table(accumulator, "digits", 2**MAX_PLAIN_BITS, _DIGIT_CALLS * calls(GATED_VALUES), error)
+    if accumulator.bits <= MAX_DIGIT_BITS:
+        crowd = _crowd(accumulator)
+        passes = sum(math.ceil(values * crowd / GATED_VALUES) for values in accumulator.rounds)
+        return Table(accumulator, "digits", 2**MAX_PLAIN_BITS, _DIGIT_CALLS * passes, error)
     return Table(accumulator, None, 0, 0, error)
 
 
@@ -160,11 +163,10 @@ def _edges(bits: int, degree: int) -> int:
     return 2 * math.ceil(_EDGE * (1 << bits) / degree)
 
 
-def _crowded(accumulator: Accumulator) -> list[int]:
-    """The channels that no gate takes, and in which two thresholds can have the same high digit."""
-    span, low_digit = gated_span(accumulator), 2 ** (accumulator.bits - MAX_PLAIN_BITS)
-    channels = enumerate(accumulator.channels)
-    return [index for index, each in channels if each.span > span and (each.gap or low_digit) < low_digit]
+def _crowd(accumulator: Accumulator) -> int:
+    """How many thresholds of a channel can have the same high digit. Each of those takes slots of its own."""
+    base = 2 ** low_digit_bits(accumulator.extent)
+    return max(min(-(-base // each.gap), each.span // each.gap + 1) if each.gap else 1 for each in accumulator.channels)
 
 
 def _obstacle(table: Table) -> str | None:
@@ -174,17 +176,10 @@ def _obstacle(table: Table) -> str | None:
             f"it compares values that lie up to {accumulator.height:,} apart, too far for a table; "
             "put it behind a quantised activation of 10 bits or fewer"
         )
-    if table.kind is None and accumulator.bits > MAX_DIGIT_BITS:
+    if table.kind is None:
         cause = f"its accumulator has {accumulator.bits} bits and a table takes {MAX_DIGIT_BITS}"
         for_the_error = math.ceil(math.log2(max(table.error / MAX_ERROR, 1)))
         return f"{cause}; {_narrow_by(max(accumulator.bits - MAX_DIGIT_BITS, for_the_error), 'it')}"
-    if table.kind is None:
-        gap, worst = min((accumulator.channels[index].gap or 1, index) for index in _crowded(accumulator))
-        return (
-            f"the thresholds of channel {worst} span {accumulator.channels[worst].span:,} integers of a "
-            f"{accumulator.bits}-bit accumulator, too many for one table, and lie as close as {gap}, too close for "
-            f"digits; give this activation {accumulator.bits - MAX_PLAIN_BITS - gap.bit_length() + 1} bit(s) fewer"
-        )
     return too_noisy(table.error, MAX_ERROR, "it") if table.error > MAX_ERROR else None
 
 
@@ -197,21 +192,29 @@ def _narrow_by(bits: int, reader: str) -> str:
     return f"take {bits} bit(s) or more off the weights or the activations before {reader}"
 
 
+def _deviation(accumulator: Accumulator) -> float:
+    """That of a table's outputs, roughly. The compiler works out each table's own."""
+    table = cheapest_table(accumulator)
+    return _TABLE_ERROR * max(accumulator.height, 0 if table.kind == "gated" else table.degree / _STEEPNESS)
+
+
 def _errors(net: Network, found: list[Accumulator]) -> dict[str, float]:
     """How far each node's values may be off their integers, by a model of the deviation of each value."""
-    heights = {each.name: each.height for each in found}
+    own = {each.name: _deviation(each) for each in found}
 
     def deviations(node: Node, *inputs: Deviations) -> Deviations:
         layer, x, shape = node.layer, inputs[0], (*net.shapes[node.name], 1)
         match layer:
             case Linear():
-                variances: Deviations = layer.matrix.astype(np.float64) ** 2 @ layer.patches(x**2)
+                common = np.gcd.reduce(layer.matrix, axis=2, keepdims=True) if node is net.nodes[-1] else 1
+                weights = layer.matrix // np.maximum(common, 1)  # the client multiplies a logit by that factor
+                variances: Deviations = weights.astype(np.float64) ** 2 @ layer.patches(x**2)
                 return np.sqrt(variances).reshape(shape)
             case Staircase():  # a table cleans the error of its input away
-                return np.full(shape, _TABLE_ERROR * heights[node.name])
+                return np.full(shape, own[node.name])
             case MaxPool():
                 rounds = math.ceil(math.log2(math.prod(layer.kernel)))
-                variances = layer.greatest(x**2) + rounds * (_TABLE_ERROR * heights[node.name]) ** 2
+                variances = layer.greatest(x**2) + rounds * own[node.name] ** 2
                 return np.asarray(np.sqrt(variances))
             case Concat():
                 return np.concatenate(inputs)

@@ -1,6 +1,7 @@
 """SEAL's CKKS on our arrays of residues: its secret keys, fresh samples, encryption and decryption."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import seal
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from bfv_runtime.adapters.seal_bytes import (
     PARMS_ID,
     ciphertext_bytes,
+    read_ciphertext,
     read_secret_key,
     read_transformed,
     secret_key_bytes,
@@ -17,62 +19,97 @@ from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.ckks import SCALE, CkksParams
 from bfv_runtime.schemes.embedding import exponents
 
+_AT_A_TIME = 3
 
-class _Ring(NamedTuple):
-    n: int
-    q: tuple[int, ...]
-    moduli: tuple[int, ...] = ()
+
+def _context(n: int, primes: tuple[int, ...]) -> seal.SEALContext:
+    """SEAL knows no security level at this ring degree, so its check is off, and that of CkksParams is the only one.
+
+    Keys have all the primes, and ciphertexts all but the last.
+    """
+    settings = seal.EncryptionParameters(seal.scheme_type.ckks)
+    settings.set_poly_modulus_degree(n)
+    settings.set_coeff_modulus([seal.Modulus(prime) for prime in primes])
+    return seal.SEALContext(settings, False, seal.sec_level_type.none)
+
+
+def _secret_key(context: seal.SEALContext, residues: Residues) -> seal.SecretKey:
+    return context.from_secret_str(secret_key_bytes(PARMS_ID.pack(*context.key_context_data().parms_id()), residues))
+
+
+def _ciphertext(context: seal.SEALContext, residues: Residues, ntt_form: bool, scale: float = 1.0) -> seal.Ciphertext:
+    return context.from_cipher_str(
+        ciphertext_bytes(PARMS_ID.pack(*context.first_parms_id()), residues, ntt_form, scale)
+    )
+
+
+def fresh_secret(params: CkksParams) -> Residues:
+    """[primes of q, n]: a uniform ternary secret in NTT form."""
+    return read_secret_key(seal.KeyGenerator(_context(params.n, params.q)).secret_key().to_string(), params)
+
+
+class Sampler:
+    """SEAL's randomness, out of fresh samples (e - a s, a). Their secret s is zero, so e lies open."""
+
+    def __init__(self, params: CkksParams) -> None:
+        self._n, self._prime, self._context = params.n, params.q[0], _context(params.n, params.q[:2])
+        zero = _secret_key(self._context, np.zeros((2, params.n), dtype=np.uint64))
+        self._generator = seal.KeyGenerator(self._context, zero)
+
+    def error(self) -> NDArray[np.int64]:
+        """The coefficients of a fresh error."""
+        sample = _ciphertext(self._context, self._sample(), ntt_form=True)
+        seal.Evaluator(self._context).transform_from_ntt_inplace(sample)
+        residues = read_ciphertext(sample.to_string(), self._n)[0, 0].astype(np.int64)
+        return residues - self._prime * (residues > self._prime // 2)
+
+    def uniform(self) -> NDArray[np.int64]:
+        """n fresh residues, uniform below the first prime."""
+        return self._sample()[1, 0].astype(np.int64)
+
+    def _sample(self) -> Residues:
+        return read_transformed(self._generator.create_public_key().to_string(), 2, self._n)[:, :1]
+
+
+class Transformer:
+    """SEAL's NTT. It works on a few primes at a time, which keeps the bytes that it passes in the cache."""
+
+    def __init__(self, params: CkksParams) -> None:
+        self._q = params.q
+        self._context_of = cache(lambda primes: _context(params.n, (*primes, min(set(params.q) - set(primes)))))
+
+    def __call__(self, pair: NDArray[np.int64], primes: int) -> Iterator[NDArray[np.int64]]:
+        """For each of the first `primes` primes, two small polynomials [2, n] in NTT form."""
+        for start in range(0, primes, _AT_A_TIME):
+            context = self._context_of(own := self._q[start : start + _AT_A_TIME])
+            limbs = pair[:, None] + np.array(own)[:, None] * (pair < 0)[:, None]
+            seal.Evaluator(context).transform_to_ntt_inplace(both := _ciphertext(context, limbs.view(np.uint64), False))
+            yield from (
+                read_transformed(both.to_string(), *limbs.shape[1:]).view(np.int64).swapaxes(0, 1)[: primes - start]
+            )
 
 
 class SealCkks:
-    """A secret under the first `primes` primes of q: a fresh one, or else the first limbs of `secret`.
+    """Encryption and decryption under `secret`, for ciphertexts at one level."""
 
-    Samples have all those primes, and ciphertexts all but the last. SEAL knows no security level at this ring degree,
-    so its check is off, and that of CkksParams is the only one.
-    """
-
-    def __init__(self, params: CkksParams, primes: int, secret: Residues | None = None) -> None:
-        self._ring = _Ring(params.n, params.q[:primes])
-        settings = seal.EncryptionParameters(seal.scheme_type.ckks)
-        settings.set_poly_modulus_degree(params.n)
-        settings.set_coeff_modulus([seal.Modulus(prime) for prime in self._ring.q])
-        self._context = context = seal.SEALContext(settings, False, seal.sec_level_type.none)
-        self._data_id = PARMS_ID.pack(*context.first_parms_id())
-        key_id = PARMS_ID.pack(*context.key_context_data().parms_id())
-        given = [] if secret is None else [context.from_secret_str(secret_key_bytes(key_id, secret[:primes]))]
-        self._generator = seal.KeyGenerator(context, *given)
-
-    def secret(self) -> Residues:
-        """[primes, n], in NTT form."""
-        return read_secret_key(self._generator.secret_key().to_string(), self._ring)
-
-    def sample(self) -> Residues:
-        """[2, primes, n]: (e - a s, a) in NTT form, with a fresh error e and a fresh uniform a."""
-        return read_transformed(self._generator.create_public_key().to_string(), len(self._ring.q), self._ring.n)
-
-    def transform(self, coefficients: NDArray[np.int64]) -> Residues:
-        """[primes - 1, n]: a polynomial in NTT form."""
-        limbs = (coefficients % np.array(self._ring.q[:-1])[:, None]).astype(np.uint64)
-        pair = self._context.from_cipher_str(ciphertext_bytes(self._data_id, np.stack([limbs, limbs]), ntt_form=False))
-        seal.Evaluator(self._context).transform_to_ntt_inplace(pair)
-        return read_transformed(pair.to_string(), *limbs.shape)[0]
+    def __init__(self, params: CkksParams, level: int, secret: Residues) -> None:
+        self._n, self._level, self._context = params.n, level, _context(params.n, params.q[: level + 1])
+        self._key, self._encoder = _secret_key(self._context, secret[: level + 1]), seal.CKKSEncoder(self._context)
 
     def encrypt(self, slots: NDArray[np.float64]) -> Residues:
         ordered = np.empty(len(slots))
         ordered[self._seal_slots()] = slots
-        plaintext = seal.CKKSEncoder(self._context).encode(ordered, SCALE)
-        ciphertext = seal.Encryptor(self._context, self._generator.secret_key()).encrypt_symmetric(plaintext)
-        return read_transformed(ciphertext.to_string(), len(self._ring.q) - 1, self._ring.n, SCALE)
+        ciphertext = seal.Encryptor(self._context, self._key).encrypt_symmetric(self._encoder.encode(ordered, SCALE))
+        return read_transformed(ciphertext.to_string(), self._level, self._n, SCALE)
 
     def decrypt(self, residues: Residues) -> NDArray[np.float64]:
         """The real part of each slot."""
-        ciphertext = self._context.from_cipher_str(ciphertext_bytes(self._data_id, residues, True, SCALE))
-        plaintext = seal.Decryptor(self._context, self._generator.secret_key()).decrypt(ciphertext)
-        return np.asarray(seal.CKKSEncoder(self._context).decode(plaintext))[self._seal_slots()]
+        plaintext = seal.Decryptor(self._context, self._key).decrypt(_ciphertext(self._context, residues, True, SCALE))
+        return np.asarray(self._encoder.decode(plaintext))[self._seal_slots()]
 
     def _seal_slots(self) -> NDArray[np.int64]:
         """SEAL's number for each of our slots. It goes by powers of 3, each of which is plus or minus one of 5."""
-        count = self._ring.n // 2
+        count = self._n // 2
         ours = np.argsort(exponents(count))
         power = int(ours[(4 * count - 3) // 4])  # -3 = 5^power
         return np.arange(count) * pow(power, -1, count) % count

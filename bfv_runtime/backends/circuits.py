@@ -36,7 +36,7 @@ class NativeCircuit:
         return {key.name: self._load_key(key) for key in keys}
 
     def run(self, keys: Keys, request: list[Residues], logits: Mask, watch: Watch) -> list[Residues]:
-        """The response, which shows only the slots [ciphertext, slot] in `logits`. It calls `watch` before each gate."""
+        """The response, which shows only the slots [ciphertext, slot] in `logits`. `watch` is told of each gate."""
         circuit = self._circuit
         with self._ring:
             held = {x.number: self._load(each) for x, each in zip(circuit.request, request, strict=True)}
@@ -79,7 +79,9 @@ class NativeCircuit:
                 terms = list(zip(operands[paired:], factors, strict=True))
                 return [ring.multiply(level, pairs, terms, constant, keys[operation.key])]
             case gates.Series(low=low, plaintexts=plaintexts):
-                return ring.series(level, operands[:low], operands[low:], self._encoded[plaintexts], keys[operation.key])
+                return ring.series(
+                    level, operands[:low], operands[low:], self._encoded[plaintexts], keys[operation.key]
+                )
             case gates.Raise():
                 return [operands[0].raised(level)]
             case gates.Conceal():

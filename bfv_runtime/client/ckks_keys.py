@@ -1,8 +1,7 @@
 """CKKS's evaluation keys, from SEAL's fresh samples. This is all the arithmetic of ours that touches a secret key.
 
-SEAL draws the secret s, and for each digit of each key a sample (e - a s, a). Adding (a - a') s moves the sample to an
-a' that a public seed gives, with the same error e; adding a multiple of another secret then makes it a key.
-No sample and no seed is used twice.
+SEAL draws the secret s, and a fresh error e for each digit of each key. A public seed gives a uniform a, and the digit
+is (e - a s + P t, a), where t is the secret that the key switches away from. No error and no seed is used twice.
 """
 
 import math
@@ -14,54 +13,55 @@ from typing import assert_never
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime.adapters.seal_ckks import SealCkks
+from bfv_runtime.adapters.seal_ckks import Sampler, Transformer
 from bfv_runtime.plan.keys import SeededKey
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.ckks import SEED_BYTES, CkksParams, KeyName, public_limb
 from bfv_runtime.schemes.residues import multiply
 from bfv_runtime.schemes.security import SPARSE_WEIGHT
 
-_FEW_PRIMES = 12  # keys with no more than this get samples of their own size; the others cut them from the largest
 
+def make_keys(params: CkksParams, secret: Residues, names: Iterable[KeyName]) -> Iterator[SeededKey]:
+    """The keys for `secret`, with a sparse secret of their own, which is then forgotten."""
+    sampler, transform, dense = Sampler(params), Transformer(params), secret.view(np.int64)
+    sparse = np.stack([limb for limb, _ in transform(np.stack([sparse_secret(sampler, params.n)] * 2), len(params.q))])
 
-def make_keys(params: CkksParams, whole: SealCkks, names: Iterable[KeyName]) -> Iterator[SeededKey]:
-    """The keys for the secret of `whole`, with a sparse secret of their own, which is then forgotten."""
-    dense, sparse = whole.secret(), whole.transform(sparse_secret(whole, params.n))
-    smaller = cache(lambda primes: SealCkks(params, primes, dense))
+    @cache
+    def errors(primes: int) -> Iterator[NDArray[np.int64]]:
+        while True:
+            yield from np.stack(list(transform(np.stack([sampler.error(), sampler.error()]), primes)), axis=1)
+
     for name in names:
-        basis = params.basis_of(name)
+        basis, under = params.basis_of(name), sparse if name.kind == "to sparse" else dense
         primes, seed = basis.key_primes(name.level), secrets.token_bytes(SEED_BYTES)
-        under, sampler = dense, whole if len(primes) > _FEW_PRIMES else smaller(len(primes))
-        if name.kind == "to sparse":
-            under, sampler = sparse, SealCkks(params, len(primes), sparse)
         hidden, special = _hidden(params, name, dense, sparse), math.prod(basis.special)
         key = np.empty(params.half_shape(name), dtype=np.uint64)
         for digit, limbs in enumerate(key):
-            first, second = sampler.sample().view(np.int64)
-            for index, prime in enumerate(primes):
-                moved = second[index] - public_limb(seed, digit, prime, params.n).view(np.int64)
-                limb = first[index] + multiply(moved, under[index].view(np.int64), prime)
+            for index, (prime, error) in enumerate(zip(primes, next(errors(len(primes))), strict=True)):
+                limb = error - multiply(public_limb(seed, digit, prime, params.n).view(np.int64), under[index], prime)
                 if index < name.level and index // basis.digit_size == digit:
                     limb += multiply(hidden[index], special % prime, prime)
                 limbs[index] = limb - limb // prime * prime
         yield SeededKey(name, seed, key)
 
 
-def sparse_secret(sampler: SealCkks, n: int) -> NDArray[np.int64]:
-    """Coefficients of which SPARSE_WEIGHT are 1 or -1, by the uniform half of a sample that is used for nothing else.
+def sparse_secret(sampler: Sampler, n: int) -> NDArray[np.int64]:
+    """Coefficients of which SPARSE_WEIGHT are 1 or -1, at places that uniform residues pick.
 
-    Each prime is 1 modulo 2n, so a residue's low bits are uniform but for a share of 2^-31.
+    A prime is 1 modulo 2n, so a residue's low bits are uniform but for a share of 2^-31.
     """
-    words = sampler.sample()[1, 0].view(np.int64)
+    words = sampler.uniform()
     chosen = words[np.sort(np.unique(words % n, return_index=True)[1])[:SPARSE_WEIGHT]]
     coefficients = np.zeros(n, dtype=np.int64)
     coefficients[chosen % n] = 1 - 2 * (chosen // n % 2)
     return coefficients
 
 
-def _hidden(params: CkksParams, name: KeyName, dense: Residues, sparse: Residues) -> NDArray[np.int64]:
+def _hidden(
+    params: CkksParams, name: KeyName, dense: NDArray[np.int64], sparse: NDArray[np.int64]
+) -> NDArray[np.int64]:
     """The secret that a key switches away from, on the primes of its level."""
-    secret = (sparse if name.kind == "from sparse" else dense)[: name.level].view(np.int64)
+    secret = (sparse if name.kind == "from sparse" else dense)[: name.level]
     match name.kind:
         case "square":
             return np.stack([multiply(limb, limb, prime) for limb, prime in zip(secret, params.q, strict=False)])

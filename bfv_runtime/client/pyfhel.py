@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime.adapters.pyfhel import UNCOMPRESSED, Pyfhel, PyfhelContext, context_arguments
-from bfv_runtime.client import Client
+from bfv_runtime.client.client import Client, check_takes_ciphers
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec
 from bfv_runtime.schemes.base import Residues
@@ -94,7 +94,8 @@ class PyfhelCipher:
 def _params_of(spec: object) -> BfvParams:
     if not isinstance(spec, ClientSpec):
         raise ParameterError(f"a client takes a client spec, not a {type(spec).__name__}; pass plan.client_spec")
-    return spec.params
+    check_takes_ciphers(spec)
+    return spec.bfv
 
 
 def _check_has_keys(he: Pyfhel) -> None:

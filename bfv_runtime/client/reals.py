@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime.adapters.seal_ckks import SealCkks
+from bfv_runtime.adapters.seal_ckks import SealCkks, fresh_secret
 from bfv_runtime.client.ckks_keys import make_keys
 from bfv_runtime.plan.keys import SeededKey
 from bfv_runtime.plan.spec import Finish
@@ -25,14 +25,14 @@ class SealReals:
     def __init__(self, params: CkksParams, secret: Residues | None = None) -> None:
         self._params = params
         check_memory(_CLIENT_BYTES, "a client for staircases", "make its keys on a larger machine")
-        self._secret = SealCkks(params, len(params.q)).secret() if secret is None else secret
+        self._secret = fresh_secret(params) if secret is None else secret
 
     def secret(self) -> Residues:
         """The secret key: [primes of q, n], in NTT form."""
         return self._secret
 
     def keys(self, names: Iterable[KeyName]) -> Iterator[SeededKey]:
-        return make_keys(self._params, SealCkks(self._params, len(self._params.q), self._secret), names)
+        return make_keys(self._params, self._secret, names)
 
     def encrypt(self, slots: NDArray[np.int64]) -> Residues:
         return self._encrypting.encrypt(slots.astype(np.float64))
@@ -42,11 +42,11 @@ class SealReals:
 
     @cached_property
     def _encrypting(self) -> SealCkks:
-        return SealCkks(self._params, self._params.top_level + 1, self._secret)
+        return SealCkks(self._params, self._params.top_level, self._secret)
 
     @cached_property
     def _decrypting(self) -> SealCkks:
-        return SealCkks(self._params, RESPONSE_LEVEL + 1, self._secret)
+        return SealCkks(self._params, RESPONSE_LEVEL, self._secret)
 
 
 class ClearReals:

@@ -90,7 +90,9 @@ class RayWorkers:
                 time.sleep(2 * PULSE_SECONDS)  # until the keepers know of every worker that died with the last one
                 worker = self._take_core()
             try:
-                response: Instance = worker.call("run the plan", "answer", replace(request, watch=unwatched), [keys, *parts])
+                response: Instance = worker.call(
+                    "run the plan", "answer", replace(request, watch=unwatched), [keys, *parts]
+                )
                 return deepcopy(response)  # out of Ray's store
             except WorkerLost:
                 continue

@@ -76,6 +76,10 @@ class Options:
             return Throughput()
         return METHODS[self.method] if isinstance(self.method, str) else self.method
 
+    def for_tables(self) -> "Options":
+        """Only the options that a network with staircases takes."""
+        return Options.among(vars(Options(self.goal)) | self.limits)
+
     @property
     def limits(self) -> dict[str, float]:
         """The limits that are set, by their names."""

@@ -23,7 +23,7 @@ from bfv_runtime.plan.keys import KeyStream
 from bfv_runtime.plan.messages import EvaluationKeys, Message
 from bfv_runtime.plan.storage import Saved
 from fewbits_base.container import Chunk
-from fewbits_base.files import PathLike, write_atomically
+from fewbits_base.files import PathLike, check_room, write_atomically
 
 __all__ = [
     "chunks",
@@ -59,4 +59,6 @@ def chunks(item: Saved) -> Iterator[Chunk]:
 
 def save(item: Saved, path: PathLike) -> None:
     """Write `item` to `path`. A failed write leaves what was there."""
+    if isinstance(item, KeyStream):  # now, and not after a minute's work
+        check_room(path, item.nbytes, "or name a file on another disk")
     write_atomically(path, chunks(item))

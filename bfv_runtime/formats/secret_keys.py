@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from bfv_runtime.formats.v1 import records
 from bfv_runtime.formats.specs import MAX_SPEC_BYTES, oldest, spec_from, spec_tree
+from bfv_runtime.formats.v1 import records
 from bfv_runtime.plan import ClientSpec
 from bfv_runtime.schemes.base import Residues
 from fewbits_base import container

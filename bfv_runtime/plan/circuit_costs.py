@@ -96,14 +96,18 @@ def _scratch_bytes(gate: Gate, params: CkksParams, threads: int) -> int:
     raised = _basis(operation, params).raised_limbs(level)
     limbs, encoded = 4 * level + 3 * raised, 0
     if isinstance(operation, gates.Products | gates.Series):
-        sums = 2 * raised * len(operation.rows) if isinstance(operation, gates.Products) else 3 * level * len(gate.results)
+        sums = (
+            2 * raised * len(operation.rows) if isinstance(operation, gates.Products) else 3 * level * len(gate.results)
+        )
         limbs += sums + 2 * level * len({x.number for x in operation.operands}) * isinstance(operation, gates.Products)
         encoded = 0 if operation.plaintexts.stored else threads * _limb_bytes(operation.plaintexts, params.n)
     return 8 * params.n * limbs + encoded
 
 
 def _limb_bytes(plaintexts: Plaintexts, n: int) -> int:
-    return plaintexts.count * (8 * plaintexts.coefficients if _has_runs(plaintexts.coefficients, n) else RESIDUE_BYTES * n)
+    return plaintexts.count * (
+        8 * plaintexts.coefficients if _has_runs(plaintexts.coefficients, n) else RESIDUE_BYTES * n
+    )
 
 
 def _has_runs(coefficients: int, n: int) -> bool:

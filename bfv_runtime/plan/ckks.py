@@ -46,7 +46,7 @@ class CkksPlan(Plan):
 
     def peak_bytes(self, workers: int = 1) -> int:
         sizes = [seeded_keys_size(self.params, [name]) for name in self.client_spec.key_names]
-        return 2 * sum(sizes) + self.weight_bytes + max(_LOADING * max(sizes), workers * self.working_bytes)
+        return 2 * sum(sizes) + self.weight_bytes + max(_LOADING * max(sizes, default=0), workers * self.working_bytes)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name not in ("circuit", "deviations")}

@@ -1,11 +1,11 @@
 """One table call as a circuit. docs/tables.md tells it in words.
 
-    level 4        x / period in each slot, as a share of a turn
-    level 1        the same in the coefficients, times the first prime: whole turns are lost
-    raised         the same plus a whole number of turns, 16 at most, as the secret is a sparse one for that moment
-    3 lower        back in the slots
-    9 lower        E = exp(2 pi i x / period), in which the whole turns vanish
-    out_level      the table's series in E, and its gate
+level 4        x / period in each slot, as a share of a turn
+level 1        the same in the coefficients, times the first prime: whole turns are lost
+raised         the same plus a whole number of turns, 16 at most, as the secret is a sparse one for that moment
+3 lower        back in the slots
+9 lower        E = exp(2 pi i x / period), in which the whole turns vanish
+out_level      the table's series in E, and its gate
 """
 
 import math
@@ -66,7 +66,9 @@ class TableCalls:
         circuit, places = self._circuit, shortest_period(step.places[index], 1 + bool(step.guard))
         phase = self._exponential(self._to_slots(self._to_coefficients(x, step), raised_level(step)))
         if not step.guard:
-            return circuit.twice_real(self._series(phase, step.degree, places.size, partial(_columns, step, places), SCALE))
+            return circuit.twice_real(
+                self._series(phase, step.degree, places.size, partial(_columns, step, places), SCALE)
+            )
         twins = np.stack([places, places + len(step.tables)], axis=1).ravel()
         scale = (SCALE * circuit.dropped(step.out_level + 2, 2)) ** (1 / 3)
         ramp = circuit.twice_real(self._series(phase, step.degree, twins.size, partial(_columns, step, twins), scale))
@@ -83,7 +85,7 @@ class TableCalls:
             x = circuit.rotate_sum([(x, 0), (fine, -1)], LOOKUP_LEVEL, x.scale)
         x = Wire(x.number, LOOKUP_LEVEL, x.scale * step.period)
         for factor, scale in scaled_factors(circuit.params, step.period):
-            x = self._apply(x, factor, scale, self._down(factor, scale), _LOW_BABIES)
+            x = self._apply(x, factor, scale, self._down(factor, scale), _LOW_BABIES, LOOKUP_LEVEL)
         return x
 
     def _to_slots(self, x: Wire, level: int) -> Wire:
@@ -98,15 +100,18 @@ class TableCalls:
         (x,) = circuit.add(Raise(level, [x]), x.scale)
         keys = [KeyName(self._top_level, "from sparse", index * factor.stride % slots) for index in range(factor.count)]
         (x,) = circuit.add(Products(level, [x] * len(keys), keys, [range(len(keys))], plaintexts), x.scale * scale, 1)
-        x = self._apply(x, *self._up[0], circuit.params.babies)
-        x = circuit.twice_real(self._apply(x, *self._up[1], circuit.params.babies, drops=0))  # ahead of the rounding
+        babies, top = circuit.params.babies, self._top_level - 1
+        x = self._apply(self._apply(x, *self._up[0], babies, top), *self._up[1], babies, top, drops=0)
+        x = circuit.twice_real(x, top)  # ahead of the division, which then shrinks its key's noise too
         return circuit.add(Combine(x.level, [x], [1], drops=1), x.scale * slots * TURNS, drops=1)[0]
 
-    def _apply(self, x: Wire, factor: Factor, scale: float, plaintexts: Plaintexts, babies: int, drops: int = 1) -> Wire:
+    def _apply(
+        self, x: Wire, factor: Factor, scale: float, plaintexts: Plaintexts, babies: int, tier: int, drops: int = 1
+    ) -> Wire:
         circuit = self._circuit
-        keys = [circuit.rotation_key(baby * factor.stride, x.level) for baby in range(min(babies, factor.count))]
+        keys = [circuit.rotation_key(baby * factor.stride, tier) for baby in range(min(babies, factor.count))]
         rows = [range(min(babies, factor.count - start)) for start in range(0, factor.count, babies)]
-        giant = circuit.rotation_key(babies * factor.stride, x.level) if len(rows) > 1 else None
+        giant = circuit.rotation_key(babies * factor.stride, tier) if len(rows) > 1 else None
         products = Products(x.level, [x] * len(keys), keys, rows, plaintexts, giant, drops)
         return circuit.add(products, x.scale * scale, drops)[0]
 
@@ -117,7 +122,13 @@ class TableCalls:
         return x
 
     def _series(
-        self, x: Wire, degree: int, period: int, terms: Callable[[], series.Spectra], scale: float, chebyshev: bool = False
+        self,
+        x: Wire,
+        degree: int,
+        period: int,
+        terms: Callable[[], series.Spectra],
+        scale: float,
+        chebyshev: bool = False,
     ) -> Wire:
         """The sum of terms[k] times the k-th power of x, at `scale`. It takes log2(degree) + 1 levels."""
         circuit, (lows, middles) = self._circuit, _SPLITS[degree]

@@ -155,9 +155,9 @@ class Circuit:
         keys = [self.rotation_key(rotation, level) for _, rotation in terms]
         return self.add(RotateSum(level, [x for x, _ in terms], keys), scale)[0]
 
-    def twice_real(self, x: Wire) -> Wire:
-        """x plus its complex conjugate."""
-        key = KeyName(self.params.tier(x.level), "rotation", self.params.geometry.swap)
+    def twice_real(self, x: Wire, tier: int = 0) -> Wire:
+        """x plus its complex conjugate, by the key of `tier` if that is higher than x needs."""
+        key = KeyName(self.params.tier(max(x.level, tier)), "rotation", self.params.geometry.swap)
         return self.add(RotateSum(x.level, [x, x], [None, key]), x.scale)[0]
 
     def add_plain(self, x: Wire, values: Slots, level: int) -> Wire:
@@ -186,7 +186,9 @@ class Circuit:
 
     def last_uses(self) -> list[list[Wire]]:
         """For each gate, the wires that nothing needs after it."""
-        last = {x.number: (at, x) for at, gate in enumerate(self.gates) for x in (*gate.operation.operands, *gate.results)}
+        last = {
+            x.number: (at, x) for at, gate in enumerate(self.gates) for x in (*gate.operation.operands, *gate.results)
+        }
         freed: list[list[Wire]] = [[] for _ in self.gates]
         for number in last.keys() - {x.number for x in self.response}:
             freed[last[number][0]].append(last[number][1])

@@ -24,6 +24,7 @@ from fiw.tables import TAIL
 
 _FRESH = 3.24  # the deviation of a coefficient of SEAL's error
 _PHASE = 200.0  # the deviation of E in roundings: that of its argument times 2 pi TURNS, and its series' own
+_SERIES = 2.0**-29  # how far the series for E is off, at most
 _HUGE = 2.0**200  # keeps the figures of a hopeless program finite
 
 
@@ -58,7 +59,7 @@ def follow(
         found.read[index] = max(found.read[index], math.sqrt(variance.max()) / unit)
         transform = math.sqrt(sum(each.period / 6 / scale**2 for each, scale in scaled_factors(params, step.period)))
         turns = x[0].max() / (step.degree if step.guard else step.period)
-        phase = math.hypot(_PHASE * rounding, 2 * math.pi * transform * turns)
+        phase = math.hypot(_PHASE * rounding, _SERIES, 2 * math.pi * transform * turns)
         per_radian, per_square, per_series, leak = (each[places] * used for each in response(step))
         size = np.abs(step.tables.astype(np.float64)).max(axis=1)[places] * used
         own = 2 * switching + math.sqrt(step.degree) * encoding(lanes, size.max())
@@ -73,7 +74,7 @@ def follow(
                 largest = max((x[0].max() for x in operands), default=0)
                 weight = max(-float(step.diagonals.min(initial=0)), float(step.diagonals.max(initial=0)))
                 each = (encoding(step.diagonals.shape[1], weight) * largest) ** 2
-                noisy = [x + [[0], [switching**2]] for x in operands]
+                noisy = [np.add(x, [[0], [switching**2]]) for x in operands]
                 sums = reals.diagonal_products(step, tile, noisy, (2, lanes), lambda w: np.stack([np.abs(w), w * w]))
                 return [(x, rounding**2 + each * len(step.rows[at])) for at, x in zip(tile, sums, strict=True)]
             case program.RotateSum():
@@ -106,6 +107,8 @@ def follow(
         found.total[task.step] = max(found.total[task.step], *(math.sqrt(x[1].max()) for x in outputs))
         return outputs
 
-    encrypted = np.full(lanes, (_FRESH / SCALE) ** 2 * params.n / 2 + encoding(params.n // 2, largest_input / 2**6) ** 2)
+    encrypted = np.full(
+        lanes, (_FRESH / SCALE) ** 2 * params.n / 2 + encoding(params.n // 2, largest_input / 2**6) ** 2
+    )
     schedule.walk([np.stack([(row != EMPTY) * float(largest_input), encrypted]) for row in packing.inputs], apply)
     return found

@@ -18,9 +18,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bfv_runtime.program.reals import Reals
 from bfv_runtime.program.steps import Lookup
 
-Reals, Spectra = NDArray[np.float64], NDArray[np.complex128]
+Spectra = NDArray[np.complex128]
 
 
 class Response(NamedTuple):

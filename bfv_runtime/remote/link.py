@@ -12,7 +12,8 @@ from urllib.parse import quote, urlsplit
 import httpx
 
 from bfv_runtime.errors import MessageError, ParameterError, ServiceError
-from bfv_runtime.plan.messages import EvaluationKeys, Request
+from bfv_runtime.plan.keys import Keys
+from bfv_runtime.plan.messages import Request
 from bfv_runtime.protocol.routes import PROBE_HEADER, SPEC_ROUTE, body_headers, body_slices, is_loopback
 from bfv_runtime.protocol.tokens import check_token
 from bfv_runtime.remote.replies import Reply, UnreachableError
@@ -52,7 +53,7 @@ class Link:
         self,
         method: str,
         route: str,
-        body: EvaluationKeys | Request | None = None,
+        body: Keys | Request | None = None,
         reply_bytes: int = 0,
         timeout_seconds: float = math.inf,
         headers: dict[str, str] | None = None,

@@ -34,8 +34,8 @@ KeyKind = Literal["rotation", "square", "to sparse", "from sparse"]
 class KeyName(NamedTuple):
     """An evaluation key for ciphertexts up to `level`. With s for the secret key and s' for a sparse one, it takes
 
-        rotation     s, rotated, to s           to sparse      s to s'
-        square       s squared to s             from sparse    s', rotated, to s
+    rotation     s, rotated, to s           to sparse      s to s'
+    square       s squared to s             from sparse    s', rotated, to s
     """
 
     level: int
@@ -63,14 +63,10 @@ class CkksParams:
     stored: bool  # whether the largest transform is encoded ahead of all requests
 
     def __post_init__(self) -> None:
-        self.check_ring()
+        check_ckks_security(self.n, self.q)
         levels = (self.top_level, *self.tiers)
         if self.q != chain(self.n) or not all(0 < level <= MAX_LEVEL for level in levels) or not 1 < self.babies <= 32:
             raise ParameterError("these are no parameters that fewbits picks for staircases; compile the network again")
-
-    def check_ring(self) -> None:
-        """Refuse a ring that is not secure."""
-        check_ckks_security(self.n, self.q)
 
     @property
     def scheme(self) -> Scheme:

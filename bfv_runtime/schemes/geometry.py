@@ -16,7 +16,6 @@ The compiler adds ciphertext * slots to a slot's number. The methods of SlotGeom
 """
 
 
-
 @dataclass(frozen=True)
 class SlotGeometry:
     """One or two rows of degree / 2 slots, each of which is a cycle. BFV has two; at degree 8:

@@ -39,7 +39,9 @@ class Engine(AbstractContextManager["Engine"]):
 
     checks_ranges = True  # every back end refuses a residue that is not below its modulus
 
-    def __init__(self, plan: Plan, backend: str = "native", workers: int = 1, ray: str | None = None, noise: float = 0) -> None:
+    def __init__(
+        self, plan: Plan, backend: str = "native", workers: int = 1, ray: str | None = None, noise: float = 0
+    ) -> None:
         check_plan(plan)
         if not isinstance(workers, int | np.integer) or isinstance(workers, bool) or workers < 1:
             raise ParameterError(f"workers={workers!r} is unusable; give a whole number of 1 or more")

@@ -24,7 +24,13 @@ class Server(AbstractContextManager["Server"]):
     _runner: Runner | None
 
     def __init__(
-        self, plan: Plan, keys: Keys, backend: str = "native", workers: int = 1, ray: str | None = None, noise: float = 0
+        self,
+        plan: Plan,
+        keys: Keys,
+        backend: str = "native",
+        workers: int = 1,
+        ray: str | None = None,
+        noise: float = 0,
     ) -> None:
         check_plan(plan)
         origin = _checked_origin(plan, keys, scheme_of(backend, plan.params))  # before the slow encoding of weights
@@ -40,7 +46,9 @@ class Server(AbstractContextManager["Server"]):
         return server
 
     @_within_memory
-    def run(self, request: Request, on_instance: Callable[[], None] | None = None, on_layer: Watch = unwatched) -> Response:
+    def run(
+        self, request: Request, on_instance: Callable[[], None] | None = None, on_layer: Watch = unwatched
+    ) -> Response:
         """The encrypted logits. `on_instance` is called as each instance ends, for a progress bar. Thread-safe.
 
         With staircases, and without Ray, `on_layer` is told each layer's name as that begins. A terminal shows it too.

@@ -119,7 +119,9 @@ class Service:
 
         give_up_if_gone()
         with self._metrics.run_seconds.time():
-            response = server.run(formats.read_request(body, self.spec, "the request"), give_up_if_gone, give_up_if_gone)
+            response = server.run(
+                formats.read_request(body, self.spec, "the request"), give_up_if_gone, give_up_if_gone
+            )
         self._metrics.inputs.inc(response.count)
         return response
 

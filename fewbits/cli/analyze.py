@@ -2,7 +2,7 @@
 
 Ranges are observed on the inputs given; for an MNIST model, by default, on the packaged sample. Nothing is encrypted:
 noise, time and sizes are predicted. A network that cannot be compiled still gets its widths, and the reason.
-A network with staircases gets its accumulators, and the table calls that they would cost.
+A network with staircases gets its accumulators, and the table calls that they cost.
 
 example: fewbits analyze hcnn-mnist-2bit --search -o report.html
 """
@@ -21,7 +21,6 @@ from fewbits.report import wording
 from fewbits.report.advice import what_to_change
 from fewbits.report.api import WidthReport, form_of, width_report
 from fewbits.report.table_wording import table_facts
-from fewbits.table_estimates import NO_RUNTIME
 from fewbits.text import duration, printable
 from fewbits_base.files import all_or_nothing
 from fewbits_base.progress import progress_bar
@@ -82,10 +81,9 @@ def _print(report: WidthReport) -> None:
     if widths.tables:
         print_accumulators(widths)
         print()
-        facts, refusal = [*table_facts(widths), ("Runs", f"in the clear; {NO_RUNTIME}")], None
+        facts = table_facts(widths)
     else:
         facts = [("Final width", f"{width_summary(widths)}; plain intervals prove {widths.interval_bits}")]
-        refusal = report.refusal
     observed = wording.observed_on(report) if report.observed_count else "nothing; give --inputs or --data-root"
     notes = ((label.capitalize(), text) for label, text in report.notes.items())
     print_facts([*facts, ("Observed on", observed), *notes])
@@ -95,7 +93,9 @@ def _print(report: WidthReport) -> None:
         print_table([["planned layer", "predicted noise budget", "predicted time"], *rows], left_columns=1)
         print()
         print_facts(wording.plan_facts(plan))
-    refused = [] if refusal is None else [wording.Advice("It cannot be compiled.", refusal)]
+    refused = (
+        [wording.Advice("It cannot be compiled.", report.refusal)] if report.refusal and not widths.obstacles else []
+    )
     for headline, detail in [*refused, *what_to_change(report)]:
         print(f"\n{headline}")
         print(textwrap.fill(detail, _TEXT_COLUMNS, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False))

@@ -7,6 +7,7 @@ example: fewbits compile hcnn-mnist-2bit -o mnist.plan      (which also writes m
 """
 
 import argparse
+from collections.abc import Mapping
 
 from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.plan import PlannedLayer
@@ -28,6 +29,7 @@ _COLUMNS = {
     "squares": ("squares",),
     "relin.": ("relinearisations",),
 }
+_TABLE_COLUMNS = {"table calls": ("table calls",), "rotations": ("rotations",), "products": ("plaintext products",)}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,8 +53,10 @@ def run(options: argparse.Namespace) -> int:
             plan.save(options.output)
         if spec_path is not None:
             plan.client_spec.save(spec_path)
-    heading = ["layer", "output layout", *_COLUMNS, "zeros saved", "noise left", "time"]
-    print_table([heading, *map(_row, plan.layers)], left_columns=2)
+    columns = _TABLE_COLUMNS if plan.scheme == "ckks" else _COLUMNS
+    heading = ["layer", "output layout", *columns, "zeros saved", "noise left", "time"]
+    rows = [heading, *(_row(layer, columns) for layer in plan.layers)]
+    print_table([row[:-3] + row[-2:] for row in rows] if plan.scheme == "ckks" else rows, left_columns=2)
     print()
     seconds, batch = plan.predicted_seconds, plan.batch_size
     time = f"{duration(seconds)} for one input"
@@ -74,8 +78,8 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _row(layer: PlannedLayer) -> list[str]:
-    counts = (sum(layer.operations.get(name, 0) for name in names) for names in _COLUMNS.values())
+def _row(layer: PlannedLayer, columns: Mapping[str, tuple[str, ...]]) -> list[str]:
+    counts = (sum(layer.operations.get(name, 0) for name in names) for names in columns.values())
     saved = {"products": layer.skipped_products, "values": layer.skipped_values}
     return [
         layer.name,

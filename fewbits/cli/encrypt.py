@@ -39,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
     x = client.quantize(raw)
     check_room(options.output, client.spec.request_size(len(x)))
     request = client.encrypt(x)
-    instances = client.spec.packing.batches(len(x)) * len(client.spec.params.moduli)
+    instances = client.spec.packing.batches(len(x)) * client.spec.params.instances
     with progress_bar(f"Encrypting {size(request.nbytes)}", instances) as advance, all_or_nothing():
         replace(request, parts=partial(_reporting, request, advance)).save(options.output)
         if options.names is not None:

@@ -1,7 +1,7 @@
 """Classify inputs under encryption, and compare every logit with the integer network's.
 
 Exits with 1 if any differs. Without --data-root or --inputs, an MNIST model takes the packaged sample,
-and any other model takes random valid inputs. A network with staircases or max pools needs --unencrypted.
+and any other model takes random valid inputs. For staircases, it first prints what the run will take.
 
 examples: fewbits eval hcnn-mnist-2bit -n 20 --workers 2
           fewbits eval hcnn-cifar-2bit --data-root DIR -n 10000 --workers 2 --record cifar.json
@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.plan import Plan, operation_counts
 from fewbits.cli import planning, serving, sources
 from fewbits.cli.output import Facts, print_facts, print_table
@@ -19,7 +20,7 @@ from fewbits.cli.paths import check_outputs
 from fewbits.cli.predictions import output_names
 from fewbits.evaluation import EngineFactory, Evaluation, WrongResultError, evaluate, random_inputs
 from fewbits.loading import load_model, model_file
-from fewbits.report.wording import counted, parameter_facts, wire_sizes
+from fewbits.report.wording import counted, parameter_facts, predictions, table_calls, wire_sizes
 from fewbits.text import duration, printable, size
 from fewbits_base.arrays import Integers
 from fewbits_base.errors import CapacityError, InputError
@@ -96,7 +97,7 @@ def _costs(done: Evaluation) -> Facts:
     times = ("Per input", f"{shares} ({backend}, {counted(record.workers, 'worker')})")
     if backend == "clear":
         counts = (f"{count:,} {name}" for name, count in operation_counts(plan).items())
-        return [times, ("Per modulus", ", ".join(counts))]
+        return [times, ("Per modulus" if plan.params.moduli else "Per batch", ", ".join(counts))]
     return [
         times,
         ("Sizes", wire_sizes(plan.client_spec)),
@@ -106,6 +107,15 @@ def _costs(done: Evaluation) -> Facts:
 
 
 def _plan(net: Network, options: argparse.Namespace, count: int) -> Plan:
+    plan = _best_plan(net, options, count)
+    if plan.scheme == "ckks" and options.backend != "clear":  # that takes minutes and gigabytes
+        calibrate()
+        print_facts([("Table calls", table_calls(plan)), *predictions(plan)])
+        print(flush=True)
+    return plan
+
+
+def _best_plan(net: Network, options: argparse.Namespace, count: int) -> Plan:
     if options.goal is None and count >= _BATCH_FROM and options.method == "auto" and not options.hoisting:
         with suppress(CapacityError):  # a batch may break a limit that single inputs keep to
             return planning.plan_for(net, options, "throughput")

@@ -12,11 +12,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bfv_runtime.formats import load_plan, load_spec
+from bfv_runtime.formats import load_plan, load_spec, messages
 from bfv_runtime.formats.frames import FrameReader
-from bfv_runtime.formats import messages
-from bfv_runtime.formats.v1.names import load_names
 from bfv_runtime.formats.secret_keys import key_id, load_secret_key
+from bfv_runtime.formats.v1.names import load_names
 from bfv_runtime.plan import ClientSpec
 from fewbits.cli.output import print_facts
 from fewbits.text import printable, size
@@ -79,7 +78,7 @@ def _network(path: str) -> Contents:
     net = load(path)
     facts = {**_ends(net.input, net.output, net.outputs), "layers": [node.name for node in net.nodes]}
     if tables := table_nodes(net):
-        facts |= {"staircases_and_max_pools": tables, "runs_encrypted": False}
+        facts |= {"staircases_and_max_pools": tables}
     return facts | {"notes": dict(net.notes) or None}
 
 
@@ -92,7 +91,7 @@ def _spec(spec: ClientSpec) -> Contents:
         "batch_size": spec.packing.batch_size,
         "ring_degree": spec.params.n,
         "ciphertext_modulus_bits": spec.params.q_bits,
-        "plaintext_moduli": spec.params.moduli,
+        "plaintext_moduli": spec.params.moduli or None,
         "keys_bytes": spec.key_bytes,
         "request_bytes": spec.request_bytes,
         "response_bytes": spec.response_bytes,
@@ -103,6 +102,8 @@ def _plan(path: str) -> Contents:
     plan = load_plan(path)
     return {
         **_spec(plan.client_spec),
+        "scheme": plan.scheme,
+        "table_calls": plan.table_calls or None,
         "layers": [layer.name for layer in plan.layers],
         "noise_budget_bits": plan.predicted_budget_bits,
         "server_memory_bytes": plan.peak_bytes(),
@@ -126,7 +127,7 @@ def _message(form: Format, path: str) -> Contents:
         header, parts = reader.header, reader.skip_parts()
     facts = {"plan": header.origin.plan_id, "key": header.origin.key_id, "encrypted": header.origin.scheme.encrypts}
     if form == messages.KEYS:
-        return {**facts, "evaluation_keys": parts}
+        return {**facts, "evaluation_keys": header.count}
     return {**facts, "request": header.request_id, "inputs": header.count, "parts": parts}
 
 

@@ -41,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
     keys, request = load_keys(options.keys, spec), load_request(options.request, spec)
     keys.origin.check(request.origin, options.request)  # before the slow encoding of weights
     check_room(options.output, spec.response_size(request.count))
-    instances = spec.packing.batches(request.count) * len(spec.params.moduli)
+    instances = spec.packing.batches(request.count) * spec.params.instances
     with progress_bar("Running", instances) as advance, engine_for(plan, options) as engine:
         server, start = Server.on(engine, keys), time.perf_counter()
         replace(request.answered_by([], spec), parts=partial(_answers, server, request, advance)).save(options.output)

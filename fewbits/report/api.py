@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bfv_runtime.backends.calibration import calibrate
+from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.narrowing import plan_and_narrower
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.errors import ParameterError
@@ -67,7 +68,7 @@ def width_report(
     """The widths of `analyze(net, x, search)`, the plan of `compile(net, **planner)`, and what to change.
 
     A network that the compiler refuses still gets its report, with the reason. `plan=False` leaves the plan out.
-    A network with staircases gets its accumulators and table calls in place of a plan.
+    A network with staircases also gets its accumulators and their tables.
     `name` is the report's title, and `origin` says where the integer inputs `x` come from.
     """
     options, widths = _options(planner), analyze(net, x, search)
@@ -77,14 +78,12 @@ def width_report(
     if not plan:
         return report
     try:
-        chosen, narrower = plan_and_narrower(net, options)
+        chosen, narrower = (compile(net, **vars(options)), None) if widths.tables else plan_and_narrower(net, options)
         report = replace(report, plan=chosen, narrower=narrower)
     except REFUSALS as error:
         report = replace(report, refusal=str(error))
-    if widths.tables:
-        return report
     calibrate()
-    return replace(report, fewer_squares=one_square_fewer(net, options))
+    return report if widths.tables else replace(report, fewer_squares=one_square_fewer(net, options))
 
 
 def form_of(path: PathLike) -> Form:

@@ -5,11 +5,10 @@ from importlib.metadata import version
 from typing import Any
 
 from bfv_runtime.plan import Plan, PlannedLayer
-from bfv_runtime.schemes.bfv import BfvParams
-from fewbits import table_estimates
+from bfv_runtime.schemes import Params
 from fewbits.report.advice import what_to_change
 from fewbits.report.findings import Findings
-from fewbits.report.table_wording import estimated_seconds, overall_fill
+from fewbits.report.table_wording import overall_fill
 from fiw.analysis import LayerReport, Report
 from fiw.bounds import Range
 from fiw.histogram import Histogram
@@ -71,19 +70,12 @@ def _weights(weights: Histogram) -> Json:
 
 
 def _tables(widths: Report) -> Json:
-    estimate = {
-        "seconds": estimated_seconds(widths),
-        "key_bytes": table_estimates.KEY_BYTES,
-        "peak_bytes": table_estimates.PEAK_BYTES,
-        "basis": table_estimates.BASIS,
-    }
     return {
         "calls": widths.table_calls,
         "fill": overall_fill(widths),
         "layers": [_table(table) for table in widths.tables],
         "obstacles": dict(widths.obstacles),
         "savings": [asdict(saving) for table in widths.tables for saving in savings(table)],
-        "estimate": None if widths.obstacles else estimate,
     }
 
 
@@ -112,13 +104,13 @@ def _planner(findings: Findings) -> Json:
     return vars(options) | fixed | limits | plain
 
 
-def _params(params: BfvParams) -> Json:
+def _params(params: Params) -> Json:
     return {
         "n": params.n,
         "q": list(map(str, params.q)),
         "q_bits": params.q_bits,
         "moduli": list(map(str, params.moduli)),
-        "instances": len(params.moduli),
+        "instances": params.instances,
     }
 
 
@@ -126,6 +118,8 @@ def _plan(plan: Plan) -> Json:
     spec = plan.client_spec
     return {
         "id": spec.plan_id,
+        "scheme": plan.scheme,
+        "table_calls": plan.table_calls,
         **_params(plan.params),
         "batch_size": plan.batch_size,
         "predicted_seconds": plan.predicted_seconds,

@@ -28,7 +28,7 @@ class Findings:
     @property
     def instances(self) -> int | None:
         """How often the program runs for one batch: once for each plaintext modulus."""
-        return None if self.plan is None else len(self.plan.params.moduli)
+        return None if self.plan is None else self.plan.params.instances
 
     @property
     def bits_to_drop_an_instance(self) -> int | None:

@@ -13,6 +13,7 @@ from fewbits.report import table_wording, wording
 from fewbits.report.advice import what_to_change
 from fewbits.report.findings import Findings
 from fewbits.text import duration, size
+from fiw.tables import MAX_ERROR
 
 _MOST_TICKS = 6
 
@@ -43,6 +44,7 @@ def page(findings: Findings) -> str:
         report=findings,
         widths=widths,
         plan=findings.plan,
+        margin_bits=round(-math.log2(2 * MAX_ERROR)) if widths.tables else MARGIN_BITS,
         advice=what_to_change(findings),
         measures=[name for name in ("observed", "found", "proven") if getattr(widths.layers[0], name) is not None],
         modulus_spans=list(zip(moduli, ends, ends[1:], strict=False)),
@@ -59,6 +61,5 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": wording.counted, "duration": duration, "size": size}
-    known = {"Axis": Axis, "log2": math.log2, "margin_bits": MARGIN_BITS}
-    known |= {"wording": wording, "table_wording": table_wording}
+    known = {"Axis": Axis, "log2": math.log2, "wording": wording, "table_wording": table_wording}
     return environment.get_template("page.html", globals=known | {"version": version("fewbits")})

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from fewbits import table_estimates
 from fewbits.report.wording import Advice, counted
-from fewbits.text import duration, size
 from fiw.analysis import Report
 from fiw.savings import Saving, channel_room, savings
 from fiw.tables import Table
@@ -34,23 +32,14 @@ def overall_fill(widths: Report) -> float:
     return sum(table.fill * table.calls for table in widths.tables) / max(widths.table_calls, 1)
 
 
-def estimated_seconds(widths: Report) -> float | None:
-    """None if a layer cannot be made exact."""
-    return None if widths.obstacles else table_estimates.estimated_seconds(widths.tables)
-
-
 def table_facts(widths: Report) -> list[tuple[str, str]]:
     widest = max((table.accumulator for table in widths.tables), key=lambda each: each.extent)
     longest = max((table.accumulator for table in widths.tables), key=lambda each: each.span)
-    facts = [
+    return [
         ("Table calls", f"{widths.table_calls:,} for one input, {overall_fill(widths):.0%} full"),
         ("Widest accumulator", f"{counted(widest.bits, 'bit')}, in {widest.name}"),
         ("Widest span", f"{longest.span:,}, in {longest.name}"),
     ]
-    if (seconds := estimated_seconds(widths)) is not None:
-        sizes = f"keys {size(table_estimates.KEY_BYTES)}, memory {size(table_estimates.PEAK_BYTES)}"
-        facts.append(("Estimated cost", f"{duration(seconds)}, {sizes}, {table_estimates.BASIS}"))
-    return facts
 
 
 def table_advice(widths: Report) -> list[Advice]:

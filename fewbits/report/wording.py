@@ -43,19 +43,30 @@ def wire_sizes(spec: ClientSpec) -> str:
     return f"keys {size(spec.key_bytes)}, request {size(spec.request_bytes)}, response {size(spec.response_bytes)}"
 
 
+def table_calls(plan: Plan) -> str:
+    return f"{plan.table_calls:,} for {counted(plan.batch_size, 'input')}"
+
+
 def parameter_facts(plan: Plan) -> list[tuple[str, str]]:
-    params = plan.params
-    q = f"{params.q_bits} bits ({' + '.join(str(prime.bit_length()) for prime in params.q)})"
+    params, sizes = plan.params, [str(prime.bit_length()) for prime in plan.params.q]
+    if plan.scheme == "ckks":
+        return [
+            ("Scheme", f"CKKS, exact; table calls: {table_calls(plan)}"),
+            ("Parameters", f"N = {params.n}, q of {params.q_bits} bits ({len(sizes)} x {sizes[0]}), 128-bit security"),
+        ]
     return [
         ("Moduli", f"{', '.join(map(str, params.moduli))}, for {plan.client_spec.width.modulus_bits} proven bits"),
-        ("Parameters", f"N = {params.n}, q of {q}, 128-bit security"),
+        ("Parameters", f"N = {params.n}, q of {params.q_bits} bits ({' + '.join(sizes)}), 128-bit security"),
     ]
 
 
 def plan_facts(plan: Plan) -> list[tuple[str, str]]:
+    instances = [("Instances", str(plan.params.instances))] if plan.scheme == "bfv" else []
+    return [*instances, *parameter_facts(plan), *predictions(plan)]
+
+
+def predictions(plan: Plan) -> list[tuple[str, str]]:
     return [
-        ("Instances", str(len(plan.params.moduli))),
-        *parameter_facts(plan),
         ("Predicted time", f"{batch_time(plan.predicted_seconds, plan.batch_size)}, on one thread of the server"),
         ("Predicted sizes", wire_sizes(plan.client_spec)),
         ("Predicted memory", f"{size(plan.peak_bytes())} for a server with one worker"),

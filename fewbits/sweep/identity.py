@@ -16,7 +16,6 @@ from fewbits.sweep.records import RunRecord
 from fewbits.sweep.settings import GROUPS, STAGES, Config, FloatSettings
 from fewbits_base.errors import FileError
 from fewbits_base.files import as_path
-from fiw.accumulators import table_nodes
 from fiw.network import Network
 from qat.data.builtin import BUILTIN
 from qat.data.dataset import Dataset
@@ -107,14 +106,8 @@ def blank_record(config: Config, data: Data | None) -> RunRecord:
 
 
 def last_stage(config: Config) -> str:
-    """How far a run of a settled config can go. Floats have no integer network, and staircases have no plan."""
-    if "compile" not in config:
-        return "train"
-    if "network" in config:
-        has_tables = bool(table_nodes(load_model(config["network"])))
-    else:
-        has_tables = "act_bits" in config["quant"]
-    return "analyze" if has_tables else STAGES[-1]
+    """How far a run of a settled config can go. Floats have no integer network."""
+    return STAGES[-1] if "compile" in config else "train"
 
 
 def digest(tree: object) -> str:

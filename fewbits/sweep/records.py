@@ -13,7 +13,7 @@ from fewbits_base.records import refusing
 
 RECORDS_FOLDER = "records"
 MAX_FILE_BYTES = 2**20
-TABLE_CALLS = "table_calls"  # among a record's operations
+TABLE_CALLS = "table calls"  # among a record's operations
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class RunRecord:
 
     @property
     def table_calls(self) -> int | None:
-        """The table calls that one input costs, if the network has staircases or max pools."""
+        """The table calls that one batch costs, if the network has staircases or max pools."""
         return (self.operations or {}).get(TABLE_CALLS)
 
     def reached(self, stage: str) -> bool:

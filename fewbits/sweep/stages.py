@@ -115,7 +115,7 @@ class _Stages:
             "n": params.n,
             "q_bits": params.q_bits,
             "moduli": list(params.moduli),
-            "instances": len(params.moduli),
+            "instances": params.instances,
             "batch_size": plan.batch_size,
             "operations": operation_counts(plan),
             "key_bytes": spec.key_bytes,

@@ -41,13 +41,13 @@ def test_a_route_with_squares_is_near_what_training_gives(found, name, squares):
     assert 0.4 < route.peak_bytes / plan.peak_bytes() < 2.5
 
 
-def test_the_route_with_staircases_has_the_calls_that_training_gives_and_is_labelled(found):
+def test_the_route_with_staircases_has_the_calls_that_training_gives(found):
     torch.manual_seed(0)
     route, report = found.routes["staircases"], fb.analyze(trained(small_cnn(), act_bits=4))
     assert route.table_calls == report.table_calls == 4
     assert abs(route.width_bits - max(table.accumulator.bits for table in report.tables)) <= 1
-    assert "staircases: estimated by a prototype" in str(found)
-    assert "do not run under encryption yet" in route.note
+    assert 2e9 < route.key_bytes < route.peak_bytes
+    assert route.seconds > 1
 
 
 def test_it_leaves_the_model_and_the_random_state_alone():

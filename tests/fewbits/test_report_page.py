@@ -131,8 +131,16 @@ def test_a_network_of_staircases_shows_its_tables_on_any_screen(opened):
     with opened(width_report(replace(net, nodes=tuple(nodes))).to_html()) as page:
         assert page.locator("#tables .chart tbody td").all_inner_texts()[1:5] == ["0%", "14", "4,993", "3"]
         assert f"{NAMES[4]} cannot be made exact" in page.inner_text("#advice")
-        assert "do not run under encryption yet" in page.inner_text("#refusal")
-        assert page.locator("#costs, #moduli, a").count() == 0
+        assert page.locator("#costs, #moduli, #plan, a").count() == 0
+        for width in (1280, 700, 320):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate(OVERFLOWING) == []
+
+
+def test_a_network_of_staircases_shows_its_plan_on_any_screen(opened):
+    with opened(width_report(sequential((2,), (0, 9999), Staircase([0, 50]), Dense([[2, 1]]))).to_html()) as page:
+        assert "CKKS, exact; table calls: 1 for" in page.inner_text("#plan")
+        assert page.locator("#moduli, #refusal").count() == 0
         for width in (1280, 700, 320):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate(OVERFLOWING) == []

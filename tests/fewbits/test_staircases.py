@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from deep import toy_ring
 from hypothesis import given, settings
 from networks import deep_networks, sample_inputs, sequential, ternary
 from oracle import naive_logits
@@ -23,13 +24,43 @@ def stairs(tmp_path):
     return net
 
 
-@pytest.mark.parametrize("line", ["compile -o stairs.plan", "eval --record run.json", "serve --port 0"])
-def test_what_would_encrypt_it_is_refused_and_leaves_nothing(fewbits, stairs, tmp_path, line):
-    command, *flags = line.split()
-    code, out, err = fewbits(command, "stairs.fbn", *flags)
-    assert (code, out) == (2, "")
-    assert "staircase1, max_pool1; evaluate it in the clear with net(x) or `fewbits eval --unencrypted`" in err
-    assert [path.name for path in tmp_path.iterdir()] == ["stairs.fbn"]
+def test_compile_prints_the_calls_and_the_costs_and_its_files_can_be_inspected(fewbits, stairs):
+    code, out, _ = fewbits("compile", "stairs.fbn", "-o", "stairs.plan")
+    words, plan = " ".join(out.split()), fb.load_plan("stairs.plan")
+    assert (code, plan.scheme, plan.exact, plan.table_calls) == (0, "ckks", True, 5)
+    assert re.search(r"staircase1 digits 3 .* max_pool1 1 ct, plain 32 2 ", words)
+    assert re.search(r"table calls: 5 for \d+ inputs .* keys \d.\d GB.* memory \d.\d GB.* time \d", words)
+    found = json.loads(fewbits("inspect", "stairs.plan", "--json")[1])
+    assert (found["format"], found["scheme"], found["table_calls"], found["ring_degree"]) == (2, "ckks", 5, 2**16)
+
+
+def test_eval_says_what_it_will_take_and_then_runs_it_exactly(fewbits, stairs):
+    with toy_ring():
+        code, out, _ = fewbits("eval", "stairs.fbn", "-n", 1, "--record", "run.json")
+    assert code == 0
+    assert re.match(r"Table calls +5 for .*Predicted memory.*exact: all 10 logits", out, re.DOTALL)
+    assert "exact: all 20 logits" in fewbits("eval", "stairs.fbn", "-n", 2, "--backend", "clear")[1]
+    assert "runs no staircases" in fewbits("eval", "stairs.fbn", "--backend", "seal")[2]
+
+
+def test_the_stages_over_files(fewbits, tmp_path):
+    net = sequential((2,), (0, 7), Staircase([2, 5]), Dense([[1, 2], [3, -1]]))
+    net.save("net.fbn")
+    np.save("x.npy", x := sample_inputs(net, 3))
+    lines = [
+        "compile net.fbn -o my.plan",
+        "keygen my.spec --secret-key my.secret --keys my.keys",
+        "encrypt my.secret x.npy -o my.request",
+        "run my.plan my.keys my.request -o my.response",
+        *(f"inspect my.{kind}" for kind in ("spec", "secret", "keys", "request", "response")),
+        "decrypt my.secret my.response --format json",
+    ]
+    with toy_ring(512):
+        results = [fewbits(*line.split()) for line in lines]
+    assert [code for code, _, _ in results] == [0] * len(lines)
+    assert [json.loads(f"[{each}]") for each in re.findall(r'"logits": \[(.*?)]', results[-1][1])] == naive_logits(
+        net, x
+    )
 
 
 def test_eval_scores_it_unencrypted(fewbits, stairs):
@@ -42,9 +73,9 @@ def test_eval_scores_it_unencrypted(fewbits, stairs):
     assert "leave it out" in fewbits("eval", "stairs.fbn", "--unencrypted", "--record", "run.json")[2]
 
 
-def test_inspect_says_that_it_does_not_run_encrypted(fewbits, stairs):
+def test_inspect_lists_what_needs_tables(fewbits, stairs):
     found = json.loads(fewbits("inspect", "stairs.fbn", "--json")[1])
-    assert (found["format"], found["runs_encrypted"]) == (2, False)
+    assert found["format"] == 2
     assert found["staircases_and_max_pools"] == ["staircase1", "max_pool1"]
 
 
@@ -56,26 +87,25 @@ def test_analyze_shows_the_accumulators_and_not_the_logits_width(fewbits, stairs
     assert f"staircase1 digits, degree 2048 {low} .. {high} 15 950 98 3 1%" in words
     assert "Table calls 5 for one input" in words
     assert "staircase1: a span of at most 866 saves 2 calls" in words
-    assert "do not run under encryption yet" in words
+    assert "Predicted time" in words
     assert not re.search("(?i)final width|moduli|instance|costs most", out)
 
 
 def test_the_json_keeps_its_keys_and_gains_the_tables(fewbits, stairs):
     found = json.loads(fewbits("analyze", "stairs.fbn", "-n", 2, "--json")[1])
     squares = json.loads(fb.width_report(sequential((1,), (0, 1), Dense([[1]])), plan=False).to_json())
-    assert (found.keys(), found["plan"], squares["tables"]) == (squares.keys(), None, None)
-    assert "do not run under encryption yet" in found["refusal"]
+    assert (found.keys(), found["refusal"], squares["tables"]) == (squares.keys(), None, None)
     layers = [(each["name"], each["table"], each["span"], each["calls"]) for each in found["tables"]["layers"]]
     assert layers == [("staircase1", "digits", "950", 3), ("max_pool1", "plain", "2", 2)]
     assert found["tables"]["calls"] == fb.analyze(stairs).table_calls == 5
-    assert found["tables"]["estimate"]["seconds"] == pytest.approx(3 * 5.4 + 2 * 2.7)
+    assert (found["plan"]["scheme"], found["plan"]["table_calls"]) == ("ckks", 5)
 
 
-def test_a_layer_that_no_table_takes_comes_first_and_leaves_no_estimate():
+def test_a_layer_that_no_table_takes_comes_first_and_leaves_no_plan():
     report = fb.width_report(sequential((1,), (0, 2**30), Staircase([5])))
     found = json.loads(report.to_json())
     assert found["advice"][0].startswith("staircase1 cannot be made exact. Its accumulator has 31 bits")
-    assert (found["tables"]["estimate"], list(report.widths.obstacles)) == (None, ["staircase1"])
+    assert (found["plan"], list(report.widths.obstacles)) == (None, ["staircase1"])
 
 
 @settings(max_examples=25)

@@ -1,11 +1,18 @@
 """CKKS in a ring so small that real encryption takes moments, and networks with staircases to run in it."""
 
+from contextlib import contextmanager
+from unittest.mock import patch
+
 import numpy as np
 
+from bfv_runtime.backends.circuits import NativeCircuit
 from bfv_runtime.client import Client
-from bfv_runtime.compiler.ckks.planner import plan_tables
+from bfv_runtime.compiler.ckks import planner
 from bfv_runtime.compiler.options import Options
-from bfv_runtime.schemes.ckks import CkksParams
+from bfv_runtime.program import Lookup
+from bfv_runtime.program.expansion import circuit_of
+from bfv_runtime.program.schedule import Schedule
+from bfv_runtime.schemes.ckks import SCALE
 from bfv_runtime.server import Server
 from fiw.graph import chain
 from fiw.layers import Conv, Dense, Reshape, Staircase
@@ -13,15 +20,16 @@ from fiw.network import Network
 from fiw.processing import InputSpec
 
 
-class ToyParams(CkksParams):
-    """Parameters that protect nothing."""
-
-    def check_ring(self):
-        pass
+@contextmanager
+def toy_ring(n=2048):
+    """Within this, staircases are compiled for parameters that protect nothing, and their files are read."""
+    with patch("bfv_runtime.schemes.ckks.check_ckks_security"), patch.object(planner, "CKKS_DEGREE", n):
+        yield
 
 
 def toy_plan(net, n=2048, **options):
-    return plan_tables(net, Options(**options), ToyParams, n)
+    with toy_ring(n):
+        return planner.plan_tables(net, Options(**options))
 
 
 def answers(plan, x, backend="native", **options):
@@ -52,8 +60,37 @@ def small_cnn(seed=0, channels=4, side=4):
     return Network(InputSpec((1, side, side), (0, 7)), chain(layers))
 
 
-def some_inputs(net, count, seed=0):
-    """The two extremes, and random inputs."""
-    x = np.random.default_rng(seed).integers(*net.input.range, (count, *net.input.shape), endpoint=True)
-    x[:2] = np.reshape(net.input.range, (2, *[1] * len(net.input.shape)))[:count]
-    return x
+def measured_errors(plan, x):
+    """Run one batch under real encryption. The logits, and the errors that go into and out of each Lookup step."""
+    client, outputs = Client(plan.client_spec), []
+    walk, apply, made = Schedule.walk, NativeCircuit._apply, iter(gate.results for gate in plan.circuit.gates)
+
+    def recording(schedule, request, step):
+        outputs.append(found := {})
+        return walk(schedule, request, lambda task, operands: found.setdefault(task, step(task, operands)))
+
+    with patch.object(Schedule, "walk", recording):
+        circuit_of(plan.steps, plan.schedule, plan.params)
+        assert answers(plan, x, "clear")
+    wires, exact = outputs
+    wanted, found = {wire.number for each in wires.values() for wire in each}, {}
+
+    def decrypting(*arguments):
+        for wire, result in zip(next(made), results := apply(*arguments), strict=True):
+            if wire.number in wanted:
+                result.store(residues := np.empty((2, 2, plan.params.n), dtype=np.uint64))
+                found[wire.number] = client._cipher.decrypt(residues) * (SCALE / wire.scale)
+        return results
+
+    with patch.object(NativeCircuit, "_apply", decrypting), Server(plan, client.evaluation_keys()) as server:
+        logits = client.decrypt(server.run(client.encrypt(x)))
+    errors, used = {}, len(x) * plan.client_spec.packing.inputs.shape[1]
+    for index, step in enumerate(plan.steps):
+        for task in (task for task in wires if task.step == index and isinstance(step, Lookup)):
+            source = plan.schedule.offsets[step.sources[0]] + task.tile.start
+            maker = next(each for each in wires if source in each.writes)
+            at = np.flatnonzero(np.resize(step.places[task.tile.start], used) >= 0)
+            for side, each, place in (("in", maker, maker.writes.index(source)), ("out", task, 0)):
+                error = found[wires[each][place].number][at] - np.rint(exact[each][place][at])
+                errors[index, side] = np.append(errors.get((index, side), []), error)
+    return logits, errors

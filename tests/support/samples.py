@@ -4,20 +4,14 @@
 never change: each later release must open them. The secret key among them guards nothing.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 from networks import ternary
 
-from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.formats import messages
-from bfv_runtime.formats.v1.names import NAMES, InputNames
-from bfv_runtime.formats.plans import PLAN
-from bfv_runtime.formats.secret_keys import SECRET_KEY
-from bfv_runtime.formats.specs import SPEC
-from bfv_runtime.server import Server
 from fiw.graph import chain
-from fiw.layers import Conv, Dense, Reshape, Square, SumPool
+from fiw.layers import Conv, Dense, MaxPool, Reshape, Square, Staircase, SumPool
 from fiw.network import Network
 from fiw.processing import InputSpec, OutputSpec
 
@@ -64,23 +58,30 @@ def sample(name, version=1):
     return DATA / f"{name.replace(' ', '-')}-v{version}.bin"
 
 
+STAIRS = Network(
+    InputSpec((1, 2, 2), (0, 255), edges=[[*range(0, 514, 2)]]),
+    chain(
+        [
+            Conv([[[[9]]], [[[-5]]]]),
+            Staircase([[100, 130, 150], [-900, -890, -850]]),
+            MaxPool((1, 2)),
+            Square(),
+            Reshape((4,)),
+            Dense([[2, -4, 0, 6], [1, 1, -1, 0]], [1, -3]),
+        ]
+    ),
+)
+"""Its plan has a gated table, a plain one and a square. Keys for it are too large for a sample."""
+
+EDGED = replace(PETS, input=InputSpec((4,), (0, 1), edges=[[-9, 0.1, 9]]))
+
+
 def write():
-    plan = compile(PETS, method="halevi-shoup", n=4096, q=(48, 48))
-    client = Client(plan.client_spec)
-    keys, request = client.evaluation_keys(), client.encrypt(PETS_INPUT)
-    names = InputNames(plan.client_spec.plan_id, client.key_id, request.request_id, ("tom.png",))
-    client.save(sample(SECRET_KEY.kind, SECRET_KEY.version), overwrite=True)
-    for form, item in [
-        (PLAN, plan),
-        (SPEC, plan.client_spec),
-        (messages.KEYS, keys),
-        (messages.REQUEST, request),
-        (messages.RESPONSE, Server(plan, keys).run(request)),
-        (NAMES, names),
-    ]:
-        item.save(sample(form.kind, form.version))
-    for program, options in PROGRAMS.items():
-        compile(network_of(program), **options).save(sample(f"{program} plan", PLAN.version))
+    """Version 1 is released, so only the samples of version 2 are written."""
+    for name, net in (("staircase", STAIRS), ("edged", EDGED)):
+        plan = compile(net)
+        plan.save(sample(f"{name} plan", 2))
+        plan.client_spec.save(sample(f"{name} client spec", 2))
 
 
 if __name__ == "__main__":

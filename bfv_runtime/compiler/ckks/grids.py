@@ -44,7 +44,10 @@ class Grid:
         [[0, 2], [1, 3], [4, 6], [5, 7]]
         """
         channel, row, column = np.indices(image, sparse=True)
-        taken = {*range(self.column_bit, self.column_bit + _bits(image[2])), *range(self.row_bit, self.row_bit + _bits(image[1]))}
+        taken = {
+            *range(self.column_bit, self.column_bit + _bits(image[2])),
+            *range(self.row_bit, self.row_bit + _bits(image[1])),
+        }
         free = (bit for bit in count(_bits(self.spacing)) if bit not in taken)
         spread = sum((channel >> bit & 1) << next(free) for bit in range(_bits(image[0]))) + 0 * channel
         return np.asarray(spread + (row << self.row_bit) + (column << self.column_bit))

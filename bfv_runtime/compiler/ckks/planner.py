@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from bfv_runtime.compiler.ckks.grids import padded_size
 from bfv_runtime.compiler.ckks.tables import grouped
@@ -32,19 +32,21 @@ _SAVINGS = ((11, True), (11, False), (8, False), (4, False), (2, False))  # `bab
 _NEARLY = 1.15  # a batch is doubled only while that saves more calls for each input than this
 
 
-def plan_tables(net: Network, options: Options, ring: type[CkksParams] = CkksParams, n: int = CKKS_DEGREE) -> CkksPlan:
-    """The fastest plan within the limits. Only tests of the kernels give another `ring`, which takes a toy degree."""
+def plan_tables(net: Network, options: Options) -> CkksPlan:
+    """The fastest plan within the limits."""
     _check_options(options)
     if causes := obstacles(net):
         raise CapacityError(_listed(causes))
-    stages, finish = to_lookups(net)
+    n, (stages, finish) = CKKS_DEGREE, to_lookups(net)
     rejected: list[Needs] = []
     for lanes in _lanes(stages, net, n // 2, options.goal):
         draft = ProgramWriter(n, lanes).write(list(grouped(stages, lanes)), net.input.shape)
         steps, request_level = with_levels(draft.steps)
         tiers = _tiers(steps, request_level)
         for babies, stored in _SAVINGS:
-            plan = _plan(net, replace(draft, steps=steps), ring(n, chain(n), request_level, tiers, babies, stored), finish)
+            plan = _plan(
+                net, replace(draft, steps=steps), CkksParams(n, chain(n), request_level, tiers, babies, stored), finish
+            )
             spec = plan.client_spec
             needs = dict(zip(LIMITS, (spec.key_bytes, spec.request_bytes, plan.peak_bytes()), strict=True))
             if all(needs[name] <= limit for name, limit in options.limits.items()):
@@ -54,9 +56,10 @@ def plan_tables(net: Network, options: Options, ring: type[CkksParams] = CkksPar
 
 
 def _check_options(options: Options) -> None:
-    names = [each.name for each in fields(options) if getattr(options, each.name) != each.default]
-    if stray := [name for name in names if name not in ("goal", *LIMITS)]:
-        raise ParameterError(f"{stray[0]} is for networks with squares alone, and this one has staircases; leave it out")
+    if stray := [name for name, value in vars(options.for_tables()).items() if value != getattr(options, name)]:
+        raise ParameterError(
+            f"{stray[0]} is for networks with squares alone, and this one has staircases; leave it out"
+        )
 
 
 def _lanes(stages: Sequence[Stage], net: Network, slots: int, goal: str) -> Iterator[int]:
@@ -77,8 +80,8 @@ def _tiers(steps: tuple[Step, ...], request_level: int) -> tuple[int, ...]:
     deep = [step for step in steps if isinstance(step, Lookup) and raised_level(step) > MAX_LEVEL + 1]
     if deep or request_level > MAX_LEVEL:
         raise CapacityError(
-            f"{deep[0].layer if deep else steps[0].layer}: too many squares and linear layers follow it before the next "
-            "staircase; put a quantised activation among them"
+            f"{deep[0].layer if deep else steps[0].layer}: too many squares and linear layers follow it before the "
+            "next staircase; put a quantised activation among them"
         )
     linear = max(step.level for step in steps if not isinstance(step, Lookup))
     top = max(highest_level(steps) - 1, linear)
@@ -106,14 +109,12 @@ def _plan(net: Network, draft: Draft, params: CkksParams, finish: Finish) -> Ckk
 def _with_layers(plan: CkksPlan, draft: Draft) -> CkksPlan:
     """The plan with what it predicts of each layer, if its errors leave the margin."""
     steps, errors = plan.steps, plan.deviations
-    members, costs, causes = defaultdict(list), defaultdict[str, float](float), {}
+    members, costs = defaultdict(list), defaultdict[str, float](float)
     for index, step in enumerate(steps):
         members[step.layer].append(index)
         limit, reader = (MAX_ERROR, "it") if isinstance(step, Lookup) else (MAX_LOGIT_ERROR, "the logits")
-        if (error := TAIL * errors.read[index]) > limit and not causes:  # later errors would follow from this one
-            causes[step.layer] = too_noisy(error, limit, reader)
-    if causes:
-        raise NoiseError(_listed(causes))
+        if (error := TAIL * errors.read[index]) > limit:  # later errors would only follow from this one
+            raise NoiseError(_listed({step.layer: too_noisy(error, limit, reader)}))
     for gate in plan.circuit.gates:
         costs[gate.layer] += gate_cost(gate, plan.params)
     layers = []
@@ -127,4 +128,6 @@ def _with_layers(plan: CkksPlan, draft: Draft) -> CkksPlan:
 
 
 def _listed(causes: dict[str, str]) -> str:
-    return "this network cannot run exactly under encryption:\n" + "\n".join(f"  {name}: {cause}" for name, cause in causes.items())
+    return "this network cannot run exactly under encryption:\n" + "\n".join(
+        f"  {name}: {cause}" for name, cause in causes.items()
+    )

@@ -51,7 +51,7 @@ class Group:
 
 
 def grouped(stages: Sequence[Stage], lanes: int) -> Iterator[Group]:
-    """The stages in an order that can be run. Lookups that wait for none of each other share calls where that saves any."""
+    """The stages in an order that can be run. Independent lookups share calls where that saves any."""
     waiting: list[Group] = []
     for stage in stages:
         reads = {matrix.source for matrix in stage.sum.matrices}
@@ -87,7 +87,10 @@ class Tables:
     def of(cls, functions: Sequence[StepFunction], series: Series, unit: int) -> "Tables":
         degree, guard = series.degree, _guard(functions, series)
         starts = np.array([_start(each, series) for each in functions])
-        windows = [each(np.arange(degree) + start) if guard else _closed(each, degree) for each, start in zip(functions, starts, strict=True)]
+        windows = [
+            each(np.arange(degree) + start) if guard else _closed(each, degree)
+            for each, start in zip(functions, starts, strict=True)
+        ]
         ends = (np.array([(each.low, each.high) for each in functions]) - starts[:, None]) * unit
         rows, of_channel = np.unique(np.hstack([ends, windows]), axis=0, return_inverse=True)
         return cls(rows[:, 2:], rows[:, :2], series.period * unit, guard, of_channel, starts * unit)
@@ -112,7 +115,7 @@ def _start(function: StepFunction, series: Series) -> int:
 
 
 def _closed(function: StepFunction, degree: int) -> Indices:
-    """A plain table. Entries that no input reaches lead back to the first, since a jump would magnify errors near it."""
+    """A plain table. Entries that no input reaches lead back to the first, as a jump would magnify errors."""
     values = function(np.arange(function.low, function.high + 1))
     way_back = np.linspace(values[-1], values[0], degree - len(values) + 2)[1:-1]
     return np.concatenate([values, np.rint(way_back).astype(np.int64)])

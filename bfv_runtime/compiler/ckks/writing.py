@@ -80,8 +80,9 @@ class ProgramWriter:
         return writer.finish(name, Packing(self._slots // self._lanes, inputs, outputs, side_by_side=True))
 
     def _place_input(self, groups: Sequence[Group], shape: Shape) -> Layout:
-        """The client can lay out an input as it likes. So it takes the grid that suits the first stage which reads it."""
-        image, stride, column_bit = image_shape(shape), (1, 1), 0
+        """The client can lay out an input as it likes, so that takes the grid which suits its first reader."""
+        stride: Shape = (1, 1)
+        image, column_bit = image_shape(shape), 0
         reader = next((group for group in groups if INPUT in group.members[0].sum.strides), None)
         if reader is not None and reader.image[1:] != (1, 1):
             stride = reader.members[0].sum.strides[INPUT]
@@ -107,7 +108,9 @@ class ProgramWriter:
             value = writer.add(Square(layer=label, sources=(value,), count=writer.ciphertexts[value]))
         kind = "" if series is None else f", {'gated' if series.is_gated else 'plain'} {series.degree}"
         note = f"{layout.ciphertexts} ct{kind}"
-        writer.notes[label] = Note("digits" if stage.wraps else note) if label not in writer.notes else writer.notes[label]
+        writer.notes[label] = (
+            Note("digits" if stage.wraps else note) if label not in writer.notes else writer.notes[label]
+        )
         starts = np.cumsum([len(member.sum.bias) for member in group.members])
         for member, address in zip(group.members, np.split(layout.address, starts[:-1]), strict=True):
             self._placed[member.name] = _Placed(replace(layout, address=address), grid, value)
@@ -119,7 +122,10 @@ class ProgramWriter:
         def cost(option: tuple[Lowering, Grid]) -> float:
             return option[0].cost + option[0].depth * _LEVEL + self._table_cost(option[0].layout, tables)
 
-        grids = [source.grid.strided(x.strides[each.source], x.image, spacing) for each, source in zip(x.matrices, sources, strict=True)]
+        grids = [
+            source.grid.strided(x.strides[each.source], x.image, spacing)
+            for each, source in zip(x.matrices, sources, strict=True)
+        ]
         grids = [Grid.compact(x.image, spacing), *(grids if x.image[1:] != (1, 1) else ())]
         targets = {in_lanes(grid.addresses(x.image), self._slots, self._lanes): grid for grid in grids[::-1] if grid}
         fewest = min(target.ciphertexts for target in targets)
@@ -142,8 +148,12 @@ class ProgramWriter:
             above = spare & -power_of_two(int((target.address % self._slots).max()) + 1)
             folds = [BitFolds(bits) for bits in ({0, spare, above} if may_fold else {0})]
             sample, costs = _sampled(stage), _Costs(self._costs, max(period, LEAST_PERIOD))
-            contexts = (RotationContext(self._geometry, costs, keys=KeyPolicy(_KEY_PRICE, tree)) for tree in (False, True))
-            best = min((by_diagonals(sample, layouts, target, each, folds) for each in contexts), key=lambda each: each.cost)
+            contexts = (
+                RotationContext(self._geometry, costs, keys=KeyPolicy(_KEY_PRICE, tree)) for tree in (False, True)
+            )
+            best = min(
+                (by_diagonals(sample, layouts, target, each, folds) for each in contexts), key=lambda each: each.cost
+            )
             return replace(best, layout=target, period=period)
 
         yield lower(stage, layouts, target, lanes, True)
@@ -158,7 +168,7 @@ class ProgramWriter:
             return 0
         periods = (len(shortest_period(row)) for row in self._places(layout, tables))
         each = (self._costs.plain_product(2 * period, _SERIES_LEVEL, stored=False) for period in periods)
-        return tables.tables.shape[1] * sum(each)
+        return len(tables.tables[0]) * sum(each)
 
     def _places(self, layout: Layout, tables: Tables) -> Indices:
         return self._spread(layout, tables.of_channel.repeat(len(layout.address) // len(tables.of_channel)), EMPTY)
@@ -173,6 +183,11 @@ class ProgramWriter:
 def _sampled(stage: Affine) -> Affine:
     """The stage with so few of its weights that searches are quick."""
     rng = np.random.default_rng(0)
-    picks = (rng.integers(len(each.rows), size=_SAMPLE) if len(each.rows) > _SAMPLE else np.s_[:] for each in stage.matrices)
-    kept = (matrix(each.source, each.rows[at], each.columns[at], each.weights[at]) for each, at in zip(stage.matrices, picks, strict=True))
+    picks = (
+        rng.integers(len(each.rows), size=_SAMPLE) if len(each.rows) > _SAMPLE else np.s_[:] for each in stage.matrices
+    )
+    kept = (
+        matrix(each.source, each.rows[at], each.columns[at], each.weights[at])
+        for each, at in zip(stage.matrices, picks, strict=True)
+    )
     return replace(stage, matrices=tuple(kept))

@@ -48,7 +48,11 @@ def to_lookups(net: Network) -> tuple[list[Stage], Finish]:
                 f"{_MAX_BITS}; give it fewer bits, or put a quantised activation before it"
             )
     last = nodes[-1]
-    levels = _one_to_one(functions_of(last.layer, bounds[last.inputs[0]])) if isinstance(last.layer, layers.Staircase) else None
+    levels = (
+        _one_to_one(functions_of(last.layer, bounds[last.inputs[0]]))
+        if isinstance(last.layer, layers.Staircase)
+        else None
+    )
     for node in nodes if levels is None else nodes[:-1]:
         builder.add(node)
     if levels is None:
@@ -100,7 +104,9 @@ class _Builder:
                 every, all_kept = np.ones(x.shape, dtype=bool), np.ones(math.prod(shape), dtype=bool)
                 weights = replace(stages.linear_matrix(layer, "", every, all_kept, skips=True), taps=NO_TAPS)
                 stride = layer.stride if isinstance(layer, layers.Conv | layers.SumPool | layers.Shortcut) else (1, 1)
-                result = self._through(x, weights, shape, stride).shifted(np.resize(layer.bias, shape[0]).astype(np.int64))
+                result = self._through(x, weights, shape, stride).shifted(
+                    np.resize(layer.bias, shape[0]).astype(np.int64)
+                )
             case layers.Add():
                 result = x.plus(inputs[1])
             case layers.Concat():
@@ -135,7 +141,9 @@ class _Builder:
         return result
 
     def _picked(self, x: Sum, values: Indices, shape: Shape, stride: Shape = (1, 1)) -> Sum:
-        return self._through(x, matrix("", np.arange(values.size), values.ravel(), np.ones(values.size, int)), shape, stride)
+        return self._through(
+            x, matrix("", np.arange(values.size), values.ravel(), np.ones(values.size, int)), shape, stride
+        )
 
     def _channels(self, x: Sum, channels: Sequence[int]) -> Sum:
         values = np.arange(len(x.bias)).reshape(x.shape[0], -1)[list(channels)]
@@ -154,7 +162,7 @@ class _Builder:
         relus = [StepFunction.listed(low - high, np.arange(low - high, high - low + 1).clip(0)) for low, high in ends]
         while pairs := list(zip(items[::2], items[1::2], strict=False)):
             gains = self._look_up(stacked([a.plus(b, -1) for a, b in pairs]), relus * len(pairs))
-            parts = np.arange(gains.shape[0]).reshape(len(pairs), -1)
+            parts = np.arange(gains.shape[0]).reshape(len(pairs), -1).tolist()
             greater = [b.plus(self._channels(gains, part)) for (_, b), part in zip(pairs, parts, strict=True)]
             items = greater + items[2 * len(pairs) :]
         return items[0]

@@ -88,7 +88,9 @@ def stacked(parts: Sequence[Sum]) -> Sum:
     if len(parts) == 1:
         return parts[0]
     starts = np.cumsum([0, *(len(part.bias) for part in parts[:-1])])
-    moved = [replace(each, rows=each.rows + at) for part, at in zip(parts, starts, strict=True) for each in part.matrices]
+    moved = [
+        replace(each, rows=each.rows + at) for part, at in zip(parts, starts, strict=True) for each in part.matrices
+    ]
     shape = (sum(part.shape[0] for part in parts), *parts[0].shape[1:])
     strides = {name: stride for part in reversed(parts) for name, stride in part.strides.items()}
     return Sum(shape, _merged(moved, may_meet=False), np.concatenate([part.bias for part in parts]), strides)

@@ -2,7 +2,7 @@
 
 Its diagonals would repeat too, and so be small, were it not for the padding and the strides. Two products keep that:
 
-    inner    each kind of block matrix, such as one tap's, is applied to every block; its diagonals repeat with the block
+    inner    each kind of block matrix, such as one tap's, is applied to every block, by diagonals that repeat
     outer    the blocks that count are moved to their outputs; its diagonals are a few masks
 
 Kinds are found from the addresses alone, so this takes groups, shortcuts, pools and odd sizes as they come.
@@ -79,7 +79,9 @@ def by_blocks(
         kept[rows] = True
     kind, offset = np.divmod(np.arange(len(kept)), size)
     in_kinds = Layout.of(np.where(kept, kind * slots + offset, ABSENT), slots)
-    in_a_block = [replace(source, address=source.address // slots * slots + source.address % size) for source in sources]
+    in_a_block = [
+        replace(source, address=source.address // slots * slots + source.address % size) for source in sources
+    ]
     inner = affine(stage.label, kept, matrices)
 
     pair, offset = np.nonzero(kept.reshape(-1, size)[kinds])
@@ -98,7 +100,7 @@ def by_blocks(
 def _fingerprints(
     stage: Affine, sources: Sequence[Layout], target: Layout, pairs: list[Indices], slots: int, size: int, count: int
 ) -> NDArray[np.uint64]:
-    """For each pair of blocks, its matrix between two random vectors, modulo 2^64. Each source ciphertext has its own."""
+    """For each pair of blocks, its matrix between two random vectors, modulo 2^64. Each source ciphertext has one."""
     rng, prints = np.random.default_rng(0), np.zeros(count, dtype=np.uint64)
     left = (rng.integers(2**64, size=size, dtype=np.uint64) | np.uint64(1))[target.address % size]
     for weights, source, pair in zip(stage.matrices, sources, pairs, strict=True):

@@ -19,10 +19,9 @@ from bfv_runtime.compiler.frontend import Frontend
 from bfv_runtime.compiler.lowering.base import FEW_KEYS, USUAL_KEYS, Context, KeyPolicy
 from bfv_runtime.compiler.lowering.draft import Sketch
 from bfv_runtime.compiler.methods.base import Drafted, attempt
-from bfv_runtime.compiler.options import Options
+from bfv_runtime.compiler.options import Needs, Options, over_the_limits
 from bfv_runtime.compiler.search.encoding import with_less_memory
 from bfv_runtime.compiler.search.limits import needs_of
-from bfv_runtime.compiler.options import Needs, over_the_limits
 from bfv_runtime.errors import NoiseError
 from bfv_runtime.schemes.bfv import bfv_geometry
 from fewbits_base.errors import CapacityError

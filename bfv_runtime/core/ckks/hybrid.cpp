@@ -2,27 +2,30 @@
 
 namespace fewbits::ckks {
 
-Extension::Extension(const Ring& ring, const Primes& from, const Primes& to, const std::vector<const double*>& limbs)
-    : to_(to), conversion_(from, to, std::vector<Word>(to.size(), 1)), room_(ring.limbs(1, from.size() + 1)) {
-    for (Size i = 0; i <= from.size(); ++i) terms_.push_back(room_.at(0, i));
-    ring.for_each(from.size(), [&](Size i) {
-        std::copy_n(limbs[i], ring.n(), terms_[i]);
-        from[i].get().inverse(terms_[i], conversion_.punctured_inverse(i));
-    });
-    if (from.size() == 1) {  // a centred residue is the integer nearest zero already
-        terms_.pop_back();
-        return;
-    }
+Extension::Extension(const Ring& ring, const Primes& from, const Primes& to, std::vector<double*> limbs)
+    : ring_(ring), to_(to), conversion_(from, to, std::vector<Word>(to.size(), 1)), terms_(std::move(limbs)) {
+    ring.for_each(from.size(), [&](Size i) { from[i].get().inverse(terms_[i], conversion_.punctured_inverse(i)); });
+    if (from.size() == 1) return;  // a centred residue is the integer nearest zero already
+    overflows_ = ring.limbs(1, 1);
+    terms_.push_back(overflows_.at(0, 0));
     FusedSums fused(ring);
+    for (const double* term : terms_) fused.expect(term);
     conversion_.count_overflows(fused, terms_);
     fused.run();
 }
 
-void Extension::write(double* out, Size index) const {
-    const Prime& prime = to_[index];
-    if (terms_.size() == 1) return prime.forward(out, terms_[0]);
-    prime.sum(out, conversion_.terms(index, terms_));
-    prime.forward(out, out);
+void Extension::write(std::span<double* const> outs, Size first) const {
+    if (terms_.size() > 1) {
+        FusedSums fused(ring_);
+        for (const double* term : terms_) fused.expect(term);
+        for (Size k = 0; k < outs.size(); ++k) {
+            if (outs[k]) fused.sum(outs[k], to_[first + k], conversion_.terms(first + k, terms_));
+        }
+        fused.run();
+    }
+    ring_.for_each(outs.size(), [&](Size k) {
+        if (outs[k]) to_[first + k].get().forward(outs[k], terms_.size() > 1 ? outs[k] : terms_[0]);
+    });
 }
 
 ModUp::ModUp(const Ring& ring, const KeySwitchBasis& basis, Size level, const Limbs& polys, Size poly)
@@ -31,58 +34,67 @@ ModUp::ModUp(const Ring& ring, const KeySwitchBasis& basis, Size level, const Li
       level_(level),
       poly_(poly),
       digit_size_(basis.digit_size()),
+      room_(ring.limbs(1, level)),
       extensions_(basis.digits(level)) {
     Primes all;
     for (Size i = 0; i < basis.raised_limbs(level); ++i) all.push_back(basis.key_prime(i, level));
     ring.for_each(extensions_.size(), [&](Size j) {
         Primes own;
-        std::vector<const double*> limbs;
-        for (Size i = j * digit_size_; i < std::min(level, (j + 1) * digit_size_); ++i) {
+        std::vector<double*> limbs;
+        for (Size i = j * digit_size_; digit_of(i) == j; ++i) {
             own.push_back(all[i]);
-            limbs.push_back(polys.at(poly, i));
+            limbs.push_back(room_.at(0, i));
+            std::copy_n(polys.at(poly, i), ring.n(), limbs.back());
         }
         extensions_[j].emplace(ring, own, all, limbs);
     });
 }
 
-Limbs ModUp::digits(Size index) const {
-    Limbs raised = ring_.limbs(extensions_.size(), 1);
-    for (Size j = 0; j < extensions_.size(); ++j) {
-        if (index < level_ && index / digit_size_ == j) {
-            std::copy_n(polys_.at(poly_, index), ring_.n(), raised.at(j, 0));
-        } else {
-            extensions_[j]->write(raised.at(j, 0), index);
-        }
-    }
+std::vector<Limbs> ModUp::digits(Size first, Size count) const {
+    std::vector<Limbs> raised;
+    for (Size k = 0; k < count; ++k) raised.push_back(ring_.limbs(extensions_.size(), 1));
+    ring_.for_each(extensions_.size(), [&](Size j) {
+        std::vector<double*> outs;
+        for (Size k = 0; k < count; ++k) outs.push_back(digit_of(first + k) == j ? nullptr : raised[k].at(j, 0));
+        extensions_[j]->write(outs, first);
+    });
     return raised;
 }
 
-void add_switched(const Ring& ring, Raised& sum, const SwitchKey& key, const ModUp& digits,
+SwitchKey::Operand ModUp::operand(Size index, const Limbs& digits, const double* plus) const {
+    return {level_, index, digits, plus, digit_of(index), index < level_ ? polys_.at(poly_, index) : nullptr};
+}
+
+void add_switched(const Ring& ring, Raised& sum, const SwitchKey& key, const ModUp& mod_up,
                   const std::function<const double*(Size, double*)>& plus) {
-    ring.for_each(sum.basis.raised_limbs(sum.level), [&](Size index) {
-        const Limbs raised = digits.digits(index);
+    for_each_group(ring, sum.basis.raised_limbs(sum.level), [&](Size first, Size count) {
+        const std::vector<Limbs> digits = mod_up.digits(first, count);
         Limbs room = ring.limbs(1, 1);
-        const SwitchKey::Operand operand{sum.level, index, raised, plus(index, room.at(0, 0))};
-        key.multiply(sum.limbs.at(0, index), sum.limbs.at(1, index), operand, true);
+        for (Size index = first; index < first + count; ++index) {
+            const auto operand = mod_up.operand(index, digits[index - first], plus(index, room.at(0, 0)));
+            key.multiply(sum.limbs.at(0, index), sum.limbs.at(1, index), operand, true);
+        }
     });
 }
 
 // round(x / D) = (x - r) / D, with r the residue of x modulo D that is nearest zero.
-void mod_down(const Ring& ring, const Raised& raised, Size poly, Size drops, Limbs& out, Size out_poly) {
+void mod_down(const Ring& ring, Raised& raised, Size poly, Size drops, Limbs& out, Size out_poly) {
     const Size kept = raised.level - drops;
     Primes divisors;
-    std::vector<const double*> limbs;
+    std::vector<double*> limbs, outs;
     for (Size i = kept; i < raised.basis.raised_limbs(raised.level); ++i) {
         divisors.push_back(raised.basis.key_prime(i, raised.level));
         limbs.push_back(raised.limbs.at(poly, i));
     }
+    for (Size i = 0; i < kept; ++i) outs.push_back(out.at(out_poly, i));
     const Extension remainder(ring, divisors, each_of(ring.primes().first(kept)), limbs);
-    ring.for_each(kept, [&](Size i) {
-        const Prime& prime = ring.primes()[i];
-        const double reciprocal = prime.centred(prime.invert(product(divisors, prime)));
-        double* limb = out.at(out_poly, i);
-        remainder.write(limb, i);
-        prime.sum(limb, {{raised.limbs.at(poly, i), reciprocal}, {limb, -reciprocal}});
+    for_each_group(ring, kept, [&](Size first, Size count) {
+        remainder.write(std::span(outs).subspan(first, count), first);
+        for (Size i = first; i < first + count; ++i) {
+            const Prime& prime = ring.primes()[i];
+            const double reciprocal = prime.centred(prime.invert(product(divisors, prime)));
+            prime.sum(outs[i], {{raised.limbs.at(poly, i), reciprocal}, {outs[i], -reciprocal}});
+        }
     });
 }
 
@@ -91,7 +103,7 @@ Ciphertext mod_down(const ChainPointer& ring, Raised raised, Size drops) {
     if (raised.basis.raised_limbs(raised.level) == result.level) {
         result.limbs = std::move(raised.limbs);
     } else {
-        for (const Size poly : {0, 1}) mod_down(*ring, raised, poly, drops, result.limbs, poly);
+        ring->for_each(2, [&](Size poly) { mod_down(*ring, raised, poly, drops, result.limbs, poly); });
     }
     return result;
 }

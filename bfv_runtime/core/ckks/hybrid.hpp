@@ -7,38 +7,54 @@
 
 namespace fewbits::ckks {
 
+// Limbs are converted this many at a time, so that what they are made from is read from memory once for all of them.
+inline constexpr Size kGroup = 6;
+
 // An integer polynomial, known modulo the primes `from`, that can be taken modulo any of `to`. It is the one nearest
 // zero, so a small polynomial stays what it is.
 class Extension {
   public:
-    // `limbs` are in NTT form, one for each of `from`.
-    Extension(const Ring& ring, const Primes& from, const Primes& to, const std::vector<const double*>& limbs);
+    // `limbs` are in NTT form, one for each of `from`. They are overwritten, and must outlive this.
+    Extension(const Ring& ring, const Primes& from, const Primes& to, std::vector<double*> limbs);
 
-    // Writes the limb modulo to[index], in NTT form.
-    void write(double* out, Size index) const;
+    // Writes the limb modulo to[first + k] to outs[k], in NTT form, unless that is null.
+    void write(std::span<double* const> outs, Size first) const;
 
   private:
+    const Ring& ring_;
     Primes to_;
     BasisConversion conversion_;
-    Limbs room_;
+    Limbs overflows_;
     std::vector<double*> terms_;
 };
 
-// The digits of one polynomial, which are raised one limb at a time, so that they never all exist at once.
+// The digits of one polynomial. They are raised a few limbs at a time, so that they never all exist at once.
 class ModUp {
   public:
     // `polys` must outlive this.
     ModUp(const Ring& ring, const KeySwitchBasis& basis, Size level, const Limbs& polys, Size poly);
 
-    // Limb `index` of each raised digit.
-    Limbs digits(Size index) const;
+    // For each of `count` limbs from `first`, that limb of each raised digit.
+    std::vector<Limbs> digits(Size first, Size count) const;
+
+    // What a key multiplies in limb `index`.
+    SwitchKey::Operand operand(Size index, const Limbs& digits, const double* plus) const;
 
   private:
+    Size digit_of(Size index) const { return index < level_ ? index / digit_size_ : SIZE_MAX; }
+
     const Ring& ring_;
     const Limbs& polys_;
     Size level_, poly_, digit_size_;
+    Limbs room_;
     std::vector<std::optional<Extension>> extensions_;
 };
+
+// Runs body(first, count) on groups of about equal size that make up `limbs`.
+void for_each_group(const Ring& ring, Size limbs, const auto& body) {
+    const Size groups = (limbs + kGroup - 1) / kGroup;
+    ring.for_each(groups, [&](Size k) { body(k * limbs / groups, (k + 1) * limbs / groups - k * limbs / groups); });
+}
 
 // Two polynomials modulo Q P, which stand for a ciphertext times P.
 struct Raised {
@@ -52,11 +68,12 @@ struct Raised {
 
 // Adds the product of `key` and the digits to `sum`. `plus(index, room)` gives null, or a limb that joins the first
 // polynomial ahead of the key's automorphism; it may use `room` for that.
-void add_switched(const Ring& ring, Raised& sum, const SwitchKey& key, const ModUp& digits,
+void add_switched(const Ring& ring, Raised& sum, const SwitchKey& key, const ModUp& mod_up,
                   const std::function<const double*(Size, double*)>& plus);
 
 // Divides one polynomial by P and by the last `drops` primes of Q, with rounding, into that polynomial of `out`.
-void mod_down(const Ring& ring, const Raised& raised, Size poly, Size drops, Limbs& out, Size out_poly);
+// It overwrites that of `raised`.
+void mod_down(const Ring& ring, Raised& raised, Size poly, Size drops, Limbs& out, Size out_poly);
 
 // The same for both polynomials.
 Ciphertext mod_down(const ChainPointer& ring, Raised raised, Size drops);

@@ -49,23 +49,21 @@ struct Rotated {
 
 // One limb of every row of diagonal_products. No baby is ever whole: a chunk of each is made, used and overwritten.
 void multiply_limb(const Chain& ring, Size index, const Rotations& babies, const std::vector<Rotated>& rotated,
-                   const std::vector<std::vector<Size>>& rows, const Plaintexts& plaintexts,
-                   std::vector<Raised>& sums) {
+                   const std::vector<const Limbs*>& digits, const std::vector<std::vector<Size>>& rows,
+                   const Plaintexts& plaintexts, std::vector<Raised>& sums) {
     const KeySwitchBasis& basis = sums[0].basis;
     const Size level = sums[0].level, chunk = ring.chunk();
     const Prime& prime = basis.key_prime(index, level);
     const auto factors = plaintexts.limb(prime);
     const auto times_p = times_p_modulo(prime, basis);
 
-    std::vector<Limbs> digits;
     std::vector<std::pair<Size, SwitchKey::Operand>> switches;
     Limbs firsts = ring.limbs(rotated.size(), 1);
-    digits.reserve(rotated.size());
-    for (const Rotated& each : rotated) {
-        double* first = index < level ? firsts.at(digits.size(), 0) : nullptr;
-        if (first) times_p(first, each.source->limbs.at(0, index), ring.n());
-        digits.push_back(each.mod_up->digits(index));
-        for (const Size baby : each.babies) switches.push_back({baby, {level, index, digits.back(), first}});
+    for (Size k = 0; k < rotated.size(); ++k) {
+        double* first = index < level ? firsts.at(k, 0) : nullptr;
+        if (first) times_p(first, rotated[k].source->limbs.at(0, index), ring.n());
+        const auto operand = rotated[k].mod_up->operand(index, *digits[k], first);
+        for (const Size baby : rotated[k].babies) switches.emplace_back(baby, operand);
     }
 
     const ChunkPairs chunks(babies.size());
@@ -99,7 +97,7 @@ void multiply_limb(const Chain& ring, Size index, const Rotations& babies, const
 
 // Rotates the last of `sums` and adds it to the one before. Its first polynomial never leaves Q P.
 void giant_step(const Chain& ring, std::vector<Raised>& sums, const SwitchKey& key) {
-    const Raised last = std::move(sums.back());
+    Raised last = std::move(sums.back());
     sums.pop_back();
     Limbs second = ring.limbs(1, last.level);
     mod_down(ring, last, 1, 0, second, 0);
@@ -169,8 +167,15 @@ std::vector<Ciphertext> diagonal_products(const ChainPointer& ring, Size level, 
         }
         ring->for_each(rotated.size(),
                        [&](Size k) { rotated[k].mod_up.emplace(*ring, basis, level, rotated[k].source->limbs, 1); });
-        ring->for_each(basis.raised_limbs(level),
-                       [&](Size index) { multiply_limb(*ring, index, babies, rotated, rows, plaintexts, sums); });
+        for_each_group(*ring, basis.raised_limbs(level), [&](Size first, Size count) {
+            std::vector<std::vector<Limbs>> raised;
+            for (const Rotated& each : rotated) raised.push_back(each.mod_up->digits(first, count));
+            ring->for_each(count, [&](Size k) {
+                std::vector<const Limbs*> digits;
+                for (const auto& each : raised) digits.push_back(&each[k]);
+                multiply_limb(*ring, first + k, babies, rotated, digits, rows, plaintexts, sums);
+            });
+        });
     }
     while (giant && sums.size() > 1) giant_step(*ring, sums, *giant);
     return make_each(*ring, sums.size(), [&](Size row) { return mod_down(ring, std::move(sums[row]), drops); });
@@ -181,8 +186,10 @@ Ciphertext raise(const Ciphertext& source, Size level) {
     check_operands(ring, level, 0, {});
     Ciphertext result(source.ring, level);
     for (const Size poly : {0, 1}) {
-        const Extension small(ring, {ring.primes()[0]}, each_of(ring.primes()), {source.limbs.at(poly, 0)});
-        ring.for_each(level, [&](Size i) { small.write(result.limbs.at(poly, i), i); });
+        Limbs small = ring.limbs(1, 1);
+        std::copy_n(source.limbs.at(poly, 0), ring.n(), small.at(0, 0));
+        ring.primes()[0].inverse(small.at(0, 0));
+        ring.for_each(level, [&](Size i) { ring.primes()[i].forward(result.limbs.at(poly, i), small.at(0, 0)); });
     }
     return result;
 }

@@ -28,16 +28,19 @@ Ciphertext relinearise(const ChainPointer& ring, Size level, const Limbs tensor,
     const KeySwitchBasis& basis = key.basis();
     const ModUp mod_up(*ring, basis, level, tensor, 2);
     Raised sum(*ring, basis, level);
-    ring->for_each(basis.raised_limbs(level), [&](Size index) {
-        const Prime& prime = basis.key_prime(index, level);
-        const Word p = product(basis.special(), prime);
-        const Limbs digits = mod_up.digits(index);
-        key.multiply(sum.limbs.at(0, index), sum.limbs.at(1, index), {level, index, digits, nullptr});
-        for (Size poly = 0; poly < 2 && index < level; ++poly) {
-            std::vector<Scaled> all = limb_terms(*ring, terms, constant, poly, index, p);
-            all.push_back({tensor.at(poly, index), prime.centred(p)});
-            all.push_back({sum.limbs.at(poly, index), 1});
-            prime.sum(sum.limbs.at(poly, index), all);
+    for_each_group(*ring, basis.raised_limbs(level), [&](Size first, Size count) {
+        const std::vector<Limbs> digits = mod_up.digits(first, count);
+        for (Size index = first; index < first + count; ++index) {
+            const Prime& prime = basis.key_prime(index, level);
+            const Word p = product(basis.special(), prime);
+            const auto operand = mod_up.operand(index, digits[index - first], nullptr);
+            key.multiply(sum.limbs.at(0, index), sum.limbs.at(1, index), operand);
+            for (Size poly = 0; poly < 2 && index < level; ++poly) {
+                std::vector<Scaled> all = limb_terms(*ring, terms, constant, poly, index, p);
+                all.push_back({tensor.at(poly, index), prime.centred(p)});
+                all.push_back({sum.limbs.at(poly, index), 1});
+                prime.sum(sum.limbs.at(poly, index), all);
+            }
         }
     });
     return mod_down(ring, std::move(sum), drops);

@@ -60,7 +60,7 @@ void SwitchKey::multiply(double* out0, double* out1, const Operand& operand, Siz
     const Size chunk = ring_->chunk(), from = source_[begin] & -chunk, digits = basis_.digits(operand.level);
     KeyProduct terms[kMaxDigits];
     for (Size j = 0; j < digits; ++j) {
-        terms[j] = {operand.digits.at(j, 0) + from,
+        terms[j] = {(j == operand.own ? operand.own_limb : operand.digits.at(j, 0)) + from,
                     limb(2 * j, operand) + begin,
                     limb(2 * j + 1, operand) + begin,
                     {next.limb(2 * j, operand) + next_begin, next.limb(2 * j + 1, operand) + next_begin}};

@@ -25,6 +25,8 @@ class SwitchKey {
         Size level, index;
         const Limbs& digits;
         const double* plus;
+        Size own = SIZE_MAX;  // a digit that needed no raising to this limb, and lies at `own_limb`
+        const double* own_limb = nullptr;
     };
 
     // `words` holds the digits and primes that `level` needs, in NTT form and of the basis's key_shape.

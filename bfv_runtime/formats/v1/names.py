@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from bfv_runtime.formats.v1 import records
 from bfv_runtime.formats.specs import MAX_SPEC_BYTES
+from bfv_runtime.formats.v1 import records
 from fewbits_base import container
 from fewbits_base.files import PathLike, read_tree, write_atomically
 from fewbits_base.records import refusing, require_printable

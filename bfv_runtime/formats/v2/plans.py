@@ -41,6 +41,8 @@ def _fits(step: program.Step, spec: ClientSpec) -> bool:
         case program.Lookup() if within(step.tables, -_EXACT, _EXACT):
             plaintexts = step.places
         case _:
-            return isinstance(step, program.Square | program.Conceal) or (isinstance(step, program.RotateSum) and all(step.rows))
+            return isinstance(step, program.Square | program.Conceal) or (
+                isinstance(step, program.RotateSum) and all(step.rows)
+            )
     lanes = spec.packing.inputs.shape[1]
     return plaintexts.ndim == 2 and lanes % plaintexts.shape[1] == 0 and within(plaintexts, -_EXACT, _EXACT)

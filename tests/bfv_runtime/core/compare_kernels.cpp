@@ -26,12 +26,16 @@ Values results(Word p, Size n, const Kernels& kernels) {
     std::vector<Scaled> large, small, fractions;
     std::vector<DiagonalProduct> diagonals;
     std::vector<KeyProduct> keys;
+    std::vector<LimbProduct> tensors;
+    std::vector<LimbPair> pairs;
     for (Size at = 0; at < limbs.size(); at += 3 * n) {
         large.push_back({&limbs[at], residue()});
         small.push_back({&limbs[at], static_cast<double>(random() % 17) - 8});
         fractions.push_back({&limbs[at], 0x1p-40});
         diagonals.push_back({packed + at, &limbs[at + n], &limbs[at + 2 * n], {packed}});
         keys.push_back({&limbs[at], packed + at + n, packed + at + 2 * n, {packed, packed}});
+        tensors.push_back({&limbs[at], &limbs[at + n], &limbs[at + 2 * n]});
+        pairs.push_back({&limbs[at + n], &limbs[at + 2 * n]});
     }
     const auto keep = [&] { all.insert(all.end(), out.begin(), out.end()); };
     prime.forward(&out[0], &limbs[0]), keep();
@@ -42,6 +46,8 @@ Values results(Word p, Size n, const Kernels& kernels) {
         kernels.rounded_sum(&out[0], fractions.data(), count, 0, n), keep();
         kernels.diagonal_products(&out[0], &out[n], diagonals.data(), count, nullptr, n, prime.modulus()), keep();
         kernels.key_products(&out[0], &out[n], keys.data(), count, &limbs[n], n, prime.modulus()), keep();
+        kernels.limb_products(&out[0], &out[n], tensors.data(), count, &limbs[n], n, prime.modulus()), keep();
+        kernels.scaled_pairs(&out[0], &out[n], pairs.data(), &limbs[0], count, 0, n, prime.modulus()), keep();
     }
     kernels.tensor_square(&limbs[0], &limbs[n], &limbs[2 * n], n, prime.modulus());
     for (Size i = 0; i < 3 * n; ++i) all.push_back(prime.centred_signed(std::llround(limbs[i])));

@@ -6,7 +6,14 @@ from pathlib import Path
 import pytest
 
 CORE = Path(__file__).parents[3] / "bfv_runtime" / "core"
-LAYERS = {"kernels": 0, "ring": 1, "rlwe": 2, "bfv": 3, "bindings": 4}  # schemes share a number, and so stay apart
+LAYERS = {
+    "kernels": 0,
+    "ring": 1,
+    "rlwe": 2,
+    "bfv": 3,
+    "ckks": 3,
+    "bindings": 4,
+}  # schemes share a number, and so stay apart
 
 
 def test_every_source_is_in_a_layer():

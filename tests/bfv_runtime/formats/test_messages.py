@@ -16,8 +16,8 @@ from tampering import frames_of, rechained
 from bfv_runtime import formats
 from bfv_runtime.client import Client
 from bfv_runtime.errors import MessageError
-from bfv_runtime.formats.frames import FrameReader, Header, write_frames
 from bfv_runtime.formats import messages
+from bfv_runtime.formats.frames import FrameReader, Header, write_frames
 from bfv_runtime.plan.messages import Origin
 from bfv_runtime.schemes import BFV
 from bfv_runtime.server import Server

@@ -86,3 +86,13 @@ def test_a_new_field_moves_no_fingerprint_and_is_never_dropped():
 def test_fractions_are_refused_and_not_truncated(dtype):
     with pytest.raises(FileError, match="integers only"):
         container.pack(container.Format("plan", 1), np.array([0.5, 1.7, -0.9], dtype))
+
+
+@pytest.mark.parametrize(("name", "net"), [("staircase", samples.STAIRS), ("edged", samples.EDGED)])
+def test_the_files_of_version_2_run_and_are_written_again_byte_for_byte(name, net):
+    plan, spec = formats.load_plan(sample(f"{name} plan", 2)), formats.load_spec(sample(f"{name} client spec", 2))
+    x = sample_inputs(net, 2)
+    assert (spec.input, spec.plan_id) == (net.input, plan.client_spec.plan_id)
+    assert logits_of(plan, x, "clear") == naive_logits(net, x)
+    for item, kind in ((plan, "plan"), (spec, "client spec")):
+        assert b"".join(formats.chunks(item)) == sample(f"{name} {kind}", 2).read_bytes()

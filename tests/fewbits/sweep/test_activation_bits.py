@@ -5,9 +5,7 @@ import pytest
 import fewbits as fb
 from fewbits.sweep import worker
 from fewbits.sweep.grid import open_grid
-from fewbits.sweep.identity import last_stage, settled
-from fiw.graph import chain
-from fiw.layers import Dense, Staircase
+from fewbits.sweep.identity import settled
 
 RELU = "model.layers=[{type:flatten},{type:dense,features:6},{type:relu},{type:dense}]"
 
@@ -20,11 +18,13 @@ def no_process_stays():
 
 def test_activation_bits_are_an_axis_with_a_float_baseline(project):
     axes = "quant.method=qat,float", "quant.act_bits=2,4"
-    sweep = fb.run_sweep("experiment=trained", RELU, *axes, "stage=encrypted", config_dirs=["mine"])
+    sweep = fb.run_sweep(
+        "experiment=trained", RELU, *axes, "stage=encrypted", "encrypted.backend=clear", config_dirs=["mine"]
+    )
     assert [outcome.state for outcome in sweep.outcomes] == ["done", "done", "done", "same as 3"]
     records = [outcome.record for outcome in sweep.outcomes[:3]]
     found = [(record.stage, record.settings.get("quant.act_bits"), record.table_calls) for record in records]
-    assert found == [("analyze", 2, 1), ("analyze", 4, 1), ("train", None, None)]
+    assert found == [("encrypted", 2, 1), ("encrypted", 4, 1), ("train", None, None)]
     assert all(record.test_score is not None for record in records)
     assert "table calls" in fb.markdown_table(records)
     assert fb.pareto_front(records, "width") == []
@@ -40,9 +40,3 @@ def test_a_run_without_staircases_holds_none_of_their_settings(project, tmp_path
     assert others == [plain]
     released = "method weight_bits layer_bits input_bits centred_input ptq_scale fold_bits max_fiw"
     assert list(plain["quant"]) == released.split()
-
-
-def test_a_given_network_with_staircases_ends_after_its_analysis(project, tmp_path):
-    fb.Network(project.input, chain([Dense([[1, 1, 1, 1]] * 3), Staircase([2, 5])])).save("steps.fbn")
-    found = configs(tmp_path, "experiment=given", "network=given.fbn,steps.fbn")
-    assert list(map(last_stage, found)) == ["encrypted", "analyze"]

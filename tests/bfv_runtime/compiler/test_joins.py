@@ -1,16 +1,15 @@
-"""Concatenations and shortcuts decrypt exactly. Staircases and max pools are refused."""
+"""Concatenations and shortcuts decrypt exactly."""
 
 import pytest
 from hypothesis import given, settings
-from networks import deep_networks, sample_inputs, sequential, ternary
+from networks import deep_networks, sample_inputs, ternary
 from oracle import naive_logits
 from runs import GOALS, logits_of
 
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.methods import METHODS
-from fewbits_base.errors import CapacityError
 from fiw.graph import INPUT, Node
-from fiw.layers import Add, Concat, Conv, Dense, MaxPool, Reshape, Shortcut, Square, Staircase
+from fiw.layers import Add, Concat, Conv, Dense, Reshape, Shortcut, Square
 from fiw.network import Network
 from fiw.processing import InputSpec
 
@@ -58,16 +57,7 @@ def test_a_concatenation_too_large_to_be_sampled():
     assert_exact(Network(InputSpec((2**13 + 1,), (0, 3)), nodes), "clear")
 
 
-@pytest.mark.parametrize("options", [{}, {"goal": "throughput"}, {"method": "coefficient"}])
-def test_staircases_and_max_pools_are_refused_by_name_before_any_proof(options):
-    net = sequential((1, 2, 2), (0, 3), Staircase([1, 2]), MaxPool(2), Staircase([1]))
-    with pytest.raises(CapacityError, match=r"yet.* staircase1, max_pool1, staircase2; evaluate it in the clear"):
-        compile(net, **options)
-    assert "intervals" not in vars(net)
-
-
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_refuses_an_input_with_edges(method):
+def test_every_method_takes_an_input_with_edges(method):
     spec = InputSpec((1, 4, 4), (0, 1), edges=[[-9, 0.1, 9]])
-    with pytest.raises(CapacityError, match=r"input\.edges"):
-        compile(Network(spec, [Node("conv", Conv(ternary(0, 2, 1, 3, 3)), (INPUT,))]), method=method)
+    assert_exact(Network(spec, [Node("conv", Conv(ternary(0, 2, 1, 3, 3)), (INPUT,))]), "clear", method=method)
