@@ -4,13 +4,16 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 SOURCES := pyproject.toml constraints.txt $(wildcard bfv_runtime/core/CMakeLists.txt bfv_runtime/core/*/*)
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-large lint bench
 
 demo: $(VENV)/.train
 	$(BIN)/fewbits demo
 
 test: $(VENV)/.test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-large: $(VENV)/.test
+	$(BIN)/python -m pytest -m large tests/bfv_runtime/ckks tests/notebooks
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -143,7 +143,7 @@ def cheapest_table(accumulator: Accumulator, error: float = 0.0) -> Table:
         if series.is_gated:
             return Table(accumulator, "gated", series.degree, calls(GATED_VALUES), error)
         return Table(accumulator, "plain", series.degree, calls(PLAIN_VALUES), error)
-    if accumulator.bits <= MAX_DIGIT_BITS:
+    if accumulator.kind == "staircase" and accumulator.bits <= MAX_DIGIT_BITS:
         crowd = _crowd(accumulator)
         passes = sum(math.ceil(values * crowd / GATED_VALUES) for values in accumulator.rounds)
         return Table(accumulator, "digits", 2**MAX_PLAIN_BITS, _DIGIT_CALLS * passes, error)

@@ -23,6 +23,7 @@ from bfv_runtime.plan import ClientSpec
 from bfv_runtime.plan.messages import Request, Response, check_request
 from bfv_runtime.protocol import routes as protocol
 from bfv_runtime.remote.replies import KeysLostError, Reply, with_retries
+from bfv_runtime.schemes import CKKS
 from fewbits_base.arrays import Integers
 from fewbits_base.checks import check_within
 from fewbits_base.errors import CapacityError, FewbitsError
@@ -157,6 +158,8 @@ class Remote(AbstractContextManager["Remote"]):
         """The response to as many of the inputs as one request should hold."""
         header_bytes, limit_bytes = self.spec.request_size(0), min(self._max_body_bytes, _REQUEST_BYTES)
         batches = max(1, (limit_bytes - header_bytes) // (self.spec.request_size(1) - header_bytes))
+        if self.spec.params.scheme is CKKS:  # one batch takes minutes, and all of a request's count against the timeout
+            batches = 1
         request = self.client.encrypt(inputs[: batches * self.spec.packing.batch_size])
         try:
             return self.run(request)

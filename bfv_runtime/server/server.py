@@ -47,7 +47,7 @@ class Server(AbstractContextManager["Server"]):
 
     @_within_memory
     def run(
-        self, request: Request, on_instance: Callable[[], None] | None = None, on_layer: Watch = unwatched
+        self, request: Request, on_instance: Callable[[], None] | None = None, on_layer: Watch | None = None
     ) -> Response:
         """The encrypted logits. `on_instance` is called as each instance ends, for a progress bar. Thread-safe.
 
@@ -59,7 +59,9 @@ class Server(AbstractContextManager["Server"]):
         self._origin.check(request.origin, "the request")
         parts: list[Part] = []
         spec = self.plan.client_spec
-        with watching(self.plan, spec.packing.batches(request.count), on_layer, lambda: self._engine.closed) as watch:
+        with watching(
+            self.plan, spec.packing.batches(request.count), on_layer or unwatched, lambda: self._engine.closed
+        ) as watch:
             for response in runner(replace(each, watch=watch()) for each in instances(request, spec)):
                 parts += response.parts()
                 if on_instance is not None:

@@ -20,7 +20,8 @@ def test_a_hybrid_basis_has_fewer_digits_and_more_primes():
 
 @pytest.mark.parametrize("backend", ["native", "clear"])
 def test_a_scheme_describes_the_messages_of_its_client(backend):
-    spec, scheme = formats.load_spec(sample("client spec")), schemes.scheme_of(backend)
+    spec = formats.load_spec(sample("client spec"))
+    scheme = schemes.scheme_of(backend, spec.params)
     client, params = Client(spec, backend), spec.params
     (part,) = request = client.encrypt(PETS_INPUT)
     assert part.residues.shape[1:] == scheme.ciphertext_shape(params, params.top_level)
@@ -29,9 +30,11 @@ def test_a_scheme_describes_the_messages_of_its_client(backend):
 
 
 def test_clients_and_back_ends_agree_on_the_schemes():
-    assert tuple(schemes.BY_BACKEND) == backends.NAMES
+    assert schemes.BACKENDS == backends.NAMES
     for name in (name for name in backends.NAMES if name != "pyfhel" or has_extra("pyfhel")):
-        assert backends.backend_named(name).scheme == schemes.scheme_of(name)
+        assert backends.backend_named(name).scheme == schemes.scheme_of(
+            name, formats.load_spec(sample("client spec")).params
+        )
 
 
 def test_only_calibrate_times_the_core(monkeypatch):

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from deep import toy_ring
 from manual import PAGES, ROOT, blocks, prose, read, sections, spans
 from networks import sequential, ternary
 from PIL import Image
@@ -59,7 +60,8 @@ def test_every_block_names_a_language_that_these_tests_know():
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "assert " in "".join(blocks(page, "python"))
-    run(page)
+    with toy_ring():  # for staircases; tests/notebooks takes the same way at the real parameters
+        run(page)
 
 
 def test_the_code_on_data_reads_a_table_and_an_image(tmp_path, monkeypatch):
@@ -77,7 +79,9 @@ def test_the_code_on_data_reads_a_table_and_an_image(tmp_path, monkeypatch):
 def test_the_code_on_clusters_runs_with_local_workers_in_place_of_ray(monkeypatch):
     """Ray itself may start only in a network namespace, as in tests/bfv_runtime/cluster."""
     addresses = []
-    monkeypatch.setattr(engine, "_executor", lambda plan, kind, _, ray: addresses.append(ray) or Threads(plan, kind, 1))
+    monkeypatch.setattr(
+        engine, "_executor", lambda plan, kind, _, ray, noise: addresses.append(ray) or Threads(plan, kind, 1)
+    )
     run("docs/cluster.md")
     assert addresses == ["auto"]
 

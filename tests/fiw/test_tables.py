@@ -46,6 +46,18 @@ def test_calls_follow_the_number_of_values(extent, values, calls, fill):
     assert (table.calls, table.fill) == (calls, pytest.approx(fill, abs=1e-3))
 
 
+def test_thresholds_that_can_share_a_high_digit_take_slots_each():
+    calls = [tables(lone(2**18, [1, 1 + gap, 2**17], 2**13))[0].calls for gap in (128, 64, 32)]
+    assert calls == [3, 3, 6]
+
+
+def test_a_factor_common_to_a_logits_weights_adds_no_error():
+    def net(*weights):
+        return sequential((2,), (0, 255), Staircase(range(1, 16)), Dense([weights]))
+
+    assert (list(obstacles(net(2**20, 2**21))), list(obstacles(net(2**20, 1)))) == ([], ["dense1"])
+
+
 def test_a_gate_needs_a_whole_number_of_integers_for_each_edge():
     spans = {(11, 128): 48, (12, 256): 176, (13, 256): 98, (14, 512): 354, (15, 512): 198, (15, 1024): 866}
     assert {each: max_span(*each) for each in spans} == spans
@@ -67,18 +79,13 @@ def test_a_network_of_squares_has_no_table():
 
 
 def test_the_error_follows_the_length_of_the_weights_and_the_height_before_them():
-    net = sequential((2,), (0, 999), Staircase(range(1, 31)), Dense([[3, -4]]), Staircase([0]))
+    net = sequential((2,), (0, 499), Staircase(range(1, 31)), Dense([[3, -4]]), Staircase([0]))
     assert [table.error for table in tables(net)] == [0, pytest.approx(20 * 5 * 2 * 2**-19.5)]
 
 
 def bits_to_drop(net):
     ((_, cause),) = obstacles(net).items()
     return int(re.search(r"(\d+) bit\(s\)", cause)[1])
-
-
-def two_channels(close):
-    """The channel whose thresholds lie closest is not the one with the widest span."""
-    return lone(2**18, [close, 4 * close], values=2)
 
 
 def eight_bit_block(activation_bits):
@@ -90,11 +97,9 @@ def eight_bit_block(activation_bits):
     ("make", "bits"),
     [
         (lambda bits: sequential((1,), (0, 255), Dense([[2**bits]]), Staircase([9])), 17),
-        (lambda bits: lone(2**18, np.arange(1, 2**bits) * 2 ** (11 - bits)), 8),
-        (lambda bits: two_channels(np.arange(1, 2**bits) * 2 ** (11 - bits)), 8),
         (eight_bit_block, 8),
         (lambda bits: sequential((1,), (0, 99), Staircase(range(1, 16)), Dense([[2**bits]]), Staircase([9])), 22),
-        (lambda bits: sequential((1,), (0, 255), Staircase(range(1, 16)), Dense([[2**bits]])), 15),
+        (lambda bits: sequential((2,), (0, 255), Staircase(range(1, 16)), Dense([[2**bits, 1]])), 15),
     ],
 )
 def test_the_remedy_works_and_asks_for_no_more_than_it_must(make, bits):

@@ -4,6 +4,8 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 import numpy as np
+from networks import sample_inputs
+from oracle import naive_logits
 
 from bfv_runtime.backends.circuits import NativeCircuit
 from bfv_runtime.client import Client
@@ -18,6 +20,7 @@ from fiw.graph import chain
 from fiw.layers import Conv, Dense, Reshape, Staircase
 from fiw.network import Network
 from fiw.processing import InputSpec
+from fiw.tables import TAIL
 
 
 @contextmanager
@@ -94,3 +97,15 @@ def measured_errors(plan, x):
                 error = found[wires[each][place].number][at] - np.rint(exact[each][place][at])
                 errors[index, side] = np.append(errors.get((index, side), []), error)
     return logits, errors
+
+
+def assert_errors_within_the_model(net, plan):
+    """For a network with two lookups: the deviations, and the tails."""
+    x = sample_inputs(net, plan.batch_size)
+    logits, errors = measured_errors(plan, x)
+    assert logits.tolist() == naive_logits(net, x)
+    assert len(errors) == 4
+    for (step, side), found in errors.items():
+        deviation = (plan.deviations.read if side == "in" else plan.deviations.total)[step]
+        assert deviation / 64 < np.sqrt(np.mean(found**2)) < deviation
+        assert np.abs(found).max() < TAIL / 2 * deviation

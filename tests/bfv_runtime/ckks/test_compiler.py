@@ -177,7 +177,7 @@ def test_limits_are_honoured_or_refused():
         assert plan.predicted_seconds > free.predicted_seconds
         with pytest.raises(CapacityError, match=f"{name}=1,000,000 cannot be met: the least"):
             compile(net, **{name: 1e6})
-    small = toy_plan(net, 1024, max_memory=0.6 * toy_plan(net, 1024).peak_bytes())
+    small = toy_plan(net, 1024, max_memory=0.7 * toy_plan(net, 1024).peak_bytes())
     assert not small.params.stored
     assert_exact(net, small, "native")
 

@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tampering
-from deep import measured_errors, small_cnn, toy_plan, toy_ring
+from deep import assert_errors_within_the_model, small_cnn, toy_plan, toy_ring
 from fuzzing import bounded, cases, mutated_bytes, mutated_file
 from networks import sample_inputs, sequential
 from oracle import naive_logits
 from rings import from_ntt
 from samples import sample
+from services import running
 
 from bfv_runtime import formats
 from bfv_runtime.adapters.seal_ckks import Sampler
@@ -21,13 +22,13 @@ from bfv_runtime.client.ckks_keys import sparse_secret
 from bfv_runtime.client.reals import ClearReals
 from bfv_runtime.errors import InsecureError, MessageError, NoiseError, ParameterError, WrapError
 from bfv_runtime.plan.messages import Part
+from bfv_runtime.remote.client import connect
 from bfv_runtime.schemes.ckks import CkksParams, KeyName, chain, public_limb
 from bfv_runtime.schemes.clear import from_reals
 from bfv_runtime.server import Engine, Server
 from fewbits_base import resources
 from fewbits_base.errors import CapacityError, FewbitsError, FileError
 from fiw.layers import Dense, Staircase
-from fiw.tables import TAIL
 
 NET = sequential((2,), (0, 7), Staircase([2, 5]), Dense([[1, 2], [3, -1]]), Staircase([0, 2]), Dense([[1, 2]]))
 X = sample_inputs(NET, 2)
@@ -56,15 +57,7 @@ def server(plan, key_bytes):
 
 def test_measured_errors_stay_within_the_model_tails_included():
     net = small_cnn()
-    plan = toy_plan(net, 4096)
-    x = sample_inputs(net, plan.batch_size)
-    logits, errors = measured_errors(plan, x)
-    assert logits.tolist() == naive_logits(net, x)
-    assert len(errors) == 4
-    for (step, side), found in errors.items():
-        deviation = (plan.deviations.read if side == "in" else plan.deviations.total)[step]
-        assert deviation / 64 < np.sqrt(np.mean(found**2)) < deviation
-        assert np.abs(found).max() < TAIL / 2 * deviation
+    assert_errors_within_the_model(net, toy_plan(net, 4096))
 
 
 def test_every_file_comes_back(plan, client, tmp_path):
@@ -242,3 +235,9 @@ def test_what_cannot_run_staircases_says_so(plan, client):
         Engine(plan, noise=1)
     with pytest.raises(ParameterError, match=r"only Client\(spec\)"):
         Client.with_cipher(plan.client_spec, None)
+
+
+def test_a_service_takes_the_keys_as_a_stream(plan):
+    with toy_ring(512), running(NET) as service, connect(service.url) as remote:
+        assert remote.spec.plan_id == plan.client_spec.plan_id
+        assert remote.logits(X).tolist() == naive_logits(NET, X)

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from deep import answers, toy_plan
 from networks import sample_inputs, sequential, ternary
 from oracle import naive_logits
 from ray_nodes import HEAD, STORE_BYTES, Node, check_only_loopback, wait_until
@@ -32,7 +33,7 @@ from bfv_runtime.server import Server
 from bfv_runtime.server.engine import Engine
 from fewbits.cli.main import main
 from fewbits_base.errors import FewbitsError
-from fiw.layers import Dense, Square
+from fiw.layers import Dense, Square, Staircase
 
 NET = sequential((3,), (0, 255), Dense(ternary(9, 2, 3) * 2**18 + 5, [1, 2]), Square())
 CORES = 3
@@ -279,6 +280,13 @@ def test_a_batch_larger_than_the_object_store_moves_in_parts_on_stock_seal():
 
 
 @pytest.mark.usefixtures("cluster")
+def test_staircases_with_their_keys_as_a_stream():
+    net = sequential((2,), (0, 7), Staircase([2, 5]), Dense([[1, 2], [3, -1]]))
+    x = sample_inputs(net, 9)
+    wait_for_an_idle_cluster()
+    assert answers(toy_plan(net, 512), x, ray=HEAD)[0].tolist() == naive_logits(net, x)
+
+
 def test_eval_run_and_serve(plan, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     client, x = Client(plan.client_spec), sample_inputs(NET, 3)
