@@ -67,7 +67,9 @@ def read_image_inputs(files: Sequence[Path], spec: InputSpec) -> NDArray[Any]:
 def _white_of(spec: InputSpec) -> int:
     """The raw value of a white pixel, if the range of every channel shows that it is 1 or 255."""
     least, most = (end * np.array(spec.scale) + np.array(spec.offset) for end in spec.range)
-    ranges = [(least, most)] if spec.edges is None else [(least, most), np.array(spec.edges).T[[0, -1]]]
+    ranges = [(least, most)]
+    if spec.edges is not None:
+        ranges.append((np.array(spec.edges)[..., 0], np.array(spec.edges)[..., -1]))
     for white in (1, 255):
         if any(
             np.allclose(low, 0, atol=white / 20) and np.allclose(high, white, atol=white / 20) for low, high in ranges

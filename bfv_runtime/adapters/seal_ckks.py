@@ -60,12 +60,12 @@ class Sampler:
         """The coefficients of a fresh error."""
         sample = _ciphertext(self._context, self._sample(), ntt_form=True)
         seal.Evaluator(self._context).transform_from_ntt_inplace(sample)
-        residues = read_ciphertext(sample.to_string(), self._n)[0, 0].astype(np.int64)
-        return residues - self._prime * (residues > self._prime // 2)
+        residues = np.array(read_ciphertext(sample.to_string(), self._n)[0, 0], dtype=np.int64)
+        return np.where(residues > self._prime // 2, residues - self._prime, residues)
 
     def uniform(self) -> NDArray[np.int64]:
         """n fresh residues, uniform below the first prime."""
-        return self._sample()[1, 0].astype(np.int64)
+        return np.array(self._sample()[1, 0], dtype=np.int64)
 
     def _sample(self) -> Residues:
         return read_transformed(self._generator.create_public_key().to_string(), 2, self._n)[:, :1]

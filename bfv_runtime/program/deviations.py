@@ -74,7 +74,7 @@ def follow(
                 largest = max((x[0].max() for x in operands), default=0)
                 weight = max(-float(step.diagonals.min(initial=0)), float(step.diagonals.max(initial=0)))
                 each = (encoding(step.diagonals.shape[1], weight) * largest) ** 2
-                noisy = [np.add(x, [[0], [switching**2]]) for x in operands]
+                noisy = [x + np.array([[0], [switching**2]]) for x in operands]
                 sums = reals.diagonal_products(step, tile, noisy, (2, lanes), lambda w: np.stack([np.abs(w), w * w]))
                 return [(x, rounding**2 + each * len(step.rows[at])) for at, x in zip(tile, sums, strict=True)]
             case program.RotateSum():

@@ -6,7 +6,8 @@ from enum import StrEnum
 from typing import Self
 
 from bfv_runtime import formats
-from bfv_runtime.plan.messages import EvaluationKeys, Message
+from bfv_runtime.plan.keys import Keys
+from bfv_runtime.plan.messages import Message
 
 SPEC_ROUTE, KEYS_ROUTE, RUN_ROUTE = "/v1/spec", "/v1/keys", "/v1/run"
 CONTENT_TYPE = "application/octet-stream"
@@ -51,11 +52,11 @@ class Code(StrEnum):
     NO_WORKERS = "no_workers", 503
 
 
-def body_headers(body: EvaluationKeys | Message) -> dict[str, str]:
+def body_headers(body: Keys | Message) -> dict[str, str]:
     return {"Content-Type": CONTENT_TYPE, "Content-Length": str(body.nbytes)}
 
 
-def body_slices(body: EvaluationKeys | Message) -> Iterator[memoryview]:
+def body_slices(body: Keys | Message) -> Iterator[memoryview]:
     """The bytes of `body` in small slices, since a timeout applies to the sending of each."""
     for view in (memoryview(chunk).cast("B") for chunk in formats.chunks(body)):
         yield from (view[start : start + _SLICE_BYTES] for start in range(0, len(view), _SLICE_BYTES))

@@ -139,8 +139,8 @@ def public_limb(seed: bytes, digit: int, prime: int, n: int) -> Residues:
     stream = hashlib.shake_128(b"fewbits key" + seed + digit.to_bytes(1) + prime.to_bytes(RESIDUE_BYTES, "little"))
     count = n + 64  # the chance that over 64 words are too large is under 2^-500
     words = np.ndarray((count,), "<u8", stream.digest(RESIDUE_BYTES * count + 2), strides=(RESIDUE_BYTES,))
-    words = words & np.uint64(2**NATIVE_PRIME_BITS - 1)
-    return words[:n] if words.max() < prime else words[words < prime][:n]
+    cut: Residues = words & np.uint64(2**NATIVE_PRIME_BITS - 1)
+    return cut[:n] if cut.max() < prime else cut[cut < prime][:n]
 
 
 class Ckks(Rlwe):

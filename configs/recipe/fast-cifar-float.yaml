@@ -2,4 +2,4 @@
 defaults:
   - override /model: fast-cifar
 
-train: {epochs: 14, lr: 0.03, shift: 2, label_smoothing: 0.1}
+train: {epochs: 16, lr: 0.03, shift: 2, label_smoothing: 0.1}

@@ -108,6 +108,7 @@ def _merged(matrices: Sequence[Matrix], may_meet: bool = True) -> tuple[Matrix, 
             width = int(first.columns.max(initial=0)) + 1
             places, entry = np.unique(first.rows * width + first.columns, return_inverse=True)
             np.add.at(weights := np.zeros_like(places), entry, first.weights)
-            first = matrix(source, *np.divmod(places[weights != 0], width), weights[weights != 0])
+            rows, columns = np.divmod(places[weights != 0], width)
+            first = matrix(source, rows, columns, weights[weights != 0])
         found.append(first)
     return tuple(each for each in found if len(each.rows))

@@ -287,6 +287,7 @@ def test_staircases_with_their_keys_as_a_stream():
     assert answers(toy_plan(net, 512), x, ray=HEAD)[0].tolist() == naive_logits(net, x)
 
 
+@pytest.mark.usefixtures("cluster")
 def test_eval_run_and_serve(plan, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     client, x = Client(plan.client_spec), sample_inputs(NET, 3)
