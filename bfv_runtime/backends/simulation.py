@@ -20,7 +20,8 @@ class Simulation:
     """With `noise`, each step adds errors of that many times the model's deviation, drawn with heavy tails."""
 
     def __init__(self, plan: CkksPlan, noise: float = 0) -> None:
-        self._plan, self._noise, self._spectra = plan, noise, cache(series.spectra)
+        self._plan, self._noise = plan, noise
+        self._spectra, self._stray_bound = cache(series.spectra), cache(series.stray_bound)
 
     def run(self, request: list[Reals], count: int, watch: Watch) -> list[Reals]:
         """The response to `count` inputs. Slots past theirs are left out of the tables, to save time."""
@@ -59,7 +60,7 @@ class Simulation:
     def _look_up(self, step: program.Lookup, index: int, x: Reals, used: int) -> Reals:
         places, spectra = np.resize(step.places[index], used), self._spectra(step)
         at = np.flatnonzero(places >= 0)
-        output = np.ones_like(x)  # what a real call leaves in unused slots is not zero either
+        output = np.full_like(x, self._stray_bound(step))
         if not step.guard:
             output[at] = _series(spectra, places[at], x[at] / step.period)
             return output

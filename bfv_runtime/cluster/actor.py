@@ -7,14 +7,24 @@ from copy import deepcopy
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 
 from bfv_runtime.cluster.errors import WorkerLost
 from bfv_runtime.plan.keys import Keys, KeyStream
-from bfv_runtime.plan.messages import Instance
+from bfv_runtime.plan.messages import EvaluationKeys, Instance, Origin
+from bfv_runtime.schemes.ckks import CkksParams, KeyName
 from bfv_runtime.server.workers import Answer, Worker
+
+
+class StoredStream(NamedTuple):
+    """A KeyStream whose keys lie in Ray's store one by one, so that no process holds them all as it sends them."""
+
+    origin: Origin
+    names: tuple[KeyName, ...]
+    references: list[Any]
+    params: CkksParams
 
 
 def release() -> str:
@@ -64,6 +74,8 @@ class Actor:
         return self._worker
 
 
-def _own(keys: Keys) -> Keys:
+def _own(keys: EvaluationKeys | StoredStream) -> Keys:
     """Keys that no back end holds a view of. The core copies those of a stream as it loads them."""
-    return keys if isinstance(keys, KeyStream) else deepcopy(keys)
+    if isinstance(keys, StoredStream):
+        return KeyStream(keys.origin, keys.names, lambda: map(ray.get, keys.references), keys.params)
+    return deepcopy(keys)

@@ -17,11 +17,12 @@ import ray
 from ray.exceptions import ObjectStoreFullError, OutOfDiskError
 
 from bfv_runtime.backends.base import Backend
+from bfv_runtime.cluster.actor import StoredStream
 from bfv_runtime.cluster.errors import ClusterError, WorkerLost
 from bfv_runtime.cluster.placement import Room
 from bfv_runtime.cluster.worker import DYING, PULSE_SECONDS, RemoteWorker
 from bfv_runtime.plan import Plan
-from bfv_runtime.plan.keys import Keys
+from bfv_runtime.plan.keys import Keys, KeyStream
 from bfv_runtime.plan.messages import Instance, unwatched, with_ranges_checked
 from bfv_runtime.server.executors import TRIES, Runner, in_order
 
@@ -48,7 +49,11 @@ class RayWorkers:
             raise
 
     def runner(self, keys: Keys) -> Runner:
-        submit = partial(self._submit, stored := _put(keys))
+        if isinstance(keys, KeyStream):
+            stored = _put(StoredStream(keys.origin, keys.names, list(map(_put, keys)), keys.params))
+        else:
+            stored = _put(keys)
+        submit = partial(self._submit, stored)
         self._keys_in_use.add(stored.hex())
         weakref.finalize(submit, self._keys_in_use.discard, stored.hex())
         return partial(in_order, submit, ahead=self.cores)

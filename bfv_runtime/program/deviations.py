@@ -1,6 +1,7 @@
-"""The error model of CKKS programs. It follows a bound on each slot's size, and the variance of its error.
+"""The error model of CKKS programs. It follows each slot's size, the variance of its error, and a bound on its bias.
 
-It is statistical, and no proof: it takes errors to be independent, and each table to be at its worst input.
+The bias is the part of an error that equal inputs share, so that a sum does not average it out. The model is
+statistical, and no proof: it takes the other errors to be independent, and each table to be at its worst input.
 docs/tables.md gives its terms, and the tests hold it against measured errors.
 """
 
@@ -30,7 +31,10 @@ _HUGE = 2.0**200  # keeps the figures of a hopeless program finite
 
 @dataclass(frozen=True, eq=False)
 class Deviations:
-    """`fresh[task]` is what each task adds by itself: [output, lane]. The others are each step's greatest."""
+    """`fresh[task]` is what each task adds by itself: [output, lane]. The others are each step's greatest.
+
+    Those count a bias as 1 / TAIL of it, so that TAIL times one of them is the most that an error is taken to reach.
+    """
 
     fresh: dict[Task, list[Reals]]
     total: list[float]  # of its outputs
@@ -44,10 +48,10 @@ class Deviations:
 def follow(
     steps: tuple[program.Step, ...], schedule: Schedule, params: CkksParams, packing: Packing, largest_input: int
 ) -> Deviations:
-    """All inputs of a batch fare alike, so this follows one. A value is [size and variance, lane]."""
+    """All inputs of a batch fare alike, so this follows one. A value is [size, variance and bias, lane]."""
     lanes, found = packing.inputs.shape[1], Deviations({}, [0.0] * len(steps), [0.0] * len(steps))
     rounding, switching = params.n / 6 / SCALE, params.n * _FRESH / math.sqrt(12) / SCALE
-    response = cache(series.response)
+    response, stray_bound = cache(series.response), cache(series.stray_bound)
 
     def encoding(period: int, largest: float) -> float:
         """The deviation of a slot of a plaintext, whose coefficients are rounded to 47 bits at most."""
@@ -55,16 +59,18 @@ def follow(
 
     def look_up(step: program.Lookup, index: int, x: Reals, places: NDArray[np.int64]) -> tuple[Reals, Reals]:
         used, unit = places != EMPTY, 1 if step.guard else step.period // step.degree
-        variance = x[1] * used
-        found.read[index] = max(found.read[index], math.sqrt(variance.max()) / unit)
+        _, variance, bias = x * used
+        found.read[index] = max(found.read[index], _greatest(x * used) / unit)
         transform = math.sqrt(sum(each.period / 6 / scale**2 for each, scale in scaled_factors(params, step.period)))
         turns = x[0].max() / (step.degree if step.guard else step.period)
         phase = math.hypot(_PHASE * rounding, _SERIES, 2 * math.pi * transform * turns)
         per_radian, per_square, per_series, leak = (each[places] * used for each in response(step))
         size = np.abs(step.tables.astype(np.float64)).max(axis=1)[places] * used
         own = 2 * switching + math.sqrt(step.degree) * encoding(lanes, size.max())
-        bent = 6 * (per_square * variance) ** 2  # the mean of e^4 is 6 variances squared, as the tails are heavy
-        return np.stack([size, bent]), (per_radian * phase) ** 2 + (per_series * own) ** 2 + leak**2
+        # The tails are heavy, so the mean of e^4 is 6 variances squared.
+        bent = per_square**2 * variance * (6 * variance + 4 * bias**2)
+        made = np.stack([np.where(used, size, stray_bound(step)), bent, leak + per_square * (variance + bias**2)])
+        return made, (per_radian * phase) ** 2 + (per_series * own) ** 2
 
     def results(task: Task, operands: list[Reals]) -> list[tuple[Reals, Reals | float]]:
         """Each output without what the task adds to it, and the variance of that."""
@@ -74,18 +80,18 @@ def follow(
                 largest = max((x[0].max() for x in operands), default=0)
                 weight = max(-float(step.diagonals.min(initial=0)), float(step.diagonals.max(initial=0)))
                 each = (encoding(step.diagonals.shape[1], weight) * largest) ** 2
-                noisy = [x + np.array([[0], [switching**2]]) for x in operands]
-                sums = reals.diagonal_products(step, tile, noisy, (2, lanes), lambda w: np.stack([np.abs(w), w * w]))
+                noisy = [x + np.array([[0], [switching**2], [0]]) for x in operands]
+                sums = reals.diagonal_products(step, tile, noisy, (3, lanes), _weighed)
                 return [(x, rounding**2 + each * len(step.rows[at])) for at, x in zip(tile, sums, strict=True)]
             case program.RotateSum():
                 sums = reals.rotated_sums(step, tile, operands)
                 return [(x, switching**2 * len(step.rows[at])) for at, x in zip(tile, sums, strict=True)]
             case program.AddPlain():
                 biases = np.abs(step.plaintexts[tile.start : tile.stop].astype(np.float64))
-                added = (x + np.resize(bias, lanes) * [[1], [0]] for x, bias in zip(operands, biases, strict=True))
+                added = (x + np.resize(bias, lanes) * [[1], [0], [0]] for x, bias in zip(operands, biases, strict=True))
                 return [(x, encoding(lanes, biases.max()) ** 2) for x in added]
             case program.Square():
-                return [(np.stack([x[0] ** 2, 4 * x[0] ** 2 * x[1] + 6 * x[1] ** 2]), rounding**2) for x in operands]
+                return [(_squared(*x), rounding**2) for x in operands]
             case program.Lookup():
                 rows = (np.resize(step.places[at], lanes) for at in tile)
                 return [look_up(step, task.step, x, places) for x, places in zip(operands, rows, strict=True)]
@@ -93,7 +99,7 @@ def follow(
                 shown = packing.logit_mask(1)[tile.start : tile.stop, :lanes]
                 own = rounding**2 + (encoding(params.n // 2, 1) * max(2.0**10, *(x[0].max() for x in operands))) ** 2
                 masked = [x * mask for x, mask in zip(operands, shown, strict=True)]
-                found.read[task.step] = math.sqrt(max(x[1].max() for x in masked) + own)
+                found.read[task.step] = max(_greatest(x, own) for x in masked)
                 return [(x, own) for x in masked]
             case program.Combine() | program.SquareSums():
                 raise AssertionError("scalar sums are BFV's alone")
@@ -103,12 +109,25 @@ def follow(
     def apply(task: Task, operands: list[Reals]) -> list[Reals]:
         made = results(task, operands)
         found.fresh[task] = [np.sqrt(np.atleast_1d(added)) for _, added in made]
-        outputs = [np.minimum(np.stack([x[0], x[1] + added]), _HUGE) for x, added in made]
-        found.total[task.step] = max(found.total[task.step], *(math.sqrt(x[1].max()) for x in outputs))
+        outputs = [np.minimum(np.stack([x[0], x[1] + added, x[2]]), _HUGE) for x, added in made]
+        found.total[task.step] = max(found.total[task.step], *map(_greatest, outputs))
         return outputs
 
     encrypted = np.full(
         lanes, (_FRESH / SCALE) ** 2 * params.n / 2 + encoding(params.n // 2, largest_input / 2**6) ** 2
     )
-    schedule.walk([np.stack([(row != EMPTY) * float(largest_input), encrypted]) for row in packing.inputs], apply)
+    sizes = (packing.inputs != EMPTY) * float(largest_input)
+    schedule.walk([np.stack([row, encrypted, np.zeros(lanes)]) for row in sizes], apply)
     return found
+
+
+def _greatest(x: Reals, added_variance: float = 0) -> float:
+    return float((np.sqrt(x[1] + added_variance) + x[2] / TAIL).max())
+
+
+def _weighed(weights: Reals) -> Reals:
+    return np.stack([np.abs(weights), weights**2, np.abs(weights)])
+
+
+def _squared(size: Reals, variance: Reals, bias: Reals) -> Reals:
+    return np.stack([size**2, variance * (4 * (size + bias) ** 2 + 6 * variance), bias * (2 * size + bias) + variance])

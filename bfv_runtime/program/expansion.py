@@ -14,6 +14,9 @@ from bfv_runtime.program.schedule import Schedule, Task
 from bfv_runtime.program.steps import Step
 from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, SCALE, CkksParams
 
+MAX_CALLS = 2**12
+"""The most table calls in a program. They would take hours, and their circuit a tenth of a gigabyte."""
+
 
 def with_levels(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], int]:
     """The steps, each at the lowest level that serves its readers; and the level that this asks of the request."""

@@ -76,6 +76,16 @@ def gate_terms(step: Lookup) -> tuple[Reals, Reals]:
     return first, last - first
 
 
+def stray_bound(step: Lookup) -> float:
+    """The most that a call leaves in a slot with no value. A gate's second slots hold about the square of F."""
+    sampled = np.abs(_at_integers(spectra(step), 4 * step.degree).real)
+    most = float(sampled.max()) * 2**0.5  # between such samples, a series exceeds them by no more than this
+    if not step.guard:
+        return most
+    first, height = (float(np.abs(terms).max()) for terms in gate_terms(step))
+    return first + most * (height + most + 1)
+
+
 def response(step: Lookup) -> Response:
     degree, k = step.degree, np.arange(step.degree)
     unit = 1 if step.guard else step.period // degree

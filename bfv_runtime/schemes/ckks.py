@@ -106,7 +106,8 @@ class CkksParams:
     def basis_of(self, key: KeyName) -> KeySwitchBasis:
         """The primes of a key. Refuses one that no circuit has: a larger key to the sparse secret would expose that."""
         highest = {"to sparse": 1, "from sparse": MAX_LEVEL + 1}.get(key.kind, MAX_LEVEL)
-        if not (0 < key.level <= highest and 0 <= key.rotation <= self.geometry.swap):
+        farthest = 0 if key.kind in ("to sparse", "square") else self.geometry.swap
+        if not (0 < key.level <= highest and 0 <= key.rotation <= farthest):
             raise ParameterError(f"{key} is no key that fewbits makes; compile the network again")
         if key.kind in ("to sparse", "from sparse"):  # what they multiply is no larger than one prime
             return KeySwitchBasis(self.q[: key.level], self.q[key.level : key.level + 1], key.level)

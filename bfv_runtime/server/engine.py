@@ -52,7 +52,7 @@ class Engine(AbstractContextManager["Engine"]):
         self.plan, self.backend, self.scheme = plan, kind.name, scheme_of(kind.name, plan.params)
         with _explained_failures():
             self._executor = _executor(plan, kind, int(workers), ray, noise)
-        self.cores = self._executor.cores
+        self.cores, self._is_on_ray = self._executor.cores, ray is not None
         self._owner, self._has_workers = os.getpid(), self.cores > 1 or ray is not None
         self._closer = weakref.finalize(self, _close, self._executor, self._owner)
 
@@ -74,6 +74,12 @@ class Engine(AbstractContextManager["Engine"]):
         """The function that runs instances under `keys`, which the caller has checked."""
         with self._in_use():
             return partial(self._run, self._executor.runner(keys))
+
+    def check_room_for_keys(self, key_sets: int, remedy: str) -> None:
+        """Refuse to hold so many key sets at once, if this machine's memory would not take them."""
+        if not self._is_on_ray:
+            further = 2 * (key_sets - 1) * self.plan.client_spec.key_bytes
+            check_memory(self.plan.peak_bytes(self.cores) + further, f"this plan with {key_sets} key set(s)", remedy)
 
     def close(self) -> None:
         """Stop the workers now, and not only when the engine is collected."""

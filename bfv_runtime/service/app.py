@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 
 from fastapi import FastAPI, Request, Response
@@ -41,6 +41,9 @@ class Service:
         self.max_body_bytes = limits.body_bytes(spec)
         self.key_quota, self.queue_quota = limits.key_sets(spec, len(tokens)), limits.queue(len(tokens))
         self.store, self.queue = KeyStore(self.key_quota, limits), WorkQueue(self.queue_quota, threads)
+        self._has_huge_keys = engine.plan.scheme == "ckks"
+        if self._has_huge_keys:
+            engine.check_room_for_keys(self.key_quota.total, "lower --max-key-memory")
         self._spec_bytes = b"".join(formats.chunks(spec))
         self._metrics = Metrics(self.store, self.queue, spec.key_bytes)
 
@@ -75,10 +78,13 @@ class Service:
         name = self._name(request)
         bodies.check_length(request, self.spec.key_bytes, "send the evaluation keys for this service's plan")
         self.store.check_room(name)
-        with self.queue.place(name.owner):
+        bodies.check_disk(self.spec.key_bytes)
+        with self.queue.place(name.owner), self.store.reserved() if self._has_huge_keys else nullcontext():
             if routes.PROBE_HEADER in request.headers:
                 return Response(status_code=202)
             async with bodies.received(request, self.limits.stall_seconds) as body:
+                if self._has_huge_keys:
+                    self.store.clear_room(name)
                 self.store.put(name, await self.queue.run(lambda: self._server_for(body)))
         return Response(status_code=204)
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, gettempdir
 
 from fastapi import Request
 from fastapi.responses import StreamingResponse
@@ -13,6 +13,8 @@ from bfv_runtime.formats.frames import Stream
 from bfv_runtime.plan.messages import Response
 from bfv_runtime.protocol.routes import Code, body_headers, body_slices
 from bfv_runtime.service.refusals import HttpRefusal, failure
+from fewbits_base.errors import FileError
+from fewbits_base.files import check_room
 
 MIN_BYTES_PER_SECOND = 32_000
 """An upload may lag behind this pace for no longer than it may stall."""
@@ -27,6 +29,15 @@ def check_length(request: Request, limit_bytes: int, remedy: str) -> None:
         raise HttpRefusal(Code.NO_LENGTH, "the body's size is not given; send a Content-Length, and no chunks")
     if (length := int(request.headers["content-length"].lstrip("0") or 0)) > limit_bytes:  # int() takes 4,300 digits
         raise HttpRefusal(Code.TOO_LARGE, f"the body has {length:,} bytes and the limit is {limit_bytes:,}; {remedy}")
+
+
+def check_disk(size_bytes: int) -> None:
+    """Refuse a body that would not fit where it waits, before its sender has made it."""
+    try:
+        if size_bytes > MEMORY_BYTES:
+            check_room(gettempdir(), size_bytes, "or set TMPDIR")
+    except FileError as error:
+        raise failure("has no room for the upload under TMPDIR", error) from None
 
 
 @asynccontextmanager

@@ -25,6 +25,7 @@ class KeyStore:
     def __init__(self, quota: Quota, limits: ServiceLimits, clock: Callable[[], float] = time.monotonic) -> None:
         self._quota, self._limits, self._clock = quota, limits, clock
         self._entries: dict[KeySetName, _Entry] = {}
+        self._is_reserved = False
         self.evictions = 0
 
     def __len__(self) -> int:
@@ -38,6 +39,25 @@ class KeyStore:
         if (victim := self._victim(name)) is not None:
             self._evict(victim)
         self._entries[name] = _Entry(server, self._clock())
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """Admit one upload at a time. Key sets of gigabytes need that, as no spare one fits beside the quota."""
+        if self._is_reserved:
+            raise HttpRefusal(Code.KEYS_FULL, "another key set is being uploaded; try again later", 5)
+        self._is_reserved = True
+        try:
+            yield
+        finally:
+            self._is_reserved = False
+
+    def clear_room(self, name: KeySetName) -> None:
+        """Evict now what `put` would evict or replace, so that the new key set is loaded into its memory."""
+        if name in self._entries and self._entries[name].requests:
+            raise HttpRefusal(Code.KEYS_FULL, "the key set of this handle is in use; try again later", 5)
+        if (victim := self._victim(name)) is not None:
+            self._evict(victim)
+        self._entries.pop(name, None)
 
     def drop(self, name: KeySetName) -> None:
         self._find(name)

@@ -9,7 +9,7 @@ import argparse
 
 from bfv_runtime.client import Client
 from bfv_runtime.formats import load_response
-from bfv_runtime.formats.v1.names import load_names
+from bfv_runtime.formats.names import load_names
 from fewbits.cli.paths import check_outputs
 from fewbits.cli.predictions import add_output_arguments, write_predictions
 from fewbits_base.progress import progress_bar

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from bfv_runtime.client import Client
-from bfv_runtime.formats.v1.names import InputNames
+from bfv_runtime.formats.names import InputNames
 from bfv_runtime.plan.messages import Part, Request
 from fewbits.cli.inputs import add_table_arguments, read_raw_inputs, table_options
 from fewbits.cli.output import print_facts

@@ -14,8 +14,8 @@ from typing import Any
 
 from bfv_runtime.formats import load_plan, load_spec, messages
 from bfv_runtime.formats.frames import FrameReader
+from bfv_runtime.formats.names import load_names
 from bfv_runtime.formats.secret_keys import key_id, load_secret_key
-from bfv_runtime.formats.v1.names import load_names
 from bfv_runtime.plan import ClientSpec
 from fewbits.cli.output import print_facts
 from fewbits.text import printable, size

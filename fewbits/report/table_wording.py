@@ -36,7 +36,7 @@ def table_facts(widths: Report) -> list[tuple[str, str]]:
     widest = max((table.accumulator for table in widths.tables), key=lambda each: each.extent)
     longest = max((table.accumulator for table in widths.tables), key=lambda each: each.span)
     return [
-        ("Table calls", f"{widths.table_calls:,} for one input, {overall_fill(widths):.0%} full"),
+        ("Table calls", f"{widths.table_calls:,} for one input, {overall_fill(widths):.0%} full, by each layer alone"),
         ("Widest accumulator", f"{counted(widest.bits, 'bit')}, in {widest.name}"),
         ("Widest span", f"{longest.span:,}, in {longest.name}"),
     ]

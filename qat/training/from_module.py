@@ -101,7 +101,7 @@ def _traced(module: nn.Module, shape: Shape, quant: QuantSettings) -> FloatNet:
         return trace_module(module, shape, keep_activations=quant.act_bits is not None).net
     except UnsupportedModelError as error:
         if quant.act_bits is None and any(cause.startswith("relu ") for _, _, cause in error.offences):
-            error.add_note("With act_bits=4, ReLUs and max pools stay, in a network that runs only in the clear.")
+            error.add_note("With act_bits=4, ReLUs and max pools stay, as staircases, which are slower than squares.")
         raise
 
 

@@ -18,7 +18,7 @@ from bfv_runtime.plan.ckks import CkksPlan
 from bfv_runtime.plan.spec import Finish
 from bfv_runtime.program import Lookup, Step
 from bfv_runtime.program.bootstrap import LOOKUP_LEVEL, raised_level
-from bfv_runtime.program.expansion import circuit_of, highest_level, with_levels
+from bfv_runtime.program.expansion import MAX_CALLS, circuit_of, highest_level, with_levels
 from bfv_runtime.program.schedule import count_operations
 from bfv_runtime.schemes.ckks import MAX_LEVEL, RESPONSE_LEVEL, CkksParams, chain
 from bfv_runtime.schemes.embedding import LEAST_PERIOD
@@ -29,6 +29,9 @@ from fiw.tables import MAX_ERROR, MAX_LOGIT_ERROR, TAIL, obstacles, too_noisy
 
 _MIDDLE_TIERS = (8, 12, 14, 18, 22, 24, 27)
 _SAVINGS = ((11, True), (11, False), (8, False), (4, False), (2, False))  # `babies` and `stored`, the fastest first
+_TOO_LARGE = (
+    "the values ahead of it are too large to hold precisely; use smaller inputs or weights, or fewer squares"
+)
 _NEARLY = 1.15  # a batch is doubled only while that saves more calls for each input than this
 
 
@@ -40,7 +43,10 @@ def plan_tables(net: Network, options: Options) -> CkksPlan:
     n, (stages, finish) = CKKS_DEGREE, to_lookups(net)
     rejected: list[Needs] = []
     for lanes in _lanes(stages, net, n // 2, options.goal):
-        draft = ProgramWriter(n, lanes).write(list(grouped(stages, lanes)), net.input.shape)
+        groups = list(grouped(stages, lanes))
+        if (calls := sum(group.calls(lanes) for group in groups)) > MAX_CALLS:
+            raise CapacityError(f"it takes {calls:,} table calls and the limit is {MAX_CALLS:,}; use a smaller network")
+        draft = ProgramWriter(n, lanes).write(groups, net.input.shape)
         steps, request_level = with_levels(draft.steps)
         tiers = _tiers(steps, request_level)
         for babies, stored in _SAVINGS:
@@ -114,7 +120,8 @@ def _with_layers(plan: CkksPlan, draft: Draft) -> CkksPlan:
         members[step.layer].append(index)
         limit, reader = (MAX_ERROR, "it") if isinstance(step, Lookup) else (MAX_LOGIT_ERROR, "the logits")
         if (error := TAIL * errors.read[index]) > limit:  # later errors would only follow from this one
-            raise NoiseError(_listed({step.layer: too_noisy(error, limit, reader)}))
+            is_first = not any(isinstance(earlier, Lookup) for earlier in steps[:index])
+            raise NoiseError(_listed({step.layer: _TOO_LARGE if is_first else too_noisy(error, limit, reader)}))
     for gate in plan.circuit.gates:
         costs[gate.layer] += gate_cost(gate, plan.params)
     layers = []

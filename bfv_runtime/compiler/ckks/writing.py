@@ -67,6 +67,7 @@ class ProgramWriter:
         self._geometry, self._slots, self._lanes = ckks_geometry(n), n // 2, lanes
         self._costs = CkksCosts(hybrid_basis(chain(n), _TYPICAL_LEVEL), _TYPICAL_LEVEL, n)
         self._placed: dict[str, _Placed] = {}
+        self._gated: set[str] = set()
 
     def write(self, groups: Sequence[Group], input_shape: Shape) -> Draft:
         request = self._place_input(groups, input_shape)
@@ -95,7 +96,8 @@ class ProgramWriter:
         stage, series = group.as_stage(), group.series
         tables = None if series is None else Tables.of(stage.functions, series, stage.unit)
         x, label = stage.sum if tables is None else stage.sum.shifted(-tables.starts), stage.label
-        if x.is_source:
+        # What a gate leaves between its values is large, so a product with a mask clears it ahead of a square.
+        if x.is_source and not (stage.kind == "square" and x.matrices[0].source in self._gated):
             layout, grid, value = self._placed[x.matrices[0].source]
         else:
             layout, grid, value = self._write_sum(writer, x, label, group.spacing, tables)
@@ -106,6 +108,7 @@ class ProgramWriter:
             value = writer.add(Lookup(layer=label, sources=(value,), places=places, tile_starts=one_by_one, **fields))
         elif stage.kind == "square":
             value = writer.add(Square(layer=label, sources=(value,), count=writer.ciphertexts[value]))
+        self._gated.update(member.name for member in group.members if series and series.is_gated)
         kind = "" if series is None else f", {'gated' if series.is_gated else 'plain'} {series.degree}"
         note = f"{layout.ciphertexts} ct{kind}"
         writer.notes[label] = (

@@ -61,7 +61,7 @@ class DiagonalProduct(Lowering):
         if len(ids) * self.period > MAX_DIAGONAL_SLOTS:
             raise CapacityError(
                 f"{stage.label}: it needs {len(ids):,} diagonals, too many to store; "
-                "make the layer smaller, or pick another method"
+                "make the layer smaller, as with a pool ahead of it; with squares alone, another method may do"
             )
 
         output, source, distance = edges.decode(ids)

@@ -6,7 +6,7 @@ from bfv_runtime.formats.v1.records import Step
 from bfv_runtime.formats.v2 import records
 from bfv_runtime.plan import ClientSpec
 from bfv_runtime.plan.ckks import CkksPlan
-from bfv_runtime.program.expansion import highest_level, with_levels
+from bfv_runtime.program.expansion import MAX_CALLS, highest_level, with_levels
 from bfv_runtime.schemes.ckks import MAX_LEVEL
 from fewbits_base.arrays import within
 from fewbits_base.records import require
@@ -19,6 +19,8 @@ _EXACT = 2**53
 
 def check_program(steps: tuple[program.Step, ...], spec: ClientSpec) -> None:
     v1.check_wiring(steps, spec, MAX_CIPHERTEXTS)
+    calls = sum(step.outputs for step in steps if isinstance(step, program.Lookup))
+    require(calls <= MAX_CALLS, f"it has over {MAX_CALLS:,} table calls")
     placed, request_level = with_levels(steps)
     for step, wanted in zip(steps, placed, strict=True):
         levels = [(each.level, getattr(each, "out_level", 0)) for each in (step, wanted)]

@@ -19,7 +19,7 @@ from fiw.format_v1 import OutputRecord
 from fiw.format_v2 import EdgedInputRecord
 from fiw.processing import InputSpec, OutputSpec
 
-MAX_KEYS = 2**12
+MAX_KEYS, MAX_KEY_BYTES = 2**12, 2**34
 
 
 def spec_record(spec: ClientSpec) -> Record:
@@ -66,6 +66,8 @@ def spec_from(tree: dict[str, Any]) -> ClientSpec:
     require(len(record.keys) <= MAX_KEYS and list(record.keys) == sorted(set(record.keys)), "its keys are amiss")
     for name in spec.key_names:
         params.basis_of(name)
+    require(spec.key_bytes <= MAX_KEY_BYTES, f"its keys take over {MAX_KEY_BYTES:,} bytes")
+    require(params.top_level > RESPONSE_LEVEL, "the request lies no higher than the response")
     fits = finish.factors.shape == finish.offsets.shape == outputs.shape and finish.levels.ndim == 2
     require(fits and len(finish.levels) in (0, len(outputs)), "its last steps do not fit the logits")
     require(accepted.low <= accepted.high and accepted.bits <= 64, "the width is out of range")

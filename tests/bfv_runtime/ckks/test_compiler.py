@@ -215,3 +215,19 @@ def test_too_much_noise_is_noticed():
 def test_an_input_with_edges_is_rounded_by_the_client():
     net = replace(wide(1, [1]), input=InputSpec((1,), (0, 1), edges=[[-9, 0.1, 9]]))
     assert compile(net).client_spec.input.quantize([[0.09], [0.1]]).tolist() == [[0], [1]]
+
+
+@pytest.mark.parametrize("squares", [1, 2])
+def test_what_a_gate_leaves_between_its_values_is_not_squared(squares):
+    layers = Staircase([1700, 2500]), *[Square()] * squares, Dense([[1, 1], [1, -1]]), Staircase([1, 3])
+    net, x = sequential((2,), (0, 4000), *layers), np.array([[1700, 2500], [2499, 1700]])
+    assert_exact(net, toy_plan(net, 256), "native", x)
+
+
+def test_the_leaks_of_equal_accumulators_add_up():
+    steps, weights = np.rint(np.linspace(3000, 3098, 15)), np.r_[67, np.full(4095, 68)]
+    net = sequential((4096,), (0, 8000), Staircase(steps), Dense([weights]))
+    with pytest.raises(NoiseError, match="before the logits"):
+        compile(net)
+    net = sequential((4096,), (0, 8000), Staircase(steps), Dense([weights // 17]))
+    assert_exact(net, compile(net), x=np.full((1, 4096), 27))

@@ -1,8 +1,11 @@
 """The client, the server and their messages for staircases, under real encryption in a toy ring."""
 
+import gc
 import io
 import pickle
+import weakref
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,12 +23,15 @@ from bfv_runtime.adapters.seal_ckks import Sampler
 from bfv_runtime.client import Client
 from bfv_runtime.client.ckks_keys import sparse_secret
 from bfv_runtime.client.reals import ClearReals
-from bfv_runtime.errors import InsecureError, MessageError, NoiseError, ParameterError, WrapError
+from bfv_runtime.errors import InsecureError, MessageError, NoiseError, ParameterError, ServiceError, WrapError
 from bfv_runtime.plan.messages import Part
 from bfv_runtime.remote.client import connect
 from bfv_runtime.schemes.ckks import CkksParams, KeyName, chain, public_limb
 from bfv_runtime.schemes.clear import from_reals
 from bfv_runtime.server import Engine, Server
+from bfv_runtime.service.access import Tokens
+from bfv_runtime.service.app import Service
+from bfv_runtime.service.limits import ServiceLimits
 from fewbits_base import resources
 from fewbits_base.errors import CapacityError, FewbitsError, FileError
 from fiw.layers import Dense, Staircase
@@ -186,6 +192,9 @@ def test_no_spec_can_ask_for_insecure_keys(tmp_path):
     spec = sample("staircase client spec", 2)
     changes = {
         "no key that fewbits makes": lambda tree: tree["keys"].append([31, "to sparse", 0]),
+        "rotation=1.* is no key": lambda tree: tree.update(keys=sorted([*tree["keys"], [1, "to sparse", 1]])),
+        "its keys take over": lambda tree: tree.update(keys=[[32, "rotation", by] for by in range(1, 200)]),
+        "no higher than the response": lambda tree: tree["params"].update(top_level=1),
         "n=32768 is unsupported": lambda tree: tree["params"].update(n=2**15),
         "no parameters that fewbits picks": lambda tree: tree["params"]["q"].reverse(),
     }
@@ -241,3 +250,29 @@ def test_a_service_takes_the_keys_as_a_stream(plan):
     with toy_ring(512), running(NET) as service, connect(service.url) as remote:
         assert remote.spec.plan_id == plan.client_spec.plan_id
         assert remote.logits(X).tolist() == naive_logits(NET, X)
+
+
+def test_a_service_lets_go_of_an_idle_key_set_before_it_loads_the_next(monkeypatch):
+    loaded, held, load = weakref.WeakSet(), [], Service._server_for
+
+    def counting(service, body):
+        gc.collect()
+        held.append(len(loaded))
+        loaded.add(server := load(service, body))
+        return server
+
+    monkeypatch.setattr(Service, "_server_for", counting)
+    with toy_ring(512), running(NET, max_key_sets=1, keep_keys_seconds=0) as service:
+        for remote in connect(service.url), connect(service.url):
+            assert remote.logits(X).tolist() == naive_logits(NET, X)
+    assert held == [0, 0]
+
+
+def test_a_service_refuses_keys_that_its_disk_or_its_memory_would_not_take(monkeypatch):
+    with toy_ring(512), running(NET) as service, monkeypatch.context() as patched:
+        patched.setattr("bfv_runtime.service.bodies.MEMORY_BYTES", 0)
+        patched.setattr("shutil.disk_usage", lambda path: SimpleNamespace(total=100, free=10))
+        with pytest.raises(ServiceError, match="no room for the upload under TMPDIR"):
+            connect(service.url, retry_seconds=0).logits(X)
+    with toy_ring(512), pytest.raises(CapacityError, match="--max-key-memory"):
+        Service(Engine(toy_plan(NET, 512)), Tokens([]), ServiceLimits(max_key_sets=10**7, max_key_bytes=1e15))

@@ -20,7 +20,7 @@ from bfv_runtime.adapters.seal import SealContext
 from bfv_runtime.client import Client
 from bfv_runtime.errors import MessageError
 from bfv_runtime.formats.frames import FrameReader
-from bfv_runtime.formats.v1.names import load_names
+from bfv_runtime.formats.names import load_names
 from bfv_runtime.server import Server
 from fewbits_base import container
 from fewbits_base.errors import FewbitsError

@@ -14,7 +14,7 @@ from samples import PETS, PETS_INPUT, sample
 
 from bfv_runtime import formats
 from bfv_runtime.client import Client
-from bfv_runtime.formats.v1.names import load_names
+from bfv_runtime.formats.names import load_names
 from bfv_runtime.schemes.bfv import BfvParams
 from bfv_runtime.server import Server
 from fewbits_base import container
