@@ -201,12 +201,13 @@ def _deviation(accumulator: Accumulator) -> float:
 def _errors(net: Network, found: list[Accumulator]) -> dict[str, float]:
     """How far each node's values may be off their integers, by a model of the deviation of each value."""
     own = {each.name: _deviation(each) for each in found}
+    last = [node for node in net.nodes if not isinstance(node.layer, Reshape)][-1]
 
     def deviations(node: Node, *inputs: Deviations) -> Deviations:
         layer, x, shape = node.layer, inputs[0], (*net.shapes[node.name], 1)
         match layer:
             case Linear():
-                common = np.gcd.reduce(layer.matrix, axis=2, keepdims=True) if node is net.nodes[-1] else 1
+                common = np.gcd.reduce(layer.matrix, axis=2, keepdims=True) if node is last else 1
                 weights = layer.matrix // np.maximum(common, 1)  # the client multiplies a logit by that factor
                 variances: Deviations = weights.astype(np.float64) ** 2 @ layer.patches(x**2)
                 return np.sqrt(variances).reshape(shape)

@@ -4,7 +4,6 @@ import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypedDict, get_args
 
 import numpy as np
@@ -113,12 +112,10 @@ def _with_staircases(traced: Traced, raw: RawInput, output: OutputSpec, options:
         net = on_integers(original, spec)
     net = _with_unit_steps(net, options.get("weight_bits"), options.get("ptq_scale", "max"))
     precision = _given({"fold_bits": _SCORE_BITS, "bias_bits": _SCORE_BITS, **options}, Precision.__annotations__)
-    exporter = partial(export, net, spec, output=output, dtype=traced.dtype, **precision)
-    result = exporter()
+    result = export(net, spec, output=output, dtype=traced.dtype, **precision)
     network, is_whole = result.network, first is None and raw.is_whole(None)
     _check_weights_are_left(net, network)
-    too_wide = options.get("too_wide", "refuse")
-    check_obstacles(result, traced.places, too_wide, lambda bits: exporter(fold_bits=bits, bias_bits=bits))
+    check_obstacles(result, traced.places, options.get("too_wide", "refuse"))
     notes = {"input": _input_note(spec, is_whole=is_whole)}
     notes["staircases"] = ", ".join(node.name for node in network.nodes if isinstance(node.layer, Staircase)) or "none"
     if layers := _with_float_weights(net):

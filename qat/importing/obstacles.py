@@ -1,7 +1,7 @@
 """Say, in the names of the user's own layers, why no table can take some of an imported network's staircases."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from fiw.layers import Add, MaxPool, Reshape, Staircase
@@ -13,11 +13,6 @@ from qat.importing.refusals import TableWarning, UnsupportedModelError
 
 TooWide = Literal["refuse", "warn"]
 
-_COARSER_BITS = (20, 16, 12, 8, 4)
-_FINE_SCORES = (
-    "the multipliers that keep its scores equal to the model's also multiply the errors of the tables before it; "
-    "pass fold_bits={bits} and bias_bits={bits} to round the scores"
-)
 _UNEVEN_ADD = (
     "it adds branches whose scales are in no simple ratio, which makes the sum too wide for a table; "
     "pass both branches through one and the same QuantIdentity ahead of the add"
@@ -28,24 +23,16 @@ _UNEVEN_INPUT = (
 )
 
 
-def check_obstacles(
-    export: Export, places: Mapping[str, Place], too_wide: TooWide, at_bits: Callable[[int], Export]
-) -> None:
+def check_obstacles(export: Export, places: Mapping[str, Place], too_wide: TooWide) -> None:
     """Raise one error, or give one warning, that names each layer which stands in the way of the tables.
 
-    The steps that only give the scores their last form get a warning in any case: a quantiser on the scores, and the
-    multipliers that keep them equal to the model's. `at_bits` exports again, with scores of that precision.
+    A quantiser on the scores only gives them their last form, and gets a warning in any case.
     """
     causes, nodes = obstacles(export.network), export.network.nodes
     if not causes:
         return
     last = [node for node in nodes if not isinstance(node.layer, Reshape)][-1]
     excused = {last.name} if isinstance(last.layer, Staircase) else set()
-    if nodes[-1].name in causes and not isinstance(last.layer, Staircase | MaxPool):
-        coarser = ((bits, at_bits(bits).network) for bits in _COARSER_BITS)
-        if bits := next((bits for bits, net in coarser if net.nodes[-1].name not in obstacles(net)), None):
-            causes[nodes[-1].name] = _FINE_SCORES.format(bits=bits)
-            excused.add(nodes[-1].name)
     if too_wide == "refuse" and (refused := {name: cause for name, cause in causes.items() if name not in excused}):
         trouble = 'fit no table; change them, or pass too_wide="warn" for a network that is exact in the clear'
         raise UnsupportedModelError(_offences(export, places, refused), trouble)

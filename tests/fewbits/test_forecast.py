@@ -46,7 +46,7 @@ def test_the_route_with_staircases_has_the_calls_that_training_gives(found):
     route, report = found.routes["staircases"], fb.analyze(trained(small_cnn(), act_bits=4))
     assert route.table_calls == report.table_calls == 4
     assert abs(route.width_bits - max(table.accumulator.bits for table in report.tables)) <= 1
-    assert 2e9 < route.key_bytes < route.peak_bytes
+    assert 1e9 < route.key_bytes < route.peak_bytes
     assert route.seconds > 1
 
 

@@ -100,9 +100,9 @@ def test_the_declared_names_of_other_modules_exist_and_are_listed():
 def test_other_results_have_what_the_page_says():
     assert rows(API["other-results"])
     for _, kind, listed in rows(API["other-results"]):
-        assert set(spans(listed)) <= members(pkgutil.resolve_name(*spans(kind)))
+        assert all(set(spans(listed)) <= members(pkgutil.resolve_name(name)) for name in spans(kind))
 
 
 def test_the_page_on_contributing_has_every_make_target():
     targets = re.search(r"\.PHONY: (.*)", read("Makefile"))[1].split()
-    assert set(re.findall(r"`make (\w+)`", read("docs/contributing.md"))) == set(targets)
+    assert set(re.findall(r"`make ([\w-]+)`", read("docs/contributing.md"))) == set(targets)

@@ -243,7 +243,7 @@ class TestOnTheSamples:
         for damaged, message in [
             (raw[:-1], "cut short"),
             (raw[:-40] + bytes([raw[-40] ^ 1]) + raw[-39:], "damaged"),
-            (raw[:24] + b"\2" + raw[25:], "format 2, and this release reads up to 1; upgrade fewbits"),
+            (raw[:24] + b"\11" + raw[25:], "format 9, and this release reads up to"),
         ]:
             Path(name).write_bytes(damaged)
             assert message in refusal(fewbits, "inspect", name)

@@ -29,7 +29,7 @@ def test_compile_prints_the_calls_and_the_costs_and_its_files_can_be_inspected(f
     words, plan = " ".join(out.split()), fb.load_plan("stairs.plan")
     assert (code, plan.scheme, plan.exact, plan.table_calls) == (0, "ckks", True, 5)
     assert re.search(r"staircase1 digits 3 .* max_pool1 1 ct, plain \d+ 2 ", words)
-    assert re.search(r"table calls: 5 for \d+ inputs .* keys \d.\d GB.* memory \d.\d GB.* time \d", words)
+    assert re.search(r"table calls: 5 for \d+ inputs .* keys [\d.]+ GB.* memory [\d.]+ GB.* time \d", words)
     found = json.loads(fewbits("inspect", "stairs.plan", "--json")[1])
     assert (found["format"], found["scheme"], found["table_calls"], found["ring_degree"]) == (2, "ckks", 5, 2**16)
 

@@ -67,7 +67,7 @@ class ProgramWriter:
         self._geometry, self._slots, self._lanes = ckks_geometry(n), n // 2, lanes
         self._costs = CkksCosts(hybrid_basis(chain(n), _TYPICAL_LEVEL), _TYPICAL_LEVEL, n)
         self._placed: dict[str, _Placed] = {}
-        self._gated: set[str] = set()
+        self._gated, self._with_tables = set[str](), set[str]()  # stages by name, and layers
 
     def write(self, groups: Sequence[Group], input_shape: Shape) -> Draft:
         request = self._place_input(groups, input_shape)
@@ -110,10 +110,9 @@ class ProgramWriter:
             value = writer.add(Square(layer=label, sources=(value,), count=writer.ciphertexts[value]))
         self._gated.update(member.name for member in group.members if series and series.is_gated)
         kind = "" if series is None else f", {'gated' if series.is_gated else 'plain'} {series.degree}"
-        note = f"{layout.ciphertexts} ct{kind}"
-        writer.notes[label] = (
-            Note("digits" if stage.wraps else note) if label not in writer.notes else writer.notes[label]
-        )
+        if label not in self._with_tables:  # a layer is known by its first table
+            writer.notes[label] = Note("digits" if stage.wraps else f"{layout.ciphertexts} ct{kind}")
+        self._with_tables.update([label] if series else ())
         starts = np.cumsum([len(member.sum.bias) for member in group.members])
         for member, address in zip(group.members, np.split(layout.address, starts[:-1]), strict=True):
             self._placed[member.name] = _Placed(replace(layout, address=address), grid, value)

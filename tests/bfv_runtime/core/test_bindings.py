@@ -152,7 +152,7 @@ def test_a_residue_must_be_below_its_own_prime(kit, name, prime):
 REFUSALS = {  # the call on a kit and on another ring's kit, and the message
     "n too small": (lambda k, o: _core.Ring(64, Q, "portable"), "ring degree"),
     "n zero": (lambda k, o: _core.Ring(0, Q, "portable"), "ring degree"),
-    "n too large": (lambda k, o: _core.Ring(2**16, rings.largest_primes(2, 2**16), "portable"), "ring degree"),
+    "n too large": (lambda k, o: _core.Ring(2**17, rings.largest_primes(2, 2**17), "portable"), "ring degree"),
     "n no power of two": (lambda k, o: _core.Ring(192, Q, "portable"), "ring degree"),
     "no special prime": (lambda k, o: _core.Ring(N, Q[:1], "portable"), "special"),
     "too many primes": (lambda k, o: _core.Ring(N, rings.largest_primes(65, N), "portable"), "1 to 63"),

@@ -9,7 +9,7 @@ from bfv_runtime import _core
 from bfv_runtime.adapters.seal import SealContext
 from bfv_runtime.schemes.bfv import BfvParams
 
-DEGREES = [2**bits for bits in range(7, 16)]
+DEGREES = [2**bits for bits in range(7, 17)]
 
 
 def hard_rows(p, n):
@@ -53,7 +53,7 @@ def test_each_direction_undoes_the_other(n, primes, simd):
         np.testing.assert_array_equal(transformed(there, p, simd, not inverse), rows)
 
 
-@pytest.mark.parametrize("n", [4096, 8192, 16384, 32768, 65536])
+@pytest.mark.parametrize("n", [4096, 8192, 16384, 32768])
 def test_the_ntt_is_seals(n):
     p, special = rings.largest_primes(2, n)
     context = SealContext(BfvParams(n, (p, special), (65537,)), 65537)

@@ -105,7 +105,7 @@ def test_any_cut_and_any_changed_byte_is_refused(client):
         (lambda a, b: b"".join(a[:3]), "cut short"),
         (lambda a, b: b"".join([*a, b"\n"]), "does not end"),
         (lambda a, b: rechained(a, count=2**63), "do not take"),
-        (lambda a, b: rechained(a, version=2), "request format 2, and this release reads up to 1; upgrade"),
+        (lambda a, b: rechained(a, version=3), "request format 3, and this release reads up to 2; upgrade"),
         (lambda a, b: rechained(a, kind=b"response"), "is a 'response' file; give the request file"),
         (lambda a, b: rechained(a, plan=bytes(8)), "is for plan 0000000000000000"),
     ],

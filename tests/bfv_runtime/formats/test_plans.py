@@ -18,7 +18,7 @@ from tampering import edited, tree_of
 from bfv_runtime import formats
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.methods import METHODS
-from bfv_runtime.formats.v1 import specs
+from bfv_runtime.formats import specs
 from bfv_runtime.plan import operation_counts
 from fewbits_base.errors import FileError
 from fiw.layers import Conv, Dense, Reshape

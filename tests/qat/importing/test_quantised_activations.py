@@ -350,21 +350,21 @@ def test_weights_that_add_up_too_many_errors_import_with_the_bits_that_the_error
 def test_thresholds_that_spread_too_far_import_with_the_bits_that_the_error_asks_for():
     def layers(bits):
         torch.manual_seed(0)
-        return first(bit_width=8), conv(2, weight_bit_width=8), norm(), relu(bit_width=bits), conv(), relu(), *head()
+        return first(bit_width=8), conv(2, weight_bit_width=bits), norm(), relu(), conv(), relu(), *head()
 
-    error = refusal(*layers(10))
+    error = refusal(*layers(14))
     assert error.layers == ("3",)
-    assert "the thresholds of channel" in str(error)
-    assert imports_exactly(*layers(10 - bits_asked(error)))
+    assert "a table takes 22" in str(error)
+    assert imports_exactly(*layers(14 - bits_asked(error)))
 
 
-def test_scores_too_fine_for_the_tables_get_a_warning_whose_remedy_silences_it():
-    module = calibrated(first(), conv(2), relu(), *head(weight_scaling_per_output_channel=True))
-    with pytest.warns(fb.TableWarning, match=r"4 \(QuantLinear\).*pass fold_bits") as caught:
-        fb.from_torch(module, SHAPE)
-    options = {name: int(bits) for name, bits in re.findall(r"(\w+_bits)=(\d+)", str(caught[0].message))}
+@pytest.mark.parametrize("last", [head, lambda **options: (conv(**options), nn.Flatten())])
+def test_the_multipliers_of_the_scores_are_the_clients_and_stand_in_no_tables_way(last):
+    module = calibrated(first(), conv(2), relu(), *last(weight_scaling_per_output_channel=True))
     with warnings.catch_warnings(action="error", category=fb.TableWarning):
-        assert not obstacles(fb.from_torch(module, SHAPE, **options))
+        net = fb.from_torch(module, SHAPE)
+    assert not obstacles(net)
+    assert fb.compile(net).table_calls == 1
 
 
 def test_a_quantiser_on_the_scores_that_no_table_takes_gets_only_a_warning():
@@ -373,13 +373,11 @@ def test_a_quantiser_on_the_scores_that_no_table_takes_gets_only_a_warning():
         assert imports_exactly(first(), conv(2), relu(), *last)
 
 
-def test_squares_behind_an_unusual_first_quantiser_import_but_do_not_compile():
-    def network(start):
-        return fb.from_torch(calibrated(start, conv(2, 1), fb.Square(), *head(36)), SHAPE)
-
-    with pytest.raises(fb.FewbitsError, match="a plain QuantIdentity"):
-        fb.compile(network(binary()))
-    assert network(first()).input.edges is None
+def test_squares_behind_an_unusual_first_quantiser_run_under_bfv():
+    net = fb.from_torch(calibrated(binary(), conv(2, 1), fb.Square(), *head(36)), SHAPE)
+    plan = fb.compile(net)
+    assert (plan.scheme, plan.client_spec.input) == ("bfv", net.input)
+    assert net.input.edges is not None
 
 
 def test_a_trace_that_misses_a_step_ahead_of_a_quantiser_is_never_silent(forward):
