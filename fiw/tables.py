@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fiw.accumulators import Accumulator, accumulators
-from fiw.graph import Node, walk
+from fiw.graph import INPUT, Node, walk
 from fiw.layers import Add, Concat, Linear, MaxPool, Reshape, Square, Staircase
 from fiw.network import Network
 
@@ -31,7 +31,7 @@ _LEAST_DEGREE, _GATED_DEGREES = 32, (128, 256, 512, 1024)
 _EDGE = 2.45  # a gate of degree d on a period p needs this many times p / d integers for each of its two edges
 _TABLE_ERROR = 2.0**-19.5 / 15  # the deviation of a table's output, for each unit of its height
 _STEEPNESS = 32  # a plain table errs as much as a gated one whose height is its degree over this
-_DIGIT_CALLS = 3
+_DIGIT_CALLS, _PROBES = 3, 24
 
 Deviations = NDArray[np.float64]
 
@@ -201,15 +201,12 @@ def _deviation(accumulator: Accumulator) -> float:
 def _errors(net: Network, found: list[Accumulator]) -> dict[str, float]:
     """How far each node's values may be off their integers, by a model of the deviation of each value."""
     own = {each.name: _deviation(each) for each in found}
-    last = [node for node in net.nodes if not isinstance(node.layer, Reshape)][-1]
 
     def deviations(node: Node, *inputs: Deviations) -> Deviations:
         layer, x, shape = node.layer, inputs[0], (*net.shapes[node.name], 1)
         match layer:
             case Linear():
-                common = np.gcd.reduce(layer.matrix, axis=2, keepdims=True) if node is last else 1
-                weights = layer.matrix // np.maximum(common, 1)  # the client multiplies a logit by that factor
-                variances: Deviations = weights.astype(np.float64) ** 2 @ layer.patches(x**2)
+                variances: Deviations = layer.matrix.astype(np.float64) ** 2 @ layer.patches(x**2)
                 return np.sqrt(variances).reshape(shape)
             case Staircase():  # a table cleans the error of its input away
                 return np.full(shape, own[node.name])
@@ -230,5 +227,32 @@ def _errors(net: Network, found: list[Accumulator]) -> dict[str, float]:
                 assert_never(layer)
 
     with np.errstate(over="ignore"):
-        values = walk(net.nodes, np.zeros((*net.input.shape, 1)), deviations)
-        return {name: TAIL * min(float(each.max()), 2.0**200) for name, each in values}
+        errors = {}
+        for name, each in walk(net.nodes, np.zeros((*net.input.shape, 1)), deviations):
+            if name == net.nodes[-1].name and TAIL * each.max() > MAX_LOGIT_ERROR:
+                each = each.ravel() / _common_factors(net)
+            errors[name] = TAIL * min(float(each.max()), 2.0**200)
+        return errors
+
+
+def _common_factors(net: Network) -> NDArray[np.int64]:
+    """For each logit, a factor of all its weights since the last tables. The client applies it, so it adds no error.
+
+    It is found as the divisor of what those weights make of random integers.
+    """
+    rng = np.random.default_rng(0)
+
+    def probes(name: str) -> Deviations:
+        return rng.integers(-2, 3, (*net.shapes[name], _PROBES)).astype(np.float64)
+
+    def sums(node: Node, *inputs: Deviations) -> Deviations:
+        layer, shape = node.layer, (*net.shapes[node.name], _PROBES)
+        if isinstance(layer, Linear):
+            return np.reshape(layer.matrix.astype(np.float64) @ layer.patches(inputs[0]), shape)
+        if isinstance(layer, Add):
+            return inputs[0] + inputs[1]
+        return np.concatenate(inputs).reshape(shape) if isinstance(layer, Concat | Reshape) else probes(node.name)
+
+    (logits,) = (each for name, each in walk(net.nodes, probes(INPUT), sums) if name == net.nodes[-1].name)
+    whole = np.where(np.abs(logits) < 2**53, logits, 1).astype(np.int64).reshape(-1, _PROBES)
+    return np.asarray(np.maximum(np.gcd.reduce(whole, axis=1), 1))
