@@ -1,13 +1,8 @@
 # @package _global_
-# Starts from, and learns from: fewbits train recipe=resnet20-cifar-float output_dir=resnet20-cifar-float
+# Starts from: fewbits train recipe=resnet20-cifar-rough output_dir=resnet20-cifar-rough
+# It begins with every weight in the middle of its step, so few of them flip, and the batch norms can adapt to the rest.
 defaults:
-  - override /model: resnet20
+  - resnet20-cifar-rough
 
-quant: {method: qat, weight_bits: 4, act_bits: 4, layer_bits: {conv1: 6, dense1: 6}}
-train:
-  init: resnet20-cifar-float
-  teacher: ${train.init}
-  epochs: 12
-  lr: 0.002
-  weight_decay: 0.0
-  settle: 3.0
+data: {validation: 0.04}
+train: {init: resnet20-cifar-rough, teacher: resnet20-cifar-float, epochs: 5, lr: 0.0007, settle: 10.0, shift: 2}
