@@ -32,13 +32,13 @@ from fewbits_base.errors import (
     WidthError,
 )
 from fewbits_base.extras import require_extra
+from fewbits_base.readers.checks import DataWarning
 from fiw.analysis import analyze
 from fiw.network import Network, load
 from fiw.processing import ClippedInputWarning
 from qat.data.sources import load_data
 from qat.importing.refusals import RoundingWarning, TableWarning
 from qat.metrics import measure_network as measure
-from qat.readers.checks import DataWarning
 from qat.training.errors import ConfigError, TrainingError
 
 if TYPE_CHECKING:

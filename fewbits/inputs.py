@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from fewbits_base.errors import FileError, InputError
 from fewbits_base.files import PathLike
+from fewbits_base.readers import arrays
+from fewbits_base.readers.cells import Feature, encode, read_numbers
+from fewbits_base.readers.checks import ReadOptions, existing_path, listing
+from fewbits_base.readers.images import IMAGE_SUFFIXES, find_images, is_image_shape, read_images
+from fewbits_base.readers.table import TABLE_SUFFIXES, Table, read_table
 from fiw.processing import InputSpec
-from qat.readers import arrays
-from qat.readers.cells import Feature, encode, read_numbers
-from qat.readers.checks import ReadOptions, existing_path, listing
-from qat.readers.images import IMAGE_SUFFIXES, find_images, is_image_shape, read_images
-from qat.readers.table import TABLE_SUFFIXES, Table, read_table
 
 
 def read_inputs(

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from fewbits_base.arrays import Integers
 from fewbits_base.errors import InputError
+from fewbits_base.readers.checks import listing
 from fiw.network import Network
 from fiw.processing import ClippedInputWarning, OutputSpec, Task
 from qat.data.dataset import Dataset, Split
-from qat.readers.checks import listing
 
 
 def predicted_classes(task: Task, scores: NDArray[Any]) -> NDArray[np.int64]:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from fewbits.inputs import read_image_inputs, read_inputs
 from fewbits_base.files import PathLike
+from fewbits_base.readers.checks import DECIMAL_MARKS, MISSING_POLICIES, existing_path
+from fewbits_base.readers.images import IMAGE_SUFFIXES, find_images
 from fiw.processing import InputSpec
-from qat.readers.checks import DECIMAL_MARKS, MISSING_POLICIES, existing_path
-from qat.readers.images import IMAGE_SUFFIXES, find_images
 
 
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from fewbits.text import printable, size
 from fewbits_base.errors import FileError
 from fewbits_base.files import PathLike, as_path, check_distinct, check_output
-from qat.readers.images import IMAGE_SUFFIXES
+from fewbits_base.readers.images import IMAGE_SUFFIXES
 
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[PathLike | None], secret: str | None = None) -> None:

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import InputError
+from fewbits_base.readers.arrays import TRAIN, as_array, as_inputs, as_text, names_in, sort_arrays
+from fewbits_base.readers.checks import check_bytes, listing
+from fewbits_base.readers.images import is_image_shape, to_pixels
+from fewbits_base.readers.text import tidy
 from qat.data.examples import Examples
-from qat.readers.arrays import TRAIN, as_array, as_inputs, as_text, names_in, sort_arrays
-from qat.readers.checks import check_bytes, listing
-from qat.readers.images import is_image_shape, to_pixels
-from qat.readers.text import tidy
 
 
 def from_named(arrays: Mapping[str, Any], shape: Shape | None, source: str) -> Examples:

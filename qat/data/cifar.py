@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from fewbits_base.files import read_bytes
+from fewbits_base.readers.checks import undamaged
 from fewbits_base.records import require
 from qat.data.dataset import Split
 from qat.data.pickles import read_batch
-from qat.readers.checks import undamaged
 
 MAX_BATCH_BYTES = 2**28
 _PIXELS = 3 * 32 * 32

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewbits_base.errors import InputError
+from fewbits_base.readers.arrays import TEST, TRAIN, VALIDATION, columns_named, fill_missing
+from fewbits_base.readers.checks import listing
 from fiw.processing import Task
 from qat.data.dataset import Dataset, Split
 from qat.data.labels import encode_labels
-from qat.readers.arrays import TEST, TRAIN, VALIDATION, columns_named, fill_missing
-from qat.readers.checks import listing
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewbits_base.errors import InputError
+from fewbits_base.readers.cells import Feature, encode, is_missing, is_number, read_numbers
+from fewbits_base.readers.checks import ReadOptions, listing, warn
+from fewbits_base.readers.table import Table, read_table
+from fewbits_base.readers.text import spelled_alike, tidy
 from qat.data.examples import Examples
-from qat.readers.cells import Feature, encode, is_missing, is_number, read_numbers
-from qat.readers.checks import ReadOptions, listing, warn
-from qat.readers.table import Table, read_table
-from qat.readers.text import spelled_alike, tidy
 
 MAX_CATEGORIES = 100
 LABEL_NAMES = ("label", "target", "class", "y")

@@ -6,11 +6,11 @@ import numpy as np
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import InputError
+from fewbits_base.readers.arrays import SPLIT_NAMES, TRAIN
+from fewbits_base.readers.checks import listing, warn
+from fewbits_base.readers.images import find_images, is_image_shape, is_visible, read_images
+from fewbits_base.readers.text import tidy
 from qat.data.examples import Examples
-from qat.readers.arrays import SPLIT_NAMES, TRAIN
-from qat.readers.checks import listing, warn
-from qat.readers.images import find_images, is_image_shape, is_visible, read_images
-from qat.readers.text import tidy
 
 
 def read_image_folder(folder: Path, shape: Shape | None) -> Examples:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewbits_base.files import read_bytes
+from fewbits_base.readers.checks import undamaged
 from fewbits_base.records import require
 from qat.data.dataset import Split
-from qat.readers.checks import undamaged
 
 MAX_IDX_BYTES = 2**28
 CLASS_NAMES = {

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from fewbits_base.arrays import finite_numbers
 from fewbits_base.errors import InputError
+from fewbits_base.readers.checks import listing, warn
+from fewbits_base.readers.text import spelled_alike, tidy
 from fiw.processing import Task
-from qat.readers.checks import listing, warn
-from qat.readers.text import spelled_alike, tidy
 
 MAX_CLASSES = 1000
 

@@ -11,6 +11,10 @@ from typing import Any, Literal, get_args
 from fewbits_base.checks import check_one_of, check_within, int_tuple
 from fewbits_base.errors import FileError, InputError
 from fewbits_base.files import PathLike, as_path
+from fewbits_base.readers.arrays import check_complete, read_arrays
+from fewbits_base.readers.checks import ReadOptions, existing_path, listing
+from fewbits_base.readers.table import TABLE_SUFFIXES
+from fewbits_base.readers.text import tidy
 from fiw.processing import Task
 from qat.data.arrays import from_memory, from_named
 from qat.data.builtin import BUILTIN, load_builtin
@@ -18,10 +22,6 @@ from qat.data.dataset import Dataset
 from qat.data.examples import make_dataset
 from qat.data.features import read_examples
 from qat.data.folders import read_image_folder
-from qat.readers.arrays import check_complete, read_arrays
-from qat.readers.checks import ReadOptions, existing_path, listing
-from qat.readers.table import TABLE_SUFFIXES
-from qat.readers.text import tidy
 
 DEFAULT_TEST_SHARE = 0.2
 

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fewbits_base.files import all_or_nothing, check_distinct, check_output, write_atomically
+from fewbits_base.readers.images import IMAGE_SUFFIXES
 from fiw.network import Network
-from qat.readers.images import IMAGE_SUFFIXES
 from qat.training.folder import NETWORK_FILE
 
 METRICS_FILE = "metrics.json"

@@ -7,11 +7,11 @@ from PIL import Image
 
 from fewbits.inputs import read_inputs
 from fewbits_base.errors import FileError, InputError
+from fewbits_base.readers import checks
+from fewbits_base.readers.arrays import read_arrays
+from fewbits_base.readers.checks import DataWarning
 from fiw.processing import InputSpec
 from qat.data.sources import load_data
-from qat.readers import checks
-from qat.readers.arrays import read_arrays
-from qat.readers.checks import DataWarning
 
 X = np.arange(40.0).reshape(20, 2)
 Y = np.arange(20) % 2

@@ -4,12 +4,12 @@ from PIL import Image
 
 from fewbits.inputs import read_inputs
 from fewbits_base.errors import FewbitsError, FileError, InputError
+from fewbits_base.readers import checks, images
+from fewbits_base.readers.checks import DataWarning
 from fiw.processing import InputSpec
 from qat.data.sources import load_data
-from qat.readers import checks, images
-from qat.readers.checks import DataWarning
 
-pytestmark = pytest.mark.filterwarnings("error::qat.readers.checks.DataWarning")
+pytestmark = pytest.mark.filterwarnings("error::fewbits_base.readers.checks.DataWarning")
 
 GREY = np.array([[0, 40, 80], [120, 200, 255]], np.uint8)
 SPEC = InputSpec((1, 2, 3), (0, 255), raw_type="uint8")

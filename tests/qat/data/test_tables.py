@@ -5,14 +5,14 @@ import pytest
 
 from fewbits.inputs import read_inputs
 from fewbits_base.errors import FewbitsError, InputError
+from fewbits_base.readers import table
+from fewbits_base.readers.checks import DataWarning
+from fewbits_base.readers.text import decode
 from fiw.processing import InputSpec
 from qat.data.quantiser import fit_input_spec
 from qat.data.sources import load_data
-from qat.readers import table
-from qat.readers.checks import DataWarning
-from qat.readers.text import decode
 
-pytestmark = pytest.mark.filterwarnings("error::qat.readers.checks.DataWarning")
+pytestmark = pytest.mark.filterwarnings("error::fewbits_base.readers.checks.DataWarning")
 
 NAMES = ("body mass", "pay", "town=Köln", "town=Rome")
 SPEC = InputSpec((4,), (0, 3), feature_names=NAMES, fill=(7, 8, 0, 0))

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewbits_base.errors import InputError
-from qat.readers.checks import DECIMAL_MARKS, check_bytes, listing, warn
-from qat.readers.table import Table
-from qat.readers.text import tidy
+from fewbits_base.readers.checks import DECIMAL_MARKS, check_bytes, listing, warn
+from fewbits_base.readers.table import Table
+from fewbits_base.readers.text import tidy
 
 Feature = tuple[int, str | None]
 """A column of numbers with None, or a column with the category that the feature is 1 for."""

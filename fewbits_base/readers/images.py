@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import FewbitsError, FileError, InputError
-from qat.readers.checks import check_bytes, existing_path, listing, warn
+from fewbits_base.readers.checks import check_bytes, existing_path, listing, warn
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from fewbits_base.errors import FileError, InputError
 from fewbits_base.files import read_bytes
-from qat.readers.checks import listing, warn
-from qat.readers.text import decode, loose, tidy
+from fewbits_base.readers.checks import listing, warn
+from fewbits_base.readers.text import decode, loose, tidy
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 MAX_TABLE_BYTES = 2**27

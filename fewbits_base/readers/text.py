@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from charset_normalizer import from_bytes
 
 from fewbits_base.errors import FileError, InputError
-from qat.readers.checks import warn
+from fewbits_base.readers.checks import warn
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

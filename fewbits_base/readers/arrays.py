@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from fewbits_base.arrays import Shape, first_of
 from fewbits_base.errors import FileError, InputError
 from fewbits_base.files import reading
-from qat.readers.checks import check_bytes, listing, undamaged, warn
-from qat.readers.text import tidy
+from fewbits_base.readers.checks import check_bytes, listing, undamaged, warn
+from fewbits_base.readers.text import tidy
 
 ARRAY_SUFFIXES = (".npy", ".npz")
 TRAIN, VALIDATION, TEST = range(3)
