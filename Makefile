@@ -35,5 +35,5 @@ $(VENV)/.train: $(SOURCES) | $(BIN)/python
 	@touch $@
 
 $(VENV)/.test: $(SOURCES) | $(BIN)/python
-	$(PIP) --editable '.[train,onnx,serve,ray,launchers,test,lint]'
+	$(PIP) --editable '.[train,onnx,sklearn,serve,ray,launchers,test,lint]'
 	@touch $@ $(VENV)/.train

@@ -12,6 +12,8 @@ output_dir: null      # or this folder
 
 hydra:
   output_subdir: null
+  run:
+    dir: .
   sweep:
     dir: ${output_root}
     subdir: .

@@ -12,4 +12,5 @@ defaults:
 
 stage: compile  # how far each run goes: train, analyze, compile or encrypted
 network: null   # a pretrained or saved network to take, in place of training one
+importing: {}   # if that is an ONNX file, the arguments of fb.from_onnx
 output_root: sweeps/${experiment_name:}

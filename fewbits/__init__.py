@@ -21,7 +21,8 @@ from fewbits.report import WidthReport, width_report
 from fewbits.shipped import pretrained, pretrained_names, sample_mnist
 from fewbits.sweep.pareto import pareto_front
 from fewbits.sweep.records import RunRecord, read_sweep
-from fewbits.sweep.tables import markdown_table
+from fewbits.sweep.seeds import over_seeds
+from fewbits.sweep.tables import latex_table, markdown_table
 from fewbits_base.errors import (
     CapacityError,
     FewbitsError,
@@ -31,20 +32,22 @@ from fewbits_base.errors import (
     NetworkError,
     WidthError,
 )
-from fewbits_base.extras import require_extra
+from fewbits_base.extras import has_extra, require_extra
 from fewbits_base.readers.checks import DataWarning
 from fiw.analysis import analyze
 from fiw.network import Network, load
 from fiw.processing import ClippedInputWarning
 from qat.data.sources import load_data
-from qat.importing.refusals import RoundingWarning, TableWarning
+from qat.importing.refusals import AgreementWarning, RoundingWarning, TableWarning
 from qat.metrics import measure_network as measure
 from qat.training.errors import ConfigError, TrainingError
 
 if TYPE_CHECKING:
     from fewbits.forecasting import forecast as forecast
+    from fewbits.sweep.curves import plot_against as plot_against
     from fewbits.sweep.plots import pareto_plots as pareto_plots
     from fewbits.sweep.runner import run_sweep as run_sweep
+    from qat.from_sklearn import from_sklearn as from_sklearn
     from qat.importing.convert import convert as convert
     from qat.importing.from_onnx import from_onnx as from_onnx
     from qat.importing.from_torch import from_torch as from_torch
@@ -53,6 +56,7 @@ if TYPE_CHECKING:
     from qat.training.from_module import train as train
 
 __all__ = [
+    "AgreementWarning",
     "CapacityError",
     "Client",
     "ClientSpec",
@@ -86,6 +90,7 @@ __all__ = [
     "calibrate",
     "compile",
     "connect",
+    "latex_table",
     "load",
     "load_data",
     "load_keys",
@@ -96,6 +101,7 @@ __all__ = [
     "markdown_table",
     "measure",
     "operation_counts",
+    "over_seeds",
     "pareto_front",
     "pretrained",
     "pretrained_names",
@@ -111,8 +117,10 @@ _WITH_AN_EXTRA = {
     "convert": ("train", "qat.importing.convert"),
     "forecast": ("train", "fewbits.forecasting"),
     "from_onnx": ("onnx", "qat.importing.from_onnx"),
+    "from_sklearn": ("sklearn", "qat.from_sklearn"),
     "from_torch": ("train", "qat.importing.from_torch"),
     "pareto_plots": ("train", "fewbits.sweep.plots"),
+    "plot_against": ("train", "fewbits.sweep.curves"),
     "run_sweep": ("train", "fewbits.sweep.runner"),
     "train": ("train", "qat.training.from_module"),
 }
@@ -124,3 +132,9 @@ def __getattr__(name: str) -> Any:
     extra, module = _WITH_AN_EXTRA[name]
     require_extra(extra, f"fewbits.{name}")
     return getattr(import_module(module), name)
+
+
+def __dir__() -> list[str]:
+    """Every public name, but for those of an extra that is not installed: help() would fail on them."""
+    usable = (name for name, (extra, _) in _WITH_AN_EXTRA.items() if has_extra(extra))
+    return sorted({*__all__, *usable, *(name for name in globals() if name.startswith("__"))})

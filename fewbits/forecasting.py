@@ -12,12 +12,13 @@ from bfv_runtime.compiler.frontend.stages import products
 from bfv_runtime.compiler.options import Options
 from fewbits.report.fewer_squares import REFUSALS
 from fewbits.report.wording import counted
-from fewbits.text import duration, size, table_text
+from fewbits.text import duration, size, table_text, terminal_columns
 from fewbits_base.checks import check_within
 from fewbits_base.errors import InputError, NetworkError, WidthError
 from fiw.network import Network
 from fiw.tables import tables
 from qat.importing.convert import MOST_SQUARES
+from qat.importing.modules import in_normal_mode
 from qat.standins import Architecture, FloatModel
 from qat.training.errors import ConfigError
 from qat.training.settings import QuantSettings, check_names, names_of
@@ -62,7 +63,7 @@ class Forecast:
     def __str__(self) -> str:
         heading = ["route", "activations", "width", "table calls", "time", "keys", "memory"]
         remarks = [f"{each.name}: {text}" for each in self.routes.values() if (text := each.refusal or each.note)]
-        table = table_text([heading, *map(_row, self.routes.values())], left_columns=1)
+        table = table_text([heading, *map(_row, self.routes.values())], 1, terminal_columns())
         lines = "\n".join([*remarks, self.basis]).splitlines()
         return "\n".join([table, *(fill(line, _TEXT_COLUMNS, subsequent_indent="    ") for line in lines)])
 
@@ -97,6 +98,7 @@ def quant_settings(given: dict[str, Any]) -> QuantSettings:
     return QuantSettings(**settings)
 
 
+@in_normal_mode
 def forecast_routes(
     architecture: Architecture, quant: QuantSettings, options: Options, squares: int | None, *, thorough: bool
 ) -> Forecast:

@@ -1,7 +1,7 @@
 """Read new inputs for a trained network, knowing nothing but its InputSpec."""
 
 import math
-from collections import Counter
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,61 +12,106 @@ from numpy.typing import NDArray
 
 from fewbits_base.errors import FileError, InputError
 from fewbits_base.files import PathLike
-from fewbits_base.readers import arrays
-from fewbits_base.readers.cells import Feature, encode, read_numbers
-from fewbits_base.readers.checks import ReadOptions, existing_path, listing
-from fewbits_base.readers.images import IMAGE_SUFFIXES, find_images, is_image_shape, read_images
-from fewbits_base.readers.table import TABLE_SUFFIXES, Table, read_table
+from fewbits_base.readers import arrays, frames
+from fewbits_base.readers.cells import read_numbers
+from fewbits_base.readers.checks import ReadOptions, existing_path, listing, warn
+from fewbits_base.readers.csv_file import TABLE_SUFFIXES, read_table
+from fewbits_base.readers.images import IMAGE_SUFFIXES, find_images, read_images
+from fewbits_base.readers.named import features_by_name, readings, source_columns
+from fewbits_base.readers.table import ID_NAME, LABEL_NAMES, BadColumns, Table
 from fiw.processing import InputSpec
 
 
 def read_inputs(
-    path: PathLike,
+    path: PathLike | Any,
     spec: InputSpec,
     *,
     missing: Literal["fill", "refuse"] = "fill",
     decimal: str | None = None,
     encoding: str | None = None,
+    header: bool | None = None,
 ) -> NDArray[Any]:
     """A batch of raw inputs for `spec.quantize`, from an image, a folder of images, a .npy, a .npz or a CSV file.
 
-    A folder gives its images in the order of `find_images`. The options are those of `load_data`.
+    A data frame may stand in for a CSV file. A folder gives its images in the order of `find_images`. The options are
+    those of `load_data`.
     """
     if not isinstance(spec, InputSpec):
         raise InputError(f"spec is a {type(spec).__name__}; pass the network's input attribute")
-    options, file = ReadOptions(missing, decimal, encoding), existing_path(path)
-    suffix = file.suffix.lower()
-    if spec.fill is None:
-        options = replace(options, missing="refuse")
+    options = ReadOptions(missing, decimal, encoding, header)
+    if not isinstance(path, str | os.PathLike) and frames.is_frame(path):
+        table = frames.table_of_frame(path)
+        return rows_of(table if frames.column_names(path) else _named_by_place(table, spec), spec, options)
+    suffix = (file := existing_path(path)).suffix.lower()
     if file.is_dir() or suffix in IMAGE_SUFFIXES:
         return read_image_inputs(find_images(file) if file.is_dir() else [file], spec)
     if suffix in arrays.ARRAY_SUFFIXES:
-        x = _from_arrays(file, spec)
-    elif suffix not in TABLE_SUFFIXES:
+        return _filled(_from_arrays(file, spec), spec, options, str(file))
+    if suffix not in TABLE_SUFFIXES:
         raise FileError(f"{file} is of no known kind; give an image, a folder of images, or a .csv, .npy or .npz file")
-    elif spec.feature_names is not None and len(spec.shape) == 1:
-        x = _by_name(file, spec.feature_names, options)
-    else:
-        x = _by_position(file, spec, options)
-    if options.missing == "refuse":
-        arrays.check_complete(x, str(file))
-    if x.ndim > 2 or not np.isnan(x).any():
-        return x
-    return arrays.fill_missing(x, np.array(spec.fill), spec.feature_names, str(file))
+    return rows_of(table_for(file, spec, options), spec, options)
 
 
 def read_image_inputs(files: Sequence[Path], spec: InputSpec) -> NDArray[Any]:
     """A batch of raw inputs for `spec.quantize`, one from each image file."""
-    if not is_image_shape(spec.shape):
+    from fewbits_base.readers.digits import as_digit
+
+    if spec.image_shape is None:
         raise InputError(f"the network takes inputs of shape {spec.shape}, not images; give a .csv, .npy or .npz file")
     white = 255 if spec.raw_type == "uint8" else _white_of(spec)
-    pixels = read_images(files, spec.shape)
+    pixels = spec.from_images(read_images(files, spec.image_shape, as_digit if spec.look == "digit" else None))
     return pixels if white == 255 else pixels / 255
+
+
+def table_for(path: Path, spec: InputSpec, options: ReadOptions) -> Table:
+    """A CSV file, with its columns under the names that the network knows."""
+    names = _names_of(spec)
+    is_numbered = bool(names) and all(column.isdecimal() for column in source_columns(names))
+    expected = [] if is_numbered else [column for name in names for column, _ in readings(name)]
+    table = read_table(path, expected, options.encoding, options.header)
+    has_no_header = options.header is False or (is_numbered and all(map(str.isdecimal, table.names)))
+    return _named_by_place(table, spec) if has_no_header else table
+
+
+def rows_of(table: Table, spec: InputSpec, options: ReadOptions) -> NDArray[Any]:
+    """The raw input in each row of a table."""
+    if names := _names_of(spec):
+        x = features_by_name(table, names, "refuse" if spec.fill is None else options.missing, options.decimal)
+    else:
+        x = _by_position(table, spec, options)
+    return _filled(x, spec, options, table.source)
+
+
+def _names_of(spec: InputSpec) -> tuple[str, ...]:
+    return spec.feature_names or () if len(spec.shape) == 1 else ()
+
+
+def _named_by_place(table: Table, spec: InputSpec) -> Table:
+    """Columns without names are the network's own, in order; or else those of the file that it learned from."""
+    columns = source_columns(_names_of(spec))
+    if len(columns) == len(table.names):
+        return replace(table, names=tuple(columns))
+    if not all(map(str.isdecimal, columns)):
+        raise InputError(
+            f"{table.source} has {len(table.names):,} columns with no names; give exactly these, in order: "
+            f"{listing(columns, 30)}"
+        )
+    if columns != list(map(str, range(len(columns)))):
+        warn(f"{table.source} has no header, so columns {listing(columns)} were taken, counted from 0 as in training")
+    return table
+
+
+def _filled(x: NDArray[Any], spec: InputSpec, options: ReadOptions, source: str) -> NDArray[Any]:
+    if options.missing == "refuse" or spec.fill is None:
+        arrays.check_complete(x, source)
+    if x.ndim > 2 or not np.isnan(x).any():
+        return x
+    return arrays.fill_missing(x, np.array(spec.fill), spec.feature_names, source)
 
 
 def _white_of(spec: InputSpec) -> int:
     """The raw value of a white pixel, if the range of every channel shows that it is 1 or 255."""
-    least, most = (end * np.array(spec.scale) + np.array(spec.offset) for end in spec.range)
+    least, most = spec.raw_ends
     ranges = [(least, most)]
     if spec.edges is not None:
         ranges.append((np.array(spec.edges)[..., 0], np.array(spec.edges)[..., -1]))
@@ -93,45 +138,22 @@ def _from_arrays(path: Path, spec: InputSpec) -> NDArray[Any]:
         if absent := [name for name in spec.feature_names if names.count(name) != 1]:
             raise InputError(f"{path} does not have the feature(s) {listing(absent)} once each; correct feature_names")
         x = x[:, [names.index(name) for name in spec.feature_names]]
-    is_one_input = spec.shape in (x.shape, (1, *x.shape)) or (x.ndim == 3 and spec.shape == (x.shape[2], *x.shape[:2]))
+    is_one_input = x.size == math.prod(spec.shape) and x.shape[:1] != (1,) and x.ndim <= len(spec.shape)
     return arrays.as_inputs(x[None] if is_one_input else x, spec.shape, str(path))
 
 
-def _by_position(path: Path, spec: InputSpec, options: ReadOptions) -> NDArray[Any]:
-    table = read_table(path, (), options.encoding)
-    columns = range(len(table.names))
-    if len(columns) != math.prod(spec.shape):
+def _by_position(table: Table, spec: InputSpec, options: ReadOptions) -> NDArray[Any]:
+    """All columns in order, but for an identifier and a label if there are too many."""
+    columns, size = list(range(len(table.names))), math.prod(spec.shape)
+    if len(columns) > size:
+        columns = [
+            i for i, name in enumerate(table.names) if not ID_NAME.fullmatch(name) and name.lower() not in LABEL_NAMES
+        ]
+    if len(columns) != size:
         raise InputError(
-            f"{path} has {len(columns):,} columns, and the network has no feature names to pick them by; "
-            f"give exactly its {math.prod(spec.shape):,} inputs, in order"
+            f"{table.source} has {len(table.names):,} columns, and the network has no feature names to pick them by; "
+            f"give exactly its {size:,} inputs, in order"
         )
-    numbers = read_numbers(table, columns, options.decimal)
-    return arrays.as_inputs(np.column_stack(list(numbers.values())), spec.shape, str(path))
-
-
-def _by_name(path: Path, names: Sequence[str], options: ReadOptions) -> NDArray[np.float64]:
-    table = read_table(path, [column for name in names for column, _ in _readings(name)], options.encoding)
-    found = {name: _feature(table, name) for name in names}
-    if absent := [name.split("=")[0] or name for name, feature in found.items() if feature is None]:
-        raise InputError(
-            f"{path} lacks the column(s) {listing(dict.fromkeys(absent))} that the network needs, "
-            f"and has {listing(table.names)}; add or rename them in the header"
-        )
-    features = [feature for name in names if (feature := found[name])]
-    numeric = Counter(column for column, category in features if category is None)
-    if shared := [table.names[column] for column, count in numeric.items() if count > 1]:
-        raise InputError(f"{path}: {listing(shared)} fits more than one feature; spell the names as {listing(names)}")
-    x = encode(table, features, read_numbers(table, numeric, options.decimal), options.missing)
-    for row in np.flatnonzero(np.isnan(x[:, [category is None for _, category in features]]).all(axis=1)):
-        if not any(table.columns[column][row] for column, category in features if category is not None):
-            raise InputError(f"{path}, line {table.lines[row]}: every feature is missing; complete or delete the line")
-    return x
-
-
-def _readings(name: str) -> list[tuple[str, str | None]]:
-    """Each way to read a feature's name: as that of a column, or as `column=category`. The longest column is first."""
-    return [(name, None), *((name[:at], name[at + 1 :]) for at in range(len(name) - 2, 0, -1) if name[at] == "=")]
-
-
-def _feature(table: Table, name: str) -> Feature | None:
-    return next(((i, category) for column, category in _readings(name) if (i := table.find(column)) is not None), None)
+    numbers = read_numbers(table, columns, options.decimal, bad := BadColumns(table))
+    bad.refuse()
+    return arrays.as_inputs(np.column_stack([numbers[i] for i in columns]), spec.shape, table.source)

@@ -1,23 +1,57 @@
 """Names, figures and tables as plain text, for the terminal, the width report and a sweep's files."""
 
+import os
 import re
+import shutil
+import sys
+import textwrap
 from collections.abc import Sequence
+from itertools import zip_longest
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 from rich.filesize import decimal
 
+_LEAST_CELL = 24  # a column is not wrapped to less
 
-def table_text(rows: Sequence[Sequence[str]], left_columns: int) -> str:
-    """Aligned columns: the first few to the left, and the others to the right. Nothing is cut or wrapped.
 
+def terminal_columns() -> int | None:
+    """The width that output must fit: that of the terminal, or COLUMNS. What goes to a file or a pipe has none."""
+    return shutil.get_terminal_size().columns if "COLUMNS" in os.environ or sys.stdout.isatty() else None
+
+
+def table_text(rows: Sequence[Sequence[str]], left_columns: int, width: int | None = None) -> str:
+    """Aligned columns: the first few to the left, and the others to the right. Nothing is cut.
+
+    To fit a `width`, long cells are wrapped, and further columns move to blocks below, each beside the first one.
     Predictions can have a million rows, for which `rich.table` would take minutes.
     """
-    widths, lines = [max(map(cell_len, column)) for column in zip(*rows, strict=True)], []
+    sizes = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    if width is None or sum(sizes) + 2 * len(sizes) - 2 <= width:
+        return _block(rows, dict(enumerate(sizes)), left_columns)
+    first = min(sizes[0], max(width // 2, width - sum(sizes[1:]) - 2 * len(sizes) + 2))
+    blocks = [{0: first}]
+    for column, size in enumerate(sizes[1:], start=1):
+        room = width - sum(blocks[-1].values()) - 2 * len(blocks[-1])
+        if size > room and len(blocks[-1]) > 1 and (room < _LEAST_CELL or column < len(sizes) - 1):
+            blocks.append({0: first})
+            room = width - first - 2
+        blocks[-1][column] = min(size, max(room, 1))
+    return "\n".join(_block(rows, block, left_columns) for block in blocks)
+
+
+def _block(rows: Sequence[Sequence[str]], sizes: dict[int, int], left_columns: int) -> str:
+    lines = []
     for row in rows:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        cells = (row[column] + gap if column < left_columns else gap + row[column] for column, gap in enumerate(gaps))
-        lines.append("  ".join(cells).rstrip() + "\n")
+        wrapped = ([row[at]] if cell_len(row[at]) <= size else _wrapped(row[at], size) for at, size in sizes.items())
+        for parts in zip_longest(*wrapped, fillvalue=""):
+            gaps = (" " * (size - cell_len(part)) for part, size in zip(parts, sizes.values(), strict=True))
+            cells = (a + b if at < left_columns else b + a for at, a, b in zip(sizes, parts, gaps, strict=True))
+            lines.append("  ".join(cells).rstrip() + "\n")
     return "".join(lines)
+
+
+def _wrapped(text: str, size: int) -> list[str]:
+    return [part for line in textwrap.wrap(text, size, break_on_hyphens=False) for part in chop_cells(line, size)]
 
 
 def printable(text: str) -> str:

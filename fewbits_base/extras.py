@@ -7,6 +7,7 @@ from fewbits_base.errors import MissingExtraError
 _MODULES = {
     "train": ("torch", "torchvision", "brevitas", "hydra", "filelock", "matplotlib", "safetensors", "textalloc"),
     "onnx": ("onnx",),
+    "sklearn": ("sklearn",),
     "serve": ("fastapi", "uvicorn", "httptools", "prometheus_client"),
     "ray": ("ray",),
     "pyfhel": ("Pyfhel",),

@@ -65,11 +65,12 @@ class _Node(Record, frozen=True):
 
 
 _Input = TypeVar("_Input", bound=InputRecord)
+_Output = TypeVar("_Output", bound=OutputRecord)
 
 
-class _Network(Record, Generic[_Input], frozen=True):
+class _Network(Record, Generic[_Input, _Output], frozen=True):
     input: _Input
-    output: OutputRecord
+    output: _Output
     notes: dict[str, str]
     nodes: tuple[_Node, ...]
 
@@ -96,21 +97,18 @@ _RECORDS: dict[str, type[Record]] = {
 
 @dataclass(frozen=True)
 class NetworkCodec:
-    """One version of the file. Versions differ in the layers that they hold, and in what they say of the input."""
+    """One version of the file. Versions differ in the layers that they hold, and in what they say of both ends."""
 
     format: Format
     layer_types: Mapping[str, type[layers.KnownLayer]]
     records: Mapping[str, type[Record]]
     input_record: type[InputRecord] = InputRecord
-
-    def holds(self, input: InputSpec, nodes: Sequence[Node]) -> bool:
-        has_place = input.edges is None or "edges" in self.input_record.__struct_fields__
-        return has_place and all(type(node.layer) in self.layer_types.values() for node in nodes)
+    output_record: type[OutputRecord] = OutputRecord
 
     def encode(self, input: InputSpec, nodes: Sequence[Node], output: OutputSpec, notes: Mapping[str, str]) -> bytes:
         tree = {
             "input": self.input_record.of(input).tree(defaults=True),
-            "output": OutputRecord.of(output).tree(defaults=True),
+            "output": self.output_record.of(output).tree(defaults=True),
             "notes": notes,
             "nodes": [self._encode_node(node).tree(defaults=True) for node in nodes],
         }
@@ -118,7 +116,7 @@ class NetworkCodec:
 
     def decode(self, tree: object) -> tuple[InputSpec, tuple[Node, ...], OutputSpec, dict[str, str]]:
         """The arguments of `encode`, from a file's tree, for use under `refusing`."""
-        stored = msgspec.convert(tree, _Network[self.input_record])  # type: ignore[name-defined]
+        stored = msgspec.convert(tree, _Network[self.input_record, self.output_record])  # type: ignore[name-defined]
         nodes = tuple(map(self._decode_node, stored.nodes))
         return stored.input.build(InputSpec), nodes, stored.output.build(OutputSpec), stored.notes
 
@@ -135,3 +133,10 @@ class NetworkCodec:
 
 
 V1 = NetworkCodec(Format("network", version=1), LAYER_TYPES, _RECORDS)
+
+
+def holds(input: InputSpec, output: OutputSpec, nodes: Sequence[Node] = ()) -> bool:
+    """Whether version 1 has a place for all of these."""
+    is_plain_input = input.edges is None and not input.channels_last and input.look is None
+    is_plain_output = output.task != "multilabel" and output.units is None and output.has_probabilities
+    return is_plain_input and is_plain_output and all(type(node.layer) in LAYER_TYPES.values() for node in nodes)

@@ -1,17 +1,25 @@
-"""Version 2 of the network's file: version 1, and the layers and the input of networks with quantised activations."""
+"""Version 2 of the network's file: version 1, the layers around quantised activations, and more of both ends."""
 
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
 from fewbits_base.container import Format
 from fewbits_base.records import Finite, Record
 from fiw import layers
-from fiw.format_v1 import V1, InputRecord, NetworkCodec
+from fiw.format_v1 import V1, InputRecord, NetworkCodec, OutputRecord
 
 
 class EdgedInputRecord(InputRecord, frozen=True):
     edges: tuple[tuple[Finite, ...], ...] | None = None
+    channels_last: bool = False
+    look: Literal["light on dark", "dark on light", "digit"] | None = None
+
+
+class OutputRecordV2(OutputRecord, frozen=True):
+    task: Literal["classes", "binary", "multilabel", "regression"] = "classes"  # type: ignore[assignment]
+    units: tuple[tuple[Finite, Finite], ...] | None = None
+    has_probabilities: bool = True
 
 
 class _Staircase(Record, frozen=True):
@@ -41,4 +49,5 @@ V2 = NetworkCodec(
     },
     {**V1.records, "staircase": _Staircase, "max_pool": _MaxPool, "concat": Record, "shortcut": _Shortcut},
     EdgedInputRecord,
+    OutputRecordV2,
 )

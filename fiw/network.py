@@ -17,7 +17,7 @@ from fewbits_base.records import refusing
 from fiw import wide
 from fiw.bounds import Intervals, Range, prove
 from fiw.evaluate import activations
-from fiw.format_v1 import V1
+from fiw.format_v1 import V1, holds
 from fiw.format_v2 import V2
 from fiw.graph import Node, infer_shapes
 from fiw.processing import InputSpec, OutputSpec
@@ -97,7 +97,7 @@ class Network:
 
     def to_bytes(self) -> bytes:
         """The contents of the network's file. Equal networks give equal bytes."""
-        codec = V1 if V1.holds(self.input, self.nodes) else V2  # the oldest that will do, which more releases read
+        codec = V1 if holds(self.input, self.output, self.nodes) else V2  # the oldest, which the most releases read
         return codec.encode(self.input, self.nodes, self.output, self.notes)
 
     def save(self, path: PathLike) -> None:

@@ -17,6 +17,7 @@ from fewbits_base import container
 from fewbits_base.errors import FileError
 from fewbits_base.files import PathLike, reading
 from fewbits_base.records import refusing, require
+from fiw.format_v1 import holds
 
 SPEC = container.Format("client spec", version=2)
 FINGERPRINTED = container.Format("fingerprint", version=1)  # apart from the files' versions: keys outlive an upgrade
@@ -26,7 +27,7 @@ MAX_SPEC_BYTES = 2**28
 
 def oldest(form: container.Format, spec: ClientSpec) -> container.Format:
     """The oldest version of a format that holds `spec`, and so the one that the most releases read."""
-    return replace(form, version=1 if isinstance(spec.params, BfvParams) and spec.input.edges is None else 2)
+    return replace(form, version=1 if isinstance(spec.params, BfvParams) and holds(spec.input, spec.output) else 2)
 
 
 def spec_chunks(spec: ClientSpec) -> Iterator[container.Chunk]:
@@ -59,8 +60,13 @@ def spec_tree(spec: ClientSpec) -> dict[str, Any]:
 
 
 def fingerprinted_tree(spec: ClientSpec) -> dict[str, Any]:
-    """What `plan_id` covers: all of the spec's tree but itself."""
-    return {key: value for key, value in spec_tree(spec).items() if key != "plan_id"}
+    """What `plan_id` covers: all of the spec's tree but itself, and but the look of its images."""
+    return {key: value for key, value in spec_tree(without_look(spec)).items() if key != "plan_id"}
+
+
+def without_look(spec: ClientSpec) -> ClientSpec:
+    """A spec for the same plan and the same keys, which version 1 may hold where it does not hold `spec`."""
+    return replace(spec, input=spec.input.without_look())
 
 
 def plan_id(spec: ClientSpec) -> str:

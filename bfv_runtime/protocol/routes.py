@@ -21,6 +21,9 @@ HANDLE_HEADER = "Fewbits-Handle"
 MAX_BODY_HEADER = "Fewbits-Max-Body"
 """With the spec: the largest request that the service takes, in bytes."""
 
+FORMAT_HEADER = "Fewbits-Format"
+"""Asks for the whole spec. A client that leaves it out gets version 1, if that holds all that the keys rest on."""
+
 PROBE_HEADER = "Fewbits-Probe"
 """Asks only whether the service has room for a body. It answers 202, or with the refusal that the body would get."""
 

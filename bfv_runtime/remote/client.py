@@ -18,7 +18,7 @@ from bfv_runtime import formats
 from bfv_runtime.client import Client
 from bfv_runtime.errors import NoiseError, ParameterError, PlanReplacedError, WrapError
 from bfv_runtime.formats.secret_keys import load_secret_key
-from bfv_runtime.formats.specs import MAX_SPEC_BYTES
+from bfv_runtime.formats.specs import MAX_SPEC_BYTES, SPEC
 from bfv_runtime.plan import ClientSpec
 from bfv_runtime.plan.messages import Request, Response, check_request
 from bfv_runtime.protocol import routes as protocol
@@ -142,7 +142,8 @@ class Remote(AbstractContextManager["Remote"]):
 
         It gets the whole timeout, since a service takes connections while it still encodes its weights.
         """
-        reply = self._link.send("GET", protocol.SPEC_ROUTE, reply_bytes=MAX_SPEC_BYTES)
+        newest = {protocol.FORMAT_HEADER: str(SPEC.version)}
+        reply = self._link.send("GET", protocol.SPEC_ROUTE, reply_bytes=MAX_SPEC_BYTES, headers=newest)
         if (max_body_bytes := reply.number(protocol.MAX_BODY_HEADER)) is None:
             raise reply.error()
         return formats.read_spec(io.BytesIO(reply.body), f"the client spec of {self.url}"), max_body_bytes

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp
 from bfv_runtime import formats
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.formats.frames import Stream
+from bfv_runtime.formats.specs import without_look
 from bfv_runtime.plan import messages
 from bfv_runtime.protocol import routes
 from bfv_runtime.protocol.routes import KEYS_ROUTE, RUN_ROUTE, SPEC_ROUTE, Code
@@ -44,7 +45,7 @@ class Service:
         self._has_huge_keys = engine.plan.scheme == "ckks"
         if self._has_huge_keys:
             engine.check_room_for_keys(self.key_quota.total, "lower --max-key-memory")
-        self._spec_bytes = b"".join(formats.chunks(spec))
+        self._spec_bytes, self._oldest_spec_bytes = (b"".join(formats.chunks(s)) for s in (spec, without_look(spec)))
         self._metrics = Metrics(self.store, self.queue, spec.key_bytes)
 
     def app(self) -> ASGIApp:
@@ -72,7 +73,8 @@ class Service:
 
     async def _get_spec(self, request: Request) -> Response:
         self.tokens.owner_of(request.headers)
-        return Response(self._spec_bytes, 200, {routes.MAX_BODY_HEADER: str(self.max_body_bytes)}, routes.CONTENT_TYPE)
+        body = self._spec_bytes if routes.FORMAT_HEADER in request.headers else self._oldest_spec_bytes
+        return Response(body, 200, {routes.MAX_BODY_HEADER: str(self.max_body_bytes)}, routes.CONTENT_TYPE)
 
     async def _put_keys(self, request: Request) -> Response:
         name = self._name(request)

@@ -21,7 +21,7 @@ from fewbits.report import wording
 from fewbits.report.advice import what_to_change
 from fewbits.report.api import WidthReport, form_of, width_report
 from fewbits.report.table_wording import table_facts
-from fewbits.text import duration, printable
+from fewbits.text import duration, printable, terminal_columns
 from fewbits_base.files import all_or_nothing
 from fewbits_base.progress import progress_bar
 from qat.training.folder import NETWORK_FILE
@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
     for path in options.output:
         form_of(path)
     check_outputs(list(dict.fromkeys(options.output)), inputs=[model_file(options.model), options.inputs])
-    net = load_model(options.model)
+    net = load_model(options.model, sources.importing(options))
     inputs = sources.load_inputs(net, options)
     x, origin = (None, None) if inputs is None else (inputs.x, inputs.origin)
     with progress_bar("Proving and measuring" if options.no_plan else "Proving, measuring and planning"):
@@ -98,4 +98,5 @@ def _print(report: WidthReport) -> None:
     )
     for headline, detail in [*refused, *what_to_change(report)]:
         print(f"\n{headline}")
-        print(textwrap.fill(detail, _TEXT_COLUMNS, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False))
+        columns = min(terminal_columns() or _TEXT_COLUMNS, _TEXT_COLUMNS)
+        print(textwrap.fill(detail, columns, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False))

@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
     if spec_path is None and options.output is not None:
         spec_path = options.output.removesuffix(".plan") + ".spec"
     check_outputs([options.output, spec_path], inputs=[model_file(options.model)])
-    net = load_model(options.model)
+    net = load_model(options.model, sources.importing(options))
     with progress_bar("Proving the width, and planning"):
         plan = planning.plan_for(net, options)
         calibrate()

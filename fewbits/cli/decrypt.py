@@ -10,6 +10,7 @@ import argparse
 from bfv_runtime.client import Client
 from bfv_runtime.formats import load_response
 from bfv_runtime.formats.names import load_names
+from fewbits.cli.inputs import Shown
 from fewbits.cli.paths import check_outputs
 from fewbits.cli.predictions import add_output_arguments, write_predictions
 from fewbits_base.progress import progress_bar
@@ -26,12 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     check_outputs([options.output], inputs=[options.secret_key, options.response, options.names])
     client = Client.load(options.secret_key)
-    response, names = load_response(options.response, client.spec), None
+    response, shown = load_response(options.response, client.spec), None
     if options.names is not None:
         found = load_names(options.names)
         response.check_answers(found.request_id, len(found.names))
-        names = found.names
+        shown = Shown(list(found.names), found.id_column, list(found.ids))
     with progress_bar("Decrypting"):
         logits = client.decrypt(response)
-    write_predictions(logits, client.spec, names, options)
+    write_predictions(logits, client.spec, shown, options)
     return 0

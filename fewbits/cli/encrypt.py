@@ -1,6 +1,6 @@
 """Encrypt images, or the rows of a table or an array, as one request for the server.
 
-The request holds no file names. To see them beside the predictions, pass --names here and to decrypt.
+The request holds no file names or IDs. To see them beside the predictions, pass --names here and to decrypt.
 
 example: fewbits encrypt my.secret seven.png more-digits/ -o digits.request --names digits.names
 """
@@ -16,7 +16,7 @@ from bfv_runtime.plan.messages import Part, Request
 from fewbits.cli.inputs import add_table_arguments, read_raw_inputs, table_options
 from fewbits.cli.output import print_facts
 from fewbits.cli.paths import check_outputs, file_fact
-from fewbits.text import printable, size
+from fewbits.text import size
 from fewbits_base.files import all_or_nothing, check_room
 from fewbits_base.progress import progress_bar
 
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     check_outputs([options.output, options.names], inputs=[options.secret_key, *options.inputs])
     client = Client.load(options.secret_key)
-    raw, names = read_raw_inputs(options.inputs, client.spec.input, **table_options(options))
+    raw, shown = read_raw_inputs(options.inputs, client.spec.input, **table_options(options))
     x = client.quantize(raw)
     check_room(options.output, client.spec.request_size(len(x)))
     request = client.encrypt(x)
@@ -43,15 +43,17 @@ def run(options: argparse.Namespace) -> int:
     with progress_bar(f"Encrypting {size(request.nbytes)}", instances) as advance, all_or_nothing():
         replace(request, parts=partial(_reporting, request, advance)).save(options.output)
         if options.names is not None:
-            shown = tuple(map(printable, names))
-            InputNames(client.spec.plan_id, client.key_id, request.request_id, shown).save(options.names)
+            kept = tuple(shown.names), shown.id_column, tuple(shown.ids)
+            InputNames(client.spec.plan_id, client.key_id, request.request_id, *kept).save(options.names)
     facts = [file_fact("Request", options.output, f"{len(x):,} input(s); send it to the server")]
     if options.names is not None:
         facts.append(file_fact("Names", options.names, "keep them, for decrypt --names"))
     else:
-        facts += [(f"Input {row}", printable(name)) for row, name in enumerate(names[:_LISTED_INPUTS], start=1)]
-        if len(names) > _LISTED_INPUTS:
+        facts += [(f"Input {row}", name) for row, name in enumerate(shown.names[:_LISTED_INPUTS], start=1)]
+        if len(shown.names) > _LISTED_INPUTS:
             facts.append(("", "and so on: in the order given, and within a folder sorted by path"))
+        if shown.ids:
+            facts.append(("", f"to keep the column {shown.id_column!r}, pass --names here and to decrypt"))
     print_facts(facts)
     return 0
 

@@ -11,6 +11,7 @@ import argparse
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 
 from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.plan import Plan, operation_counts
@@ -43,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
     if options.unencrypted and options.record is not None:
         raise InputError("--record keeps the progress of an encrypted run; leave it out, or leave out --unencrypted")
     check_outputs([options.record], inputs=[model_file(options.model), options.inputs])
-    net = load_model(options.model)
+    net = load_model(options.model, sources.importing(options))
     inputs = sources.load_inputs(net, options)
     if inputs is None:
         inputs = sources.Inputs(random_inputs(net, options.count), None, "a seeded random generator")
@@ -126,4 +127,6 @@ def _predictions(net: Network, logits: Integers) -> list[str]:
     if net.output.task == "regression":
         return [", ".join(f"{value:.6g}" for value in row) for row in net.dequantize(logits)]
     names = output_names(net.output, net.outputs)
+    if net.output.task == "multilabel":
+        return [", ".join(compress(names, row)) or "none" for row in net.output.classify(logits)]
     return [names[index] for index in net.output.classify(logits)]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from bfv_runtime.compiler.options import Options
 from fewbits.cli import planning
-from fewbits.cli.sources import positive
+from fewbits.cli.sources import numbers, positive
 from fewbits.shipped import CONFIGS
 from fewbits_base.errors import InputError
 from fewbits_base.extras import require_extra
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--input-bits", type=positive, metavar="N", help="(default: the config's, or 4)")
     add("--act-bits", type=positive, metavar="N", help="of each staircase (default: the config's, or 4)")
     add("--squares", type=int, metavar="N", help="the budget of the route with fewer squares (default: 2)")
-    add("--input-shape", type=planning.numbers, metavar="LIST", help="such as 3,32,32, if the model leaves it open")
+    add("--input-shape", type=numbers, metavar="LIST", help="such as 3,32,32, if the model leaves it open")
     add("--outputs", type=positive, default=10, metavar="N", help="of a config with --input-shape (default: 10)")
     add("--config-dir", type=as_path, action="append", default=[], metavar="DIR", help="a folder with your own configs")
     add("--thorough", action="store_true", help="also plan very large networks, which can take minutes")
@@ -69,7 +69,7 @@ def _configured(options: argparse.Namespace) -> tuple["Architecture", dict[str, 
 
     folders: list[Path] = [CONFIGS, *options.config_dir]
     groups = {
-        path.stem: group for group in ("recipe", "model") for each in folders for path in each.glob(f"{group}/*.yaml")
+        path.stem: group for group in ("recipe", "model") for each in folders for path in each.glob(f"{group}/*.y*ml")
     }
     if options.model not in groups:
         raise InputError(

@@ -18,6 +18,7 @@ from bfv_runtime.formats.names import load_names
 from bfv_runtime.formats.secret_keys import key_id, load_secret_key
 from bfv_runtime.plan import ClientSpec
 from fewbits.cli.output import print_facts
+from fewbits.loading import is_onnx
 from fewbits.text import printable, size
 from fewbits_base.container import SECRET_KEY, Format
 from fewbits_base.errors import FileError
@@ -37,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if (form := read_format(options.file)) is None:
+    if (form := read_format(options.file)) is None and is_onnx(as_path(options.file)):
+        raise FileError(f"{options.file} is no fewbits file yet; `fewbits analyze` imports and describes an ONNX model")
+    if form is None:
         raise FileError(f"{options.file} is not a fewbits file, or is cut short; give a file that fewbits wrote")
     if form.kind not in _READERS:
         raise FileError(f"{options.file} is of the unknown kind {form.kind!r}; upgrade fewbits, unless it is damaged")
@@ -66,6 +69,8 @@ def _shown(name: str, value: Any) -> tuple[str, str]:
 def _ends(inputs: InputSpec, output: OutputSpec, outputs: int) -> Contents:
     return {
         "input_shape": inputs.shape,
+        "input_layout": inputs.layout,
+        "images": inputs.look,
         "input_range": inputs.range,
         "features": inputs.feature_names,
         "task": output.task,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from fewbits.report.table_wording import table_name
-from fewbits.text import table_text
+from fewbits.text import table_text, terminal_columns
 from fiw.analysis import Report
 from fiw.bounds import Range
 
@@ -17,7 +17,7 @@ def print_facts(facts: Iterable[tuple[str, str]]) -> None:
 
 
 def print_table(rows: Sequence[Sequence[str]], left_columns: int) -> None:
-    print(table_text(rows, left_columns), end="")
+    print(table_text(rows, left_columns, terminal_columns()), end="")
 
 
 def print_widths(report: Report) -> None:

@@ -9,7 +9,7 @@ from bfv_runtime.compiler.methods import METHODS
 from bfv_runtime.compiler.options import Goal, Options
 from bfv_runtime.plan import Plan
 from bfv_runtime.program import Hoisting
-from fewbits.cli.sources import positive
+from fewbits.cli.sources import numbers, positive
 from fiw.network import Network
 
 _PREFIXES = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -24,11 +24,6 @@ def byte_count(text: str) -> float:
     if not (match := re.fullmatch(r"(\d+\.?\d*(?:e\d\d?)?) ?(?:([kmgt])(i?))?b?", text.strip().lower())):
         raise argparse.ArgumentTypeError(f"{text!r} is no size; write it like 500MB or 2GiB")
     return float(match[1]) * float((1024 if match[3] else 1000) ** _PREFIXES[match[2] or ""])
-
-
-def numbers(text: str) -> list[int]:
-    """Parse a list of positive numbers for argparse."""
-    return [positive(word.strip()) for word in text.split(",")]
 
 
 def add_arguments(parser: argparse.ArgumentParser, default_goal: str) -> None:

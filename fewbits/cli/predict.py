@@ -46,11 +46,11 @@ def run(options: argparse.Namespace) -> int:
         timeout_seconds=options.timeout,
         retry_seconds=options.retry,
     ) as remote:
-        raw, names = read_raw_inputs(options.inputs, remote.spec.input, **table_options(options))
+        raw, shown = read_raw_inputs(options.inputs, remote.spec.input, **table_options(options))
         x = remote.client.quantize(raw)
         with progress_bar("Predicting under encryption", len(x)) as advance:
             logits = remote.logits(x, advance)
-    write_predictions(logits, remote.spec, names, options)
+    write_predictions(logits, remote.spec, shown, options)
     return 0
 
 

@@ -1,4 +1,4 @@
-"""Decrypted logits as class names and probabilities, or as a regression's values: in a table, CSV or JSON."""
+"""Decrypted logits as classes or labels with probabilities, or as a regression's values: in a table, CSV or JSON."""
 
 import argparse
 import csv
@@ -8,6 +8,7 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime.plan import ClientSpec
-from fewbits.text import csv_text, printable, table_text
+from fewbits.cli.inputs import Shown
+from fewbits.text import csv_text, table_text, terminal_columns
 from fewbits_base.arrays import Integers
 from fewbits_base.files import write_atomically
 from fiw.processing import OutputSpec
@@ -31,24 +33,24 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="write them here, and not to standard output")
 
 
-def write_predictions(
-    logits: Integers, spec: ClientSpec, names: Sequence[str] | None, options: argparse.Namespace
-) -> None:
-    """A line or an object for each input. Without `names`, the inputs are numbered from 1."""
-    inputs = range(1, len(logits) + 1) if names is None else names
-    labels = output_names(spec.output, logits.shape[1])
-    if spec.output.task == "regression":
-        found = [{"values": values} for values in spec.output.dequantize(logits).tolist()]
-    else:
-        found = _classes(logits, spec.output, labels)
-    records = [{"input": name, **record} for name, record in zip(inputs, found, strict=True)]
+def write_predictions(logits: Integers, spec: ClientSpec, shown: Shown | None, options: argparse.Namespace) -> None:
+    """A line or an object for each input. With nothing to be `shown`, the inputs are numbered from 1."""
+    output, labels = spec.output, output_names(spec.output, logits.shape[1])
+    keys: dict[str, Sequence[Any]] = {"input": range(1, len(logits) + 1) if shown is None else shown.names}
+    keys |= {"id": shown.ids} if shown and shown.ids else {}
+    titles = ["input", *([shown.id_column] if shown and shown.ids else ())]
+    describe = {"regression": _values, "multilabel": _labels}.get(output.task, _classes)
+    found, fronts = describe(logits, output, labels), list(zip(*keys.values(), strict=True))
     match options.format or Path(options.output or "").suffix.lower().removeprefix("."):
         case "json":
-            text = _json(records, logits)
+            text = _json([dict(zip(keys, a, strict=True)) | b for a, b in zip(fronts, found, strict=True)], logits)
         case "csv":
-            text = _csv(records, labels, spec.output)
+            text = _csv([[*a, *b] for a, b in zip([titles, *fronts], _csv_rows(found, labels, output), strict=True)])
         case _:
-            text = _table(records, labels, spec.output, logits)
+            rows = zip([titles, *fronts], _table_rows(found, labels, output, logits), strict=True)
+            cells = [[*map(str, front), *rest] for front, rest in rows]
+            left = len(titles) if output.task == "regression" else len(cells[0])
+            text = table_text(cells, left, None if options.output else terminal_columns())
     if options.output is None:
         sys.stdout.write(text)
     else:
@@ -64,7 +66,23 @@ def output_names(output: OutputSpec, outputs: int) -> list[str]:
     return [str(index) for index in range(2 if output.task == "binary" else outputs)]
 
 
+def _values(logits: Integers, output: OutputSpec, labels: list[str]) -> list[Prediction]:
+    return [{"values": values} for values in output.dequantize(logits).tolist()]
+
+
+def _labels(logits: Integers, output: OutputSpec, labels: list[str]) -> list[Prediction]:
+    found: list[Prediction] = [{"labels": list(compress(labels, row))} for row in output.classify(logits).tolist()]
+    chances = np.exp(-np.logaddexp(0, -output.dequantize(logits))).tolist()
+    return (
+        [each | {"probabilities": row} for each, row in zip(found, chances, strict=True)]
+        if output.has_probabilities
+        else found
+    )
+
+
 def _classes(logits: Integers, output: OutputSpec, labels: list[str]) -> list[Prediction]:
+    if not output.has_probabilities:
+        return [{"class": labels[index], "index": index} for index in output.classify(logits).tolist()]
     if output.task == "binary":
         scores = output.dequantize(logits)
         gaps = np.hstack([np.minimum(-scores, 0), np.minimum(scores, 0)])
@@ -79,26 +97,42 @@ def _classes(logits: Integers, output: OutputSpec, labels: list[str]) -> list[Pr
     ]
 
 
-def _table(records: list[Prediction], labels: list[str], output: OutputSpec, logits: Integers) -> str:
+def _table_rows(records: list[Prediction], labels: list[str], output: OutputSpec, logits: Integers) -> list[list[str]]:
     if output.task == "regression":
-        rows = [[printable(str(each["input"])), *(f"{value:.6g}" for value in each["values"])] for each in records]
-        return table_text([["input", *labels], *rows], left_columns=1)
-    rows = [["input", "class", "probability", "next likeliest"]]
+        return [labels, *([f"{value:.6g}" for value in each["values"]] for each in records)]
+    if output.task == "multilabel":
+        names = [f"p({label})" for label in labels] if output.has_probabilities else []
+        chances = ([f"{p:.4f}" for p in each.get("probabilities", ())] for each in records)
+        return [
+            ["labels", *names],
+            *([", ".join(a["labels"]) or "none", *b] for a, b in zip(records, chances, strict=True)),
+        ]
+    if not output.has_probabilities:
+        return [["class"], *([each["class"]] for each in records)]
+    rows = [["class", "probability", "next likeliest"]]
     for each, row in zip(records, logits.tolist(), strict=True):
         others = [index for index in range(len(labels)) if index != each["index"]]
         if len(others) > 1:  # the logits decide, since small probabilities all round to 0
             others = [max(others, key=row.__getitem__)]
         second = "".join(f"{labels[index]} ({each['probabilities'][index]:.4f})" for index in others)
-        rows.append([printable(str(each["input"])), each["class"], f"{each['probability']:.4f}", second])
-    return table_text(rows, left_columns=4)
+        rows.append([each["class"], f"{each['probability']:.4f}", second])
+    return rows
 
 
-def _csv(records: list[Prediction], labels: list[str], output: OutputSpec) -> str:
+def _csv_rows(records: list[Prediction], labels: list[str], output: OutputSpec) -> list[list[Any]]:
     if output.task == "regression":
-        rows = [["input", *labels], *([each["input"], *each["values"]] for each in records)]
-    else:
-        rows = [["input", "class", "probability", *(f"p({label})" for label in labels)]]
-        rows += ([each["input"], each["class"], each["probability"], *each["probabilities"]] for each in records)
+        return [labels, *(each["values"] for each in records)]
+    chances = [f"p({label})" for label in labels] if output.has_probabilities else []
+    if output.task == "multilabel":
+        flags = ([int(label in each["labels"]) for label in labels] for each in records)
+        return [[*labels, *chances], *([*a, *b.get("probabilities", ())] for a, b in zip(flags, records, strict=True))]
+    if not chances:
+        return [["class"], *([each["class"]] for each in records)]
+    rows = ([each["class"], each["probability"], *each["probabilities"]] for each in records)
+    return [["class", "probability", *chances], *rows]
+
+
+def _csv(rows: list[list[Any]]) -> str:
     text = io.StringIO()
     cells = ([csv_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     csv.writer(text, lineterminator="\n").writerows(cells)

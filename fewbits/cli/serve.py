@@ -7,7 +7,7 @@ example: fewbits serve hcnn-mnist-2bit --port 8000
 
 import argparse
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bfv_runtime import formats
 from bfv_runtime.compiler.compile import compile
@@ -15,16 +15,15 @@ from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import Plan
 from bfv_runtime.protocol.tokens import given_tokens
 from bfv_runtime.service.limits import DEFAULT_KEY_BYTES, Quota, ServiceLimits
-from fewbits.cli import serving
+from fewbits.cli import serving, sources
 from fewbits.cli.output import print_facts
 from fewbits.cli.planning import byte_count
 from fewbits.cli.sources import positive
-from fewbits.loading import model_file
+from fewbits.loading import is_onnx, load_model, model_file
 from fewbits.text import size
 from fewbits_base.extras import require_extra
 from fewbits_base.files import read_format
 from fewbits_base.progress import progress_bar
-from fiw.network import load
 
 if TYPE_CHECKING:
     from bfv_runtime.service.app import Service
@@ -61,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tls-cert", metavar="FILE", help="serve HTTPS with this certificate chain, as PEM")
     add("--tls-key", metavar="FILE", help="its private key, unless that is in the same file")
     serving.add_server_arguments(parser)
+    sources.add_onnx_arguments(parser)
     add = parser.add_argument_group("limits").add_argument
     for flag, name, kind, about in _LIMITS:
         default = getattr(ServiceLimits, name)
@@ -81,7 +81,7 @@ def run(options: argparse.Namespace) -> int:
     limits = ServiceLimits(**{field.name: getattr(options, field.name) for field in fields(ServiceLimits)})
     with Listener(options.host, options.port, tokens, tls) as listener:
         with progress_bar("Getting the plan ready"):
-            engine = serving.engine_for(_plan(options.plan), options)
+            engine = serving.engine_for(_plan(options.plan, sources.importing(options)), options)
         with engine:
             # A cluster shares out its own workers, so there every request in the queue gets a thread.
             service = Service(engine, tokens, limits, threads=limits.max_queue if options.ray else engine.cores)
@@ -90,9 +90,12 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _plan(name: str) -> Plan:
+def _plan(name: str, importing: dict[str, Any]) -> Plan:
     form = read_format(path := model_file(name))
-    return compile(load(path)) if form is not None and form.kind == "network" else formats.load_plan(path)
+    is_model = is_onnx(path) or (form is not None and form.kind == "network")
+    if not is_model and any(value is not None for value in importing.values()):
+        raise ParameterError(f"{name} is no ONNX file; leave out the flags for importing one")
+    return compile(load_model(name, importing)) if is_model else formats.load_plan(path)
 
 
 def _announce(service: "Service", url: str) -> None:

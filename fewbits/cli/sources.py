@@ -14,6 +14,8 @@ from fiw.network import Network
 from qat.data.builtin import BUILTIN
 from qat.data.sources import load_data
 
+_IMPORTING = ("input_range", "mean", "std", "input_bits", "weight_bits", "input_shape", "class_names", "sample")
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
@@ -33,7 +35,39 @@ def positive(text: str) -> int:
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     names = ", ".join(pretrained_names())
-    parser.add_argument("model", metavar="MODEL", help=f"a network file, a training run's folder, or one of {names}")
+    parser.add_argument(
+        "model", metavar="MODEL", help=f"a network or ONNX file, a training run's folder, or one of {names}"
+    )
+    add_onnx_arguments(parser)
+
+
+def add_onnx_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("importing an ONNX file").add_argument
+    about = "the least and the greatest raw input; each may be a list by channel or feature"
+    add("--input-range", nargs=2, type=reals, metavar=("LOW", "HIGH"), help=about)
+    add("--mean", type=reals, metavar="LIST", help="the model takes (raw - mean) / std (default: 0)")
+    add("--std", type=reals, metavar="LIST", help="(default: 1)")
+    add("--input-bits", type=positive, metavar="N", help="(default: 8, unless the model quantises its input)")
+    add("--weight-bits", type=positive, metavar="N", help="of weights that are floats (default: 8)")
+    add("--input-shape", type=numbers, metavar="LIST", help="such as 3,32,32, if the file leaves it open")
+    add("--onnx-output", action="append", metavar="NAME", help="which of several outputs to take; may repeat")
+    add("--class-names", type=lambda text: text.split(","), metavar="LIST", help="such as cat,dog")
+    add("--sample", metavar="PATH", help="raw inputs on which to compare the network with onnxruntime")
+
+
+def importing(options: argparse.Namespace) -> dict[str, Any]:
+    """What `add_onnx_arguments` gathered, for `load_model`."""
+    return {name: getattr(options, name) for name in _IMPORTING} | {"output": options.onnx_output}
+
+
+def numbers(text: str) -> list[int]:
+    """Parse a list of positive numbers for argparse."""
+    return [positive(word.strip()) for word in text.split(",")]
+
+
+def reals(text: str) -> list[float]:
+    """An argparse type."""
+    return [float(word) for word in text.split(",")]
 
 
 def add_arguments(parser: argparse.ArgumentParser, default_count: int) -> None:

@@ -12,9 +12,10 @@ from typing import Any
 
 from fewbits.cli.output import print_facts
 from fewbits.shipped import CONFIGS
+from fewbits.text import printable
 from fewbits_base.extras import require_extra
 from fewbits_base.files import as_path
-from qat.metrics import headline
+from qat.metrics import clipping_note, headline
 from qat.training.errors import ConfigError
 from qat.training.folder import NETWORK_FILE
 
@@ -35,7 +36,7 @@ def run(options: argparse.Namespace) -> int:
     require_extra("train", "fewbits train")
     from omegaconf import OmegaConf
 
-    from qat.training.hydra_app import compose_config, multirun
+    from qat.training.hydra_app import compose_config, multirun, single_run
 
     logging.getLogger("qat").setLevel(logging.INFO)
     folders = [CONFIGS, *options.config_dir]
@@ -44,18 +45,20 @@ def run(options: argparse.Namespace) -> int:
     elif options.multirun:
         multirun(folders, options.overrides, _train_in_sweep)
     else:
-        _train(compose_config(folders, options.overrides))
+        single_run(folders, options.overrides, _train)
     return 0
 
 
-def _train_in_sweep(config: dict[str, Any]) -> None:
+def _train_in_sweep(config: dict[str, Any]) -> dict[str, Any]:
     if config["output_dir"] is not None:
         raise ConfigError("the runs of a sweep cannot share output_dir; set output_root instead")
-    _train(config)
+    metrics = _train(config)
     print(flush=True)
+    return metrics
 
 
-def _train(config: dict[str, Any]) -> None:
+def _train(config: dict[str, Any]) -> dict[str, Any]:
+    """Gives the run's metrics and its `folder`, which Hydra's callbacks get."""
     from qat.training.from_config import train_from_config
 
     result, folder = train_from_config(config)
@@ -64,6 +67,8 @@ def _train(config: dict[str, Any]) -> None:
     for kind in ("float", "integer"):
         if scores := [f"{split} {headline(figures)}" for split, figures in metrics.get(kind, {}).items()]:
             facts.append((f"{kind.capitalize()} network", "; ".join(scores)))
+    if clipped := metrics.get("clipped"):
+        facts.append(("Clipped inputs", printable(clipping_note(clipped))))
     if metrics["best_epoch"] is not None:
         facts.append(("Epoch kept", f"{metrics['best_epoch']} of {len(metrics['history'])}"))
     if tables := metrics.get("tables", {}).values():
@@ -75,3 +80,4 @@ def _train(config: dict[str, Any]) -> None:
         if costs := metrics["fold_cost_bits"]:
             facts.append(("Fold costs", ", ".join(f"{name} +{bits:g} bits" for name, bits in costs.items())))
     print_facts([*facts, ("Saved", str(folder if result.network is None else folder / NETWORK_FILE))])
+    return metrics | {"folder": str(folder)}

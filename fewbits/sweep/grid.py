@@ -22,6 +22,7 @@ from fewbits_base.files import as_path
 from qat.training.errors import ConfigError
 from qat.training.hydra_adapter import BasicSweeper, Callbacks, Hydra
 from qat.training.hydra_app import folder_name, plain_config, running_hydra
+from qat.training.overrides import as_typed
 
 _ROOT_CONFIG = "sweep"
 
@@ -42,7 +43,7 @@ def open_grid(overrides: Sequence[str], config_dirs: Sequence[Path]) -> Iterator
         ConfigStore.instance().store(name="defaults", group=group, node=kind)
     OmegaConf.register_new_resolver("experiment_name", _experiment_name, replace=True)
     with running_hydra([CONFIGS, *config_dirs], "sweep") as app:
-        yield SweepGrid(app, overrides)
+        yield SweepGrid(app, as_typed(overrides, is_sweep=True))
 
 
 class SweepGrid:
@@ -60,7 +61,9 @@ class SweepGrid:
         if settings.runtime.choices["hydra/sweeper"] != "basic":
             raise ConfigError("fewbits sweep runs whole grids; leave hydra/sweeper as it is")
         listed = [f"{key}={values}" for key, values in (settings.sweeper.params or {}).items()]
-        parsed = OverridesParser.create(self._loader).parse_overrides([*listed, *settings.overrides.task])
+        parsed = OverridesParser.create(self._loader).parse_overrides(
+            [*as_typed(listed, is_sweep=True), *settings.overrides.task]
+        )
         if any(each.key_or_group == "experiment" and each.is_sweep_override() for each in parsed):
             raise ConfigError("a sweep takes one experiment; run each by itself, and gather their folders together")
         combinations = BasicSweeper.split_arguments(parsed, None)[0]

@@ -11,7 +11,7 @@ from importlib.metadata import version
 import numpy as np
 
 from bfv_runtime.backends import backend_named
-from fewbits.loading import load_model
+from fewbits.loading import is_onnx, load_model, model_file
 from fewbits.sweep.records import RunRecord
 from fewbits.sweep.settings import GROUPS, STAGES, Config, FloatSettings
 from fewbits_base.errors import FileError
@@ -23,6 +23,7 @@ from qat.data.sources import load_data
 from qat.training.errors import ConfigError
 from qat.training.folder import CHECKPOINT_FILE
 from qat.training.settings import WITHOUT_STAIRCASES, QuantSettings, TrainSettings, read_settings
+from qat.training.user_code import MODULE
 
 _TRAINING = ("model", "quant", "train", "floats")
 _AFTER_TRAINING = ("analyze", "compile", "encrypted")
@@ -43,7 +44,10 @@ def read_data(settings: Config) -> Data | None:
     data = load_data(**settings)
     arrays = [array for split in (data.train, data.validation, data.test) for array in (split.x, split.y)]
     contents = [(a.shape, a.dtype.str, hashlib.sha256(np.ascontiguousarray(a).data).hexdigest()) for a in arrays]
-    return Data(data, digest([data.name, data.task, data.class_names, data.feature_names, contents]))
+    return Data(
+        data,
+        digest([data.name, data.task, data.class_names, data.feature_names, contents, *filter(None, [data.ranges])]),
+    )
 
 
 def settled(config: Config) -> Config:
@@ -51,8 +55,11 @@ def settled(config: Config) -> Config:
     later = {group: asdict(GROUPS[group](**config[group])) for group in _AFTER_TRAINING}
     later["encrypted"]["backend"] = backend_named(later["encrypted"]["backend"]).name
     if config["network"] is not None:
-        return {"network": config["network"], "data": config["data"], **later}
-    has_relu = any(isinstance(layer, dict) and layer.get("type") == "relu" for layer in config["model"]["layers"])
+        importing = {"importing": config["importing"]} if config.get("importing") else {}
+        return {"network": config["network"], **importing, "data": config["data"], **later}
+    has_relu = any(
+        isinstance(each, dict) and each.get("type") in ("relu", MODULE) for each in config["model"]["layers"]
+    )
     if config["quant"]["method"] == "float" or not has_relu:
         config = config | {"quant": config["quant"] | WITHOUT_STAIRCASES}
     quant, train = read_settings(config)
@@ -65,7 +72,7 @@ def settled(config: Config) -> Config:
             raise ConfigError(f"floats.{both[0]} and train.{both[0]} are both set; keep one of them")
         floats = floats if floats["init"] or floats["teacher"] else asdict(FloatSettings())
     else:
-        floats = floats | {"init": False, "teacher": False}
+        quant, floats = replace(quant, quantiser=None), floats | {"init": False, "teacher": False}
     training = {"model": config["model"], "quant": quant.recorded(), "train": asdict(train), "floats": floats}
     return {**training, "data": config["data"], **later}
 
@@ -90,7 +97,7 @@ def training_id(config: Config, data: Data) -> str:
 def blank_record(config: Config, data: Data | None) -> RunRecord:
     """The record of a settled config before any stage has run."""
     if "network" in config:
-        net = load_model(config["network"])
+        net = given_network(config)
         if data is not None:
             _check_fit(config["network"], net, data.splits)
         network_id, seed = digest(sha256_of(net)), None
@@ -105,6 +112,12 @@ def blank_record(config: Config, data: Data | None) -> RunRecord:
     return replace(record, dataset=splits.name, data_id=data.id, test_examples=len(splits.test), metric=metric)
 
 
+def given_network(config: Config) -> Network:
+    """The network that a config names, in place of training one."""
+    is_imported = is_onnx(model_file(config["network"]))
+    return load_model(config["network"], ({"verbose": False} if is_imported else {}) | config.get("importing", {}))
+
+
 def last_stage(config: Config) -> str:
     """How far a run of a settled config can go. Floats have no integer network."""
     return STAGES[-1] if "compile" in config else "train"
@@ -116,7 +129,8 @@ def digest(tree: object) -> str:
 
 
 def sha256_of(net: Network) -> str:
-    return hashlib.sha256(net.to_bytes()).hexdigest()
+    """A network's name by its contents. The look of its images decides no figure."""
+    return hashlib.sha256(replace(net, input=net.input.without_look()).to_bytes()).hexdigest()
 
 
 def _float_config(config: Config, quant: QuantSettings, train: TrainSettings) -> Config:
@@ -140,7 +154,9 @@ def _check_fit(name: str, net: Network, data: Dataset) -> None:
     if data.name in BUILTIN and learned not in (None, data.name):
         raise ConfigError(f"{name} was trained on {learned}, not on {data.name}; {remedy}")
     names = (net.input.feature_names, data.feature_names), (net.output.class_names, data.class_names)
-    if (net.input.shape, net.outputs) != (data.test.x.shape[1:], data.outputs) or any(
-        ours and theirs and ours != theirs for ours, theirs in names
+    if (
+        data.test.x.shape[1:] not in (net.input.shape, net.input.image_shape)
+        or net.outputs != data.outputs
+        or any(ours and theirs and ours != theirs for ours, theirs in names)
     ):
         raise ConfigError(f"{name} has other inputs or outputs than {data.name}, or another order of them; {remedy}")

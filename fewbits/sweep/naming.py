@@ -13,6 +13,7 @@ _AXES = {
     "quant.weight_bits": "{}-bit",
     "quant.act_bits": "{}-bit activations",
     "quant.input_bits": "{}-bit input",
+    "quant.quantiser": "{}",
     "quant.max_fiw": "≤ {} bits",
     "compile.goal": "{}",
     "compile.method": "{}",
@@ -28,17 +29,23 @@ def settings_of(record: RunRecord) -> dict[str, Any]:
     settings = record.settings
     model = settings.pop("network", None) or settings.pop("model.name", None)
     hidden = ("data.", "model.", "quant.") if settings.get("quant.method") == "float" else ("data.", "model.")
+    own = {key: value for key, value in settings.items() if key.startswith("model.module.")}
     shown = {key: value for key, value in settings.items() if key in _OF_A_FLOAT_RUN or not key.startswith(hidden)}
-    return {"model": model, **shown, "id": record.id}
+    return {"model": model, **own, **shown, "id": record.id}
 
 
-def distinguishing_keys(records: Sequence[RunRecord], ignore: tuple[str, ...] = ()) -> list[str]:
+def distinguishing_keys(
+    records: Sequence[RunRecord], ignore: tuple[str, ...] = (), first: str | None = None
+) -> list[str]:
     """The main axes that vary, and as many further settings as it takes to tell apart the runs on one data set.
 
     A setting that only follows another, as the epochs follow the model, is left out. So are those under `ignore`.
+    The setting `first` is tried ahead of all others.
     """
     settings = [settings_of(record) for record in records]
-    keys = dict.fromkeys([*_AXES, *(key for each in settings for key in each if key != "id"), "id"])
+    keys = dict.fromkeys(
+        [*filter(None, [first]), *_AXES, *(key for each in settings for key in each if key != "id"), "id"]
+    )
     chosen, names = [], [(str(record.data_id),) for record in records]
     for key in (key for key in keys if not key.startswith(ignore)):
         longer: list[Any] = [(*name, repr(each.get(key))) for name, each in zip(names, settings, strict=True)]
@@ -55,7 +62,11 @@ def label(record: RunRecord, keys: Sequence[str]) -> str:
     for key in keys:
         if (value := settings.get(key)) is not None:
             text = str(value).upper() if key == "quant.method" and value != "float" else str(value)
-            words.append(_AXES[key].format(text) if key in _AXES else f"{key.partition('.')[2] or key} = {text}")
+            words.append(
+                _AXES[key].format(text)
+                if key in _AXES
+                else f"{key.removeprefix('model.').partition('.')[2] or key} = {text}"
+            )
     return printable(", ".join(words))
 
 

@@ -20,10 +20,11 @@ from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatt
 from fewbits.sweep.naming import data_names, distinguishing_keys, label
 from fewbits.sweep.pareto import COSTS, Cost, SplitName, comparable_groups, cost_of, pareto_front, score_of
 from fewbits.sweep.records import RunRecord
+from fewbits.sweep.seeds import MeanRecord, spread_of
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Markers do the same in grey print.
-_COLOURS, _MARKERS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"), "os^DvP"
-_INCHES, _DPI, _LABEL_CHARACTERS, _MARKER_PIXELS = (5.5, 3.9), 300, 40, 9
+COLOURS, MARKERS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"), "os^DvP"
+INCHES, _DPI, _LABEL_CHARACTERS, _MARKER_PIXELS = (5.5, 3.9), 300, 40, 9
 _LABEL_OPTIONS: dict[str, Any] = {
     "textsize": 7,
     "parse_math": False,
@@ -59,6 +60,14 @@ class _Plot:
         assert x is not None
         assert y is not None
         return x * (1 if self.cost == "width" else 1e3), y * (1 if record.metric == "rmse" else 100)
+
+    def spreads(self, record: RunRecord) -> tuple[float, float]:
+        """The deviations over seeds, in the units of `point`."""
+        x = spread_of(record, "proven_bits" if self.cost == "width" else f"{self.cost}_seconds") or 0
+        y = spread_of(record, f"{self.shown}_score") or 0
+        return x * (1 if self.cost == "width" else 1e3 / (record.batch_size or 1)), y * (
+            1 if record.metric == "rmse" else 100
+        )
 
     def is_shared(self, record: RunRecord) -> bool:
         return self.cost == "measured" and bool(record.shared_machine)
@@ -101,11 +110,11 @@ def _subject(record: RunRecord, cost: Cost) -> str:
 
 
 def _draw(plot: _Plot, data: str) -> Figure:
-    figure = Figure(figsize=_INCHES, dpi=150, layout="constrained")
+    figure = Figure(figsize=INCHES, dpi=150, layout="constrained")
     FigureCanvasAgg(figure)
     axes, records = figure.add_subplot(), list(plot.rows.values())
     keys = distinguishing_keys(records, _WITHOUT_EFFECT[plot.cost])
-    few = len({label(record, keys[:1]) for record in records}) <= len(_COLOURS)
+    few = len({label(record, keys[:1]) for record in records}) <= len(COLOURS)
     series_keys, label_keys = (keys[:1], keys[1:]) if len(keys) > 1 and few else ([], keys)
     front = pareto_front(records, plot.cost, plot.front_by)
     series = {record.id: label(record, series_keys) for record in records}
@@ -122,8 +131,8 @@ def _draw(plot: _Plot, data: str) -> Figure:
     figure.set_layout_engine("none")  # labels need a layout and limits that are final
     axes.autoscale(False)
     ranked = dict(sorted(plot.rows.items(), key=lambda row: row[1] not in front))  # the front's labels choose first
-    texts = {number: _short(label(each, label_keys)) or f"#{number}" for number, each in ranked.items()}
-    _draw_labels(axes, plot, texts, [_COLOURS[styles[series[each.id]]] for each in ranked.values()])
+    texts = {number: shortened(label(each, label_keys)) or f"#{number}" for number, each in ranked.items()}
+    _draw_labels(axes, plot, texts, [COLOURS[styles[series[each.id]]] for each in ranked.values()])
     return figure
 
 
@@ -145,10 +154,12 @@ def _draw_points(axes: Axes, plot: _Plot, series: dict[str, str], styles: dict[s
     """Draw the runs, and give the legend's entries. `series` names each run's series, and `styles` numbers those."""
     for record in plot.rows.values():
         index = styles[series[record.id]]
-        face = "white" if plot.is_shared(record) else _COLOURS[index]
-        axes.plot(*plot.point(record), _MARKERS[index], color=_COLOURS[index], mfc=face, ms=5, zorder=3)
+        face = "white" if plot.is_shared(record) else COLOURS[index]
+        if any(spreads := plot.spreads(record)):
+            axes.errorbar(*plot.point(record), *spreads[::-1], color=COLOURS[index], lw=0.7, zorder=2)
+        axes.plot(*plot.point(record), MARKERS[index], color=COLOURS[index], mfc=face, ms=5, zorder=3)
     entries = {
-        _short(name) or "others": Line2D([], [], ls="", marker=_MARKERS[index], color=_COLOURS[index], ms=5)
+        shortened(name) or "others": Line2D([], [], ls="", marker=MARKERS[index], color=COLOURS[index], ms=5)
         for name, index in styles.items()
         if len(styles) > 1
     }
@@ -168,8 +179,9 @@ def _draw_front(axes: Axes, plot: _Plot, front: list[RunRecord]) -> dict[str, Li
 def _draw_axes(axes: Axes, plot: _Plot, data: str) -> None:
     first, costs = plot.first, [plot.point(record)[0] for record in plot.rows.values()]
     models = {label(record, ["model"]) for record in plot.rows.values()}
-    title = f"{_short(*models)} on {_short(data)}" if len(models) == 1 else _short(data)
+    title = f"{shortened(*models)} on {shortened(data)}" if len(models) == 1 else shortened(data)
     title += f", {first.test_examples:,} test examples" if first.test_examples else ""
+    title += "; mean ± deviation over seeds" * isinstance(first, MeanRecord)
     axes.set_title(title, fontsize=9, parse_math=False)
     axes.set_ylabel(f"{plot.shown.capitalize()} {_metric(first)}{_scale_scores(axes, plot)}", fontsize=9)
     axes.set_xlabel(_cost_title(plot), fontsize=9)
@@ -213,7 +225,7 @@ def _metric(record: RunRecord) -> str:
     return "RMSE" if record.metric == "rmse" else "accuracy"
 
 
-def _short(text: str) -> str:
+def shortened(text: str) -> str:
     """Cut a long text in the middle, as paths differ at their ends."""
     half = _LABEL_CHARACTERS // 2
     return text if len(text) <= _LABEL_CHARACTERS else f"{text[: half - 1]}…{text[-half:]}"

@@ -77,7 +77,7 @@ GROUPS: dict[str, type[Any]] = {
     "compile": CompileSettings,
     "encrypted": EncryptedSettings,
 }
-KEYS = ("stage", "network", *GROUPS)
+KEYS = ("stage", "network", "importing", *GROUPS)
 
 
 def check_sweep_keys(config: Config) -> None:
@@ -86,5 +86,6 @@ def check_sweep_keys(config: Config) -> None:
     for group, kind in GROUPS.items():
         check_group(group, config[group])
         check_names(config[group], names_of(kind))
+    check_group("importing", config["importing"])
     check_names(config["floats"]["train"], names_of(TrainSettings))
     one_of("stage", config["stage"], STAGES)

@@ -14,10 +14,9 @@ from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.plan import Plan, operation_counts, speed
 from fewbits.evaluation import EngineFactory, evaluate, random_inputs
-from fewbits.loading import load_model
 from fewbits.sweep import machine, training
 from fewbits.sweep.format_v1 import SharedSpeed, SharedWidths
-from fewbits.sweep.identity import blank_record, digest, read_data, sha256_of
+from fewbits.sweep.identity import blank_record, digest, given_network, read_data, sha256_of
 from fewbits.sweep.records import TABLE_CALLS, RunRecord, stages_done
 from fewbits.sweep.settings import STAGES
 from fewbits.sweep.store import Store
@@ -156,7 +155,7 @@ class _Stages:
     @cached_property
     def net(self) -> Network:
         if "network" in self.config:
-            return load_model(self.config["network"])
+            return given_network(self.config)
         assert self.data is not None
         training.trained(self.store, self.config, self.data)
         return load(training.product_of(self.store, self.config, self.data))

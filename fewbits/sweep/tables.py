@@ -1,4 +1,4 @@
-"""Records as CSV, with every field, and as a short table for people."""
+"""Records as CSV, with every field, and as a short table for people, in Markdown or LaTeX."""
 
 import csv
 import io
@@ -9,7 +9,14 @@ from collections.abc import Callable, Sequence
 from fewbits.sweep.naming import data_names, distinguishing_keys, settings_of
 from fewbits.sweep.pareto import COSTS, SplitName, pareto_front
 from fewbits.sweep.records import RunRecord
+from fewbits.sweep.seeds import MeanRecord, spread_of
 from fewbits.text import csv_text, duration, printable
+
+_LATEX = str.maketrans(
+    {each: f"\\{each}" for each in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "[": "{[}", "*": "{*}"}
+    | {"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "†": r"$\dagger$", "≤": r"$\le$"}
+)
 
 
 def csv_table(records: Sequence[RunRecord]) -> str:
@@ -29,12 +36,23 @@ def markdown_table(records: Sequence[RunRecord], front_by: SplitName = "validati
     return "\n".join([*lines, *(f"\n{_markdown(note)}" for note in table_notes(records, front_by))]) + "\n"
 
 
+def latex_table(records: Sequence[RunRecord], front_by: SplitName = "validation") -> str:
+    """The same table as a `tabular` for the booktabs package. Its notes are comments."""
+    heading, *rows = table_rows(records, front_by)
+    alignment = "".join("r" if title in FIGURES else "l" for title in heading)
+    lines = [" & ".join(map(_latex, row)) + r" \\" for row in (heading, *rows)]
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"]
+    notes = [r"Needs \usepackage{booktabs}.", *table_notes(records, front_by)]
+    return "\n".join([*(f"% {note}" for note in notes), *lines, r"\end{tabular}"]) + "\n"
+
+
 def table_rows(records: Sequence[RunRecord], front_by: SplitName = "validation") -> list[list[str]]:
     """The heading, then a row for each run. A column that would be empty is left out."""
     names, settings = data_names(records), [settings_of(record) for record in records]
     columns = {"#": [str(number) for number in range(1, len(records) + 1)]}
     columns["data"] = [names[record.data_id] for record in records] if len(names) > 1 else [""] * len(records)
     columns |= {key: [_text(each.get(key)) for each in settings] for key in distinguishing_keys(records)}
+    columns["seeds"] = [str(len(each.seeds)) if isinstance(each, MeanRecord) else "" for each in records]
     columns |= {title: [cell(record) for record in records] for title, cell in FIGURES.items()}
     columns["front"] = _fronts(records, front_by)
     columns["status"] = ["" if record.status == "done" else record.status for record in records]
@@ -45,6 +63,8 @@ def table_rows(records: Sequence[RunRecord], front_by: SplitName = "validation")
 def table_notes(records: Sequence[RunRecord], front_by: SplitName = "validation") -> list[str]:
     """What a reader of the table needs to know."""
     notes = []
+    if any(isinstance(record, MeanRecord) for record in records):
+        notes.append("Figures are means over the seeds, ± their standard deviation. Fronts are drawn from the means.")
     if machines := sorted({record.predicted_on for record in records if record.predicted_on}):
         notes.append(
             f"Predicted: the cost model's server time, for the native core on one thread of {'; '.join(machines)}."
@@ -58,13 +78,24 @@ def table_notes(records: Sequence[RunRecord], front_by: SplitName = "validation"
     return [printable(note) for note in (*notes, *failures)]
 
 
-def _score(record: RunRecord, value: float | None) -> str:
-    return "" if value is None else f"RMSE {value:.4g}" if record.metric == "rmse" else f"{value:.2%}"
+def _score(record: RunRecord, name: str) -> str:
+    value, spread = getattr(record, name), spread_of(record, name)
+    if value is None:
+        return ""
+    if record.metric == "rmse":
+        return f"RMSE {value:.4g}" + ("" if spread is None else f" ± {spread:.2g}")
+    return f"{value:.2%}" + ("" if spread is None else f" ± {100 * spread:.2f}")
 
 
-def _time(record: RunRecord, seconds: float | None) -> str:
+def _time(record: RunRecord, name: str) -> str:
+    seconds, spread = getattr(record, name), spread_of(record, name)
     batch = "" if record.batch_size == 1 else f" per {record.batch_size or 1:,}"
-    return "" if seconds is None else duration(seconds) + batch
+    return "" if seconds is None else duration(seconds) + (f" ± {duration(spread)}" if spread else "") + batch
+
+
+def _count(record: RunRecord, name: str) -> str:
+    value, spread = getattr(record, name), spread_of(record, name)
+    return f"{value:.1f} ± {spread:.1f}" if spread else _text(value)
 
 
 def _text(value: object) -> str:
@@ -72,15 +103,15 @@ def _text(value: object) -> str:
 
 
 FIGURES: dict[str, Callable[[RunRecord], str]] = {
-    "validation": lambda record: _score(record, record.validation_score),
-    "test": lambda record: _score(record, record.test_score),
-    "proven bits": lambda record: _text(record.proven_bits),
-    "observed bits": lambda record: _text(record.observed_bits),
+    "validation": lambda record: _score(record, "validation_score"),
+    "test": lambda record: _score(record, "test_score"),
+    "proven bits": lambda record: _count(record, "proven_bits"),
+    "observed bits": lambda record: _count(record, "observed_bits"),
     "table calls": lambda record: _text(record.table_calls),
     "N": lambda record: _text(record.n),
-    "instances": lambda record: _text(record.instances),
-    "predicted": lambda record: _time(record, record.predicted_seconds),
-    "measured": lambda record: _time(record, record.measured_seconds) + (" †" if record.shared_machine else ""),
+    "instances": lambda record: _count(record, "instances"),
+    "predicted": lambda record: _time(record, "predicted_seconds"),
+    "measured": lambda record: _time(record, "measured_seconds") + (" †" if record.shared_machine else ""),
 }
 
 
@@ -101,3 +132,11 @@ def _markdown(text: str) -> str:
     a\|b \<i\>\*c\*\</i\> \_d\_ weight_bits
     """
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+def _latex(text: str) -> str:
+    r"""
+    >>> print(_latex(r"98.5% ± 0.1 a_b \input{x}"))
+    98.5\% $\pm$ 0.1 a\_b \textbackslash{}input\{x\}
+    """
+    return text.translate(_LATEX)

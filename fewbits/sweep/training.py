@@ -49,5 +49,5 @@ def _train(store: Store, config: Config, data: Data, folder: Path) -> SharedScor
     changes = {"train": train, "data": {"source": data.splits}, "output_dir": folder}
     result, _ = train_from_config(config | changes, in_sweep=True)
     figures = result.metrics["float" if result.network is None else "integer"]
-    scores = {split: {k: v for k, v in each.items() if k != "confusion"} for split, each in figures.items()}
+    scores = {split: {k: v for k, v in each.items() if isinstance(v, float | None)} for split, each in figures.items()}
     return SharedScores(machine.versions(machine.TRAINING_PACKAGES), **scores)

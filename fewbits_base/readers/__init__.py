@@ -1,1 +1,1 @@
-"""Read tables, images and arrays from files. Nothing here knows of data sets, or imports PyTorch."""
+"""Read tables, images and arrays, from files or from memory. Nothing here knows of networks, or imports PyTorch."""

@@ -72,10 +72,12 @@ def as_inputs(values: object, shape: Shape | None, source: str) -> NDArray[Any]:
         try:
             x = x.astype(np.float64)
         except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"the inputs of {source} are not all numbers ({error}); encode them, or use CSV") from None
+            raise InputError(
+                f"the inputs of {source} are not all numbers ({error}); encode them, or use a table"
+            ) from None
     if x.dtype.kind not in "biuf" or x.ndim == 0 or x.size == 0:
         raise InputError(f"the inputs of {source} are {x.dtype} of shape {x.shape}; give numbers, a row per example")
-    x = _arranged(x, shape, source)
+    x = arranged(x, shape, source)
     if x.ndim == 2 or x.dtype not in (np.uint8, np.float32):
         check_bytes(8 * x.size, source)
         x = x.astype(np.float64)
@@ -85,14 +87,25 @@ def as_inputs(values: object, shape: Shape | None, source: str) -> NDArray[Any]:
     return x
 
 
-def _arranged(x: NDArray[Any], shape: Shape | None, source: str) -> NDArray[Any]:
+def looks_channels_last(shape: Shape) -> bool:
+    """Whether one input of this shape is taken for an image with its channels last, where nothing else tells."""
+    return len(shape) == 3 and shape[0] > 4 and shape[2] in (1, 3)
+
+
+def arranged(x: NDArray[Any], shape: Shape | None, source: str) -> NDArray[Any]:
+    """A batch in `shape`, from which it may differ by where its channels are, by axes of length 1, or by being flat.
+
+    With no shape, images get their channels first.
+    """
     own = x.shape[1:]
     if shape is None:
-        if len(own) == 3 and own[0] > 4 and own[2] in (1, 3):
+        if looks_channels_last(own):
             return np.moveaxis(x, 3, 1)
         return x[:, None] if not own or (len(own) == 2 and x.dtype == np.uint8) else x
     if own != shape and len(shape) == 3 and own == (*shape[1:], shape[0]):
         return np.moveaxis(x, 3, 1)
+    if own != shape and looks_channels_last(shape) and own == (shape[2], *shape[:2]):
+        return np.moveaxis(x, 1, 3)
     long_axes, wanted = ([size for size in sizes if size > 1] for sizes in (own, shape))
     if long_axes != wanted and not (math.prod(own) == math.prod(shape) and 1 in (len(own), len(shape))):
         raise InputError(
@@ -113,7 +126,7 @@ def fill_missing(
     """`x` with each NaN replaced by the `fill` of its column."""
     absent = np.isnan(x)
     columns = columns_named(np.flatnonzero(absent.any(axis=0)), features)
-    warn(f"{source}: {absent.sum():,} missing value(s) in {columns} became the median of the training split")
+    warn(f"{source}: {absent.sum():,} missing value(s) in {columns} were filled in, as in training")
     return np.where(absent, fill, x)
 
 

@@ -3,23 +3,24 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fewbits_base.errors import InputError
 from fewbits_base.readers.checks import DECIMAL_MARKS, check_bytes, listing, warn
-from fewbits_base.readers.table import Table
+from fewbits_base.readers.table import BadColumns, Table
 from fewbits_base.readers.text import tidy
 
 Feature = tuple[int, str | None]
-"""A column of numbers with None, or a column with the category that the feature is 1 for."""
+"""A column of numbers with None, or a column with the category that the feature is 1 for. "" is that of no value."""
 
 _MISSING = {
     *("", "?", ".", "-", "--", "\u2013", "\u2014"),
     *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "\\n"),
 }
+_TRUTHS = {"true": 1.0, "false": 0.0}
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _PLAIN_SIGNS = _FULL_WIDTH | str.maketrans("\u2212\u2013\u2019\u00a0\u202f\u2009", "--'   ")
 _CURRENCY = re.compile(r" ?[$€£¥₹] ?")
@@ -62,20 +63,32 @@ def is_number(cell: str) -> bool:
 
 
 def read_numbers(
-    table: Table, columns: Iterable[int], decimal: str | None, or_else: str = "empty it"
+    table: Table,
+    columns: Iterable[int],
+    decimal: str | None,
+    bad: BadColumns,
+    or_else: Callable[[int], str] = lambda column: "empty it",
 ) -> dict[int, NDArray[np.float64]]:
-    """The values of `columns`, with NaN for the missing ones. A column shows its decimal mark, or the others do."""
-    evidence = {column: _evidence(table.columns[column]) for column in columns}
+    """The values of `columns`, with NaN for the missing ones. A column shows its decimal mark, or the others do.
+
+    The columns that cannot be read are left to `bad`, with `or_else` as a further remedy.
+    """
+    evidence = {
+        column: (None, None) if column in table.numbers else _evidence(table.columns[column]) for column in columns
+    }
     marks = {mark for mark, _ in evidence.values() if mark}
-    numbers = {}
-    for column, (shown, doubtful) in evidence.items():
+    numbers = {column: table.numbers[column] for column in evidence if column in table.numbers}
+    for column in [column for column in evidence if column not in numbers]:
+        shown, doubtful = evidence[column]
         mark = decimal or shown or (min(marks) if doubtful and len(marks) == 1 else None)
-        if not mark and doubtful and (table.delimiter != "," or any("," in cell for cell in table.columns[column])):
-            raise InputError(
-                f"{table.place(column, doubtful)}, in which the mark may set off decimals or thousands; "
-                "set decimal='.' or decimal=','"
-            )
-        numbers[column] = _read_column(table, column, mark or ".", or_else)
+        is_point = table.delimiter in ("", ",", " ") and not any("," in cell for cell in table.columns[column])
+        with bad.checking(column):
+            if not mark and doubtful and not is_point:
+                raise InputError(
+                    f"{table.place(column, doubtful)}, in which the mark may set off decimals or thousands; "
+                    "set decimal='.' or decimal=','"
+                )
+            numbers[column] = _read_column(table, column, mark or ".", or_else(column))
     return numbers
 
 
@@ -93,17 +106,20 @@ def encode(
             categories[column][index] = category
     for column, known in categories.items():
         x[:, list(known)] = _one_hot(table, column, list(known.values()))
+    bad = BadColumns(table)
     for column in sorted(dict(features)) if missing == "refuse" else ():
-        for cell in dict.fromkeys(table.columns[column]):
-            if not cell or (column in numbers and is_missing(cell)):
-                raise InputError(f"{table.place(column, cell)}, a missing value; fill it in, or delete the line")
+        with bad.checking(column):
+            for cell in dict.fromkeys(table.columns[column]):
+                if not cell or (column in numbers and is_missing(cell)):
+                    raise InputError(f"{table.place(column, cell)}, a missing value; fill it in, or delete the line")
+    bad.refuse()
     return x
 
 
 def _read_column(table: Table, column: int, mark: str, or_else: str) -> NDArray[np.float64]:
     values, units = {}, dict[str, str]()
     for cell in dict.fromkeys(table.columns[column]):
-        value = values[cell] = math.nan if is_missing(cell) else parse_number(cell, mark)
+        value = values[cell] = math.nan if is_missing(cell) else _TRUTHS.get(cell.lower(), parse_number(cell, mark))
         if value is None or math.isinf(value):
             raise InputError(
                 f"{table.place(column, cell)}, which is not a finite number with the decimal mark {mark!r}; "
@@ -135,17 +151,20 @@ def _evidence(cells: Iterable[str]) -> tuple[str | None, str | None]:
 
 
 def _one_hot(table: Table, column: int, categories: list[str]) -> NDArray[np.float64]:
-    """An empty cell and an unknown category set no feature."""
+    """An unknown category sets no feature, and nor does an empty cell unless "" is among the categories."""
     cells, codes = table.columns[column], {}
+    if categories == [""]:
+        return np.array([[is_missing(cell)] for cell in cells], dtype=np.float64)
     for cell in dict.fromkeys(cells):
         text = tidy(cell)
         found = [i for i, category in enumerate(categories) if category == text]
         found = found or [i for i, category in enumerate(categories) if _respelled(category) == _respelled(text)]
+        found = found or [i for i, category in enumerate(categories) if not category and is_missing(text)]
         codes[cell] = found[0] if len(found) == 1 else -1
     if unknown := [cell for cell, code in codes.items() if code < 0]:
         warn(
             f"{table.source}: column {table.names[column]!r} holds {listing(unknown)}, "
-            f"which count as none of its categories ({listing(categories)})"
+            f"which count as none of its categories ({listing(filter(None, categories))})"
         )
     return np.equal.outer([codes[cell] for cell in cells], np.arange(len(categories))).astype(np.float64)
 

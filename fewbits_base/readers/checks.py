@@ -22,11 +22,14 @@ class ReadOptions:
     missing: str
     decimal: str | None
     encoding: str | None
+    header: bool | None = None  # whether a CSV file has one; by default, as the file shows
 
     def __post_init__(self) -> None:
         check_one_of("missing", self.missing or "fill", MISSING_POLICIES, InputError)
         if self.decimal not in (None, *DECIMAL_MARKS):
             raise InputError(f"decimal={self.decimal!r} is unknown; pick one of {listing(DECIMAL_MARKS)}")
+        if self.header not in (None, True, False):
+            raise InputError(f"header={self.header!r} is unknown; give True or False, or leave it unset")
 
 
 class DataWarning(UserWarning):

@@ -5,7 +5,7 @@ import os
 import struct
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,6 +30,9 @@ MAX_PIXELS = 2**26  # in one file
 MAX_OWN_SIDE = 256  # larger images are read only at a size that the caller gives
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _ORIENTATION = 0x0112  # the EXIF tag; its values 5 to 8 swap width and height
+_TURNS = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_270"}
+_TURNS |= {7: "TRANSVERSE", 8: "ROTATE_90"}
+_BITS, _PHOTOMETRIC = 258, 262  # TIFF's tags
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -53,26 +56,32 @@ def find_images(folder: Path) -> list[Path]:
     return sorted(images)
 
 
-def read_images(paths: Sequence[Path], shape: Shape | None) -> NDArray[np.uint8]:
+def read_images(
+    paths: Sequence[Path], shape: Shape | None, prepare: "Callable[[Image], Image] | None" = None
+) -> NDArray[np.uint8]:
     """Pixels [count, C, H, W]. With no `shape`, they have the commonest size, and one channel if all are grey."""
     channels, height, width = shape or (3, *_commonest_size(paths))
     check_bytes(len(paths) * channels * height * width, f"{len(paths):,} images of {height} x {width} pixels")
     pixels = np.empty((len(paths), channels, height, width), np.uint8)
     for i, path in enumerate(paths):
         with _opened(path) as image:
-            pixels[i] = to_pixels(image, (channels, height, width), str(path))
+            pixels[i] = to_pixels(image, (channels, height, width), str(path), prepare)
     if shape is None and all((image == image[0]).all() for image in pixels):
         return pixels[:, :1].copy()
     return pixels
 
 
-def to_pixels(image: "Image", shape: Shape | None, source: str) -> NDArray[np.uint8]:
-    """One image as [C, H, W]: upright, opaque, 8 bits deep, and stretched to `shape` if one is given."""
-    from PIL import Image, ImageOps
+def to_pixels(
+    image: "Image", shape: Shape | None, source: str, prepare: "Callable[[Image], Image] | None" = None
+) -> NDArray[np.uint8]:
+    """One image as [C, H, W]: upright, opaque, 8 bits deep, prepared, and stretched to `shape` if one is given."""
+    from PIL import Image
 
     if getattr(image, "is_animated", False) and image.format != "MPO":  # a camera's further frames are previews
         warn(f"{source} has several frames, and only the first was read")
-    image = _opaque(_eight_bits(ImageOps.exif_transpose(image) or image, source))
+    turn, image = _TURNS.get(_orientation(image, source)), _opaque(_eight_bits(image, source))
+    image = image if turn is None else image.transpose(Image.Transpose[turn])
+    image = image if prepare is None else prepare(image)
     if shape is not None:
         image = image.resize((shape[2], shape[1]), Image.Resampling.BILINEAR).convert("L" if shape[0] == 1 else "RGB")
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
@@ -111,9 +120,7 @@ def _commonest_size(paths: Sequence[Path]) -> tuple[int, int]:
     sizes: Counter[tuple[int, int]] = Counter()
     for path in paths:
         with _opened(path) as image:
-            # Pillow turns a TIFF by itself, and reports its upright size.
-            sideways = image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
-            sizes[image.size if sideways else (image.height, image.width)] += 1
+            sizes[image.size if _orientation(image, str(path)) > 4 else (image.height, image.width)] += 1
         if min(map(max, sizes)) > MAX_OWN_SIDE and sizes.total() >= 20:  # no need to open a whole album
             break
     (height, width), count = sizes.most_common(1)[0]
@@ -127,18 +134,35 @@ def _commonest_size(paths: Sequence[Path]) -> tuple[int, int]:
     return height, width
 
 
+def _orientation(image: "Image", source: str) -> int:
+    """The turn that is still due, as EXIF numbers it. Pillow turns a TIFF by itself, and reports its upright size."""
+    try:
+        found = 1 if image.format == "TIFF" else image.getexif().get(_ORIENTATION, 1)
+    except (SyntaxError, ValueError, TypeError, struct.error):
+        found = None
+    if found not in range(9):
+        warn(f"{source} has a damaged EXIF tag, and was read as it is stored; if that is sideways, save it again")
+        return 1
+    return int(found)
+
+
 def _eight_bits(image: "Image", source: str) -> "Image":
-    """Pillow's own conversion would clip deep grey pixels at 255."""
+    """Pillow's own conversion would clip deep grey pixels at 255, and it inverts only a TIFF of 8 bits or fewer."""
     from PIL import Image
 
     if image.mode != "F" and not image.mode.startswith("I"):
         return image
-    values = np.asarray(image, np.float64)
-    white = 1 if image.mode == "F" else 65535
+    values, tags = np.asarray(image, np.float64), getattr(image, "tag_v2", {})
+    white = 1 if image.mode == "F" else 4095 if tags.get(_BITS) == (12,) else 65535
     if not 0 <= values.min() <= values.max() <= white:
         raise InputError(f"{source} has pixels outside 0 to {white}, so white is unknown; save it with 8 or 16 bits")
-    if white > 1 and 0 < values.max() <= 255:
-        warn(f"{source} has 16 bits but no pixel over 255, so it is almost black; if it should not be, save it with 8")
+    if white == 65535 and 0 < values.max() < 2**14:
+        bits = next(bits for bits in (8, 10, 12, 14) if values.max() < 2**bits)
+        warn(
+            f"{source} has 16 bits but no pixel over {2**bits - 1}, so it is almost black; "
+            f"if it holds {bits}-bit values, scale them to the full range"
+        )
+    values = white - values if tags.get(_PHOTOMETRIC) == 0 else values
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 

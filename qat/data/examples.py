@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fewbits_base.arrays import Shape
 from fewbits_base.errors import InputError
 from fewbits_base.readers.arrays import TEST, TRAIN, VALIDATION, columns_named, fill_missing
 from fewbits_base.readers.checks import listing
 from fiw.processing import Task
-from qat.data.dataset import Dataset, Split
-from qat.data.labels import encode_labels
+from qat.data.dataset import Dataset, Redraw, Split
+from qat.data.labels import encode_labels, encode_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,8 @@ class Examples:
     one_hot: NDArray[np.bool_] | None = None  # the features that stand for a category
     class_names: tuple[str, ...] | None = None
     indexed: bool = False  # whether a whole-number label is the index of a network's output
+    given_shape: Shape | None = None
+    redraw: Redraw | None = None
 
 
 def make_dataset(
@@ -40,9 +44,11 @@ def make_dataset(
 ) -> Dataset:
     """Encode the labels, cut the splits that the source lacks, and fill in missing features."""
     indexed = not class_names and (examples.indexed or examples.class_names is not None)
-    y, task, classes = encode_labels(examples.labels, task, class_names or examples.class_names, indexed=indexed)
+    encode = encode_rows if examples.labels.ndim == 2 else partial(encode_labels, indexed=indexed)
+    y, task, classes = encode(examples.labels, task, class_names or examples.class_names)
+    has_classes = task in ("classes", "binary")
     splits = np.full(len(y), TRAIN) if examples.splits is None else examples.splits.copy()
-    if classes and (untrained := np.setdiff1d(y, y[splits == TRAIN])).size:
+    if classes and has_classes and (untrained := np.setdiff1d(y, y[splits == TRAIN])).size:
         raise InputError(
             f"{name} has no training example of the class(es) {listing(classes[i] for i in untrained)}; "
             "add some, or remove these classes from the other splits"
@@ -51,7 +57,7 @@ def make_dataset(
     for split, share in ((TEST, test), (VALIDATION, validation)):
         if split not in splits:
             pool = np.flatnonzero(splits == TRAIN)
-            splits[pool[_draw(y[pool] if classes else np.zeros(len(pool), np.int64), share, rng)]] = split
+            splits[pool[_draw(y[pool] if has_classes else np.zeros(len(pool), np.int64), share, rng)]] = split
 
     x, features = examples.x, examples.feature_names
     if features and examples.one_hot is not None:  # a network learns nothing about a category that it never sees
@@ -62,7 +68,9 @@ def make_dataset(
             raise InputError(f"{columns_named(empty, features)} have no value in the training split; drop them")
         x = fill_missing(x, np.nanmedian(x[splits == TRAIN], axis=0), features, name)
     train, held, tested = (Split(x[splits == split], y[splits == split]) for split in (TRAIN, VALIDATION, TEST))
-    return Dataset(name, train, held, tested, task, classes, features)
+    source, places = examples.redraw, np.flatnonzero(splits == TRAIN)
+    redraw = source and (lambda indices: source(places[indices]))
+    return Dataset(name, train, held, tested, task, classes, features, given_shape=examples.given_shape, redraw=redraw)
 
 
 def _draw(classes: NDArray[np.int64], share: float, rng: np.random.Generator) -> NDArray[np.intp]:

@@ -26,6 +26,8 @@ def encode_labels(
     >>> encode_labels(np.array(["yes", "no", "yes", "no"]), None, None, indexed=False)
     (array([1, 0, 1, 0]), 'binary', ('no', 'yes'))
     """
+    if task == "multilabel":
+        raise InputError("a multi-label task needs several labels for each example; give a 0/1 column for each")
     numeric = labels.dtype.kind not in "UT"
     distinct, inverse = np.unique(finite_numbers(labels, "the labels") if numeric else labels, return_inverse=True)
     if len(distinct) < 2:
@@ -66,6 +68,27 @@ def encode_labels(
     if task == "binary" and len(names) != 2:
         raise InputError(f"a binary task has two classes, not {len(names)} ({listing(names)}); use task='classes'")
     return np.array(codes, np.int64)[inverse], task or ("binary" if len(names) == 2 else "classes"), tuple(names)
+
+
+def encode_rows(
+    rows: NDArray[Any], task: Task | None, names: Sequence[str] | None
+) -> tuple[NDArray[Any], Task, tuple[str, ...] | None]:
+    """Like `encode_labels`, for a row of labels or targets for each example. Zeros and ones are labels."""
+    values = finite_numbers(rows, "the labels").astype(np.float64)
+    are_flags = bool(np.isin(values, (0, 1)).all())
+    if task in ("classes", "binary") or (task == "multilabel" and not are_flags):
+        raise InputError(
+            f"each example has {rows.shape[1]} labels; for classes give one, for task='multilabel' give zeros and "
+            "ones, and for quantities use task='regression'"
+        )
+    if rows.shape[1] > MAX_CLASSES or (names and len(names) != rows.shape[1]):
+        raise InputError(
+            f"each example has {rows.shape[1]:,} labels; give {MAX_CLASSES:,} at most, and name each or none"
+        )
+    given = tuple(map(tidy, names)) if names else None
+    if are_flags and task != "regression":
+        return values.astype(np.int64), "multilabel", given or tuple(map(str, range(rows.shape[1])))
+    return values, "regression", given
 
 
 def _is_quantity(distinct: NDArray[Any]) -> bool:

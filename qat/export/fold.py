@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from fewbits_base.arrays import Shape
 from fiw.graph import INPUT, unused
-from fiw.layers import Add
+from fiw.layers import Add, Reshape
 from fiw.processing import InputSpec
 from qat.export.absorb import IDENTITY, Absorber, is_identity
-from qat.floatnet import SQUARE, FloatNet, FloatNode, Quadratic, ScaleShift
+from qat.floatnet import SQUARE, FloatNet, FloatNode, Op, Quadratic, ScaleShift
 
 # Completing the square leaves a channel's linear term to weights that are scaled by its `a`. These are the least
 # shares of the largest |a| that a channel with the largest |b| may have: in floats, and ahead of rounding.
@@ -26,11 +27,18 @@ def on_integers(net: FloatNet, spec: InputSpec) -> FloatNet:
 
 def after(affine: ScaleShift, name: str, net: FloatNet) -> FloatNet:
     """The network that applies `affine` to its input, and then `net`."""
-    if is_identity(affine):
-        return net
+    return net if is_identity(affine) else _behind(affine, name, net)
+
+
+def after_reshape(shape: Shape, net: FloatNet) -> FloatNet:
+    """The network that takes inputs of `shape`, and gives them to `net` in its own."""
+    return replace(_behind(Reshape(net.input_shape), "input.shape", net), input_shape=shape)
+
+
+def _behind(op: Op, name: str, net: FloatNet) -> FloatNet:
     name = unused(name, {node.name for node in net.nodes})
     nodes = (replace(node, inputs=tuple(name if n == INPUT else n for n in node.inputs)) for node in net.nodes)
-    return FloatNet(net.input_shape, (FloatNode(name, affine, (INPUT,)), *nodes))
+    return FloatNet(net.input_shape, (FloatNode(name, op, (INPUT,)), *nodes))
 
 
 def fold(net: FloatNet) -> FloatNet:

@@ -11,7 +11,7 @@ from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
 from qat.activations import RELU, Activation
 from qat.floatnet import Floats
-from qat.importing import linear, pointwise, selecting
+from qat.importing import arranging, linear, pointwise, selecting
 from qat.importing.graph import Graph, Symbol
 from qat.importing.linear import Window
 from qat.importing.pointwise import Operand
@@ -20,7 +20,8 @@ from qat.importing.refusals import no_integer_form
 SOFTMAXES = {"_softmax", "_log_softmax"}
 SQUASHES = {*SOFTMAXES, "sigmoid"}
 _RESHAPES = {"view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "clone", "detach", "alias", "_to_copy"}
-_NO_OPS_IF_SHAPE_IS_KEPT = {"slice", "expand"}
+_ARRANGEMENTS = ("permute", "transpose", "select", "index", "index_select", "flip")
+SPLITS = {"split", "split_with_sizes", "unbind"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class AtenCall:
     args: dict[str, Any]
     full_shape: Shape
     step: Floats | None  # of the weight quantiser that ran last
+    start: int = 0  # of a split: how far along its axis this result begins
 
     def operand(self, name: str, default: float = 0.0) -> Operand:
         """An argument that may be a tensor, a number or None."""
@@ -54,15 +56,47 @@ def translate(graph: Graph, call: AtenCall) -> Symbol:
     x = call.args.get("self")
     if call.name in _RESHAPES and isinstance(x, Symbol):
         return graph.reshape(x, call.full_shape)
-    if call.name in _NO_OPS_IF_SHAPE_IS_KEPT and isinstance(x, Symbol) and x.shape == call.full_shape[1:]:
+    if call.name == "expand" and isinstance(x, Symbol) and x.shape == call.full_shape[1:]:
         return x
-    if call.name == "select" and isinstance(x, Symbol) and (graph.batch, *x.shape)[call.args["dim"]] == 1:
-        return graph.reshape(x, call.full_shape)
+    if call.name in (*SPLITS, *_ARRANGEMENTS) and isinstance(x, Symbol):
+        return _arrange(graph, x, call)
     if call.name in SQUASHES and isinstance(x, Symbol):
         return graph.squash(x, call.name, call.args.get("dim"))
     if call.name not in _TRANSLATIONS or call.args.get("rounding_mode"):
         raise NetworkError(no_integer_form(call.args.get("rounding_mode") or call.name))
     return _TRANSLATIONS[call.name](graph, call)
+
+
+def _arrange(graph: Graph, x: Symbol, call: AtenCall) -> Symbol:
+    args, order = call.args, list(range(len(x.shape) + 1))
+    match call.name:
+        case "permute":
+            return arranging.transpose(graph, x, args["dims"])
+        case "transpose":
+            order[args["dim0"]], order[args["dim1"]] = order[args["dim1"]], order[args["dim0"]]
+            return arranging.transpose(graph, x, order)
+        case "flip":
+            return selecting.sliced(graph, x, {order[axis]: slice(None, None, -1) for axis in args["dims"]})
+        case "select" | "index_select":
+            return arranging.take(graph, x, args["dim"], call.constant("index"))
+        case "unbind":
+            return arranging.take(graph, x, args["dim"], call.start)
+        case "index":
+            given = [(axis, each) for axis, each in enumerate(args["indices"]) if each is not None]
+            if len(given) > 1 or isinstance(given[0][1], Symbol):
+                raise NetworkError(
+                    "it indexes by the input, or along several axes at once; use one list of fixed indices"
+                )
+            return arranging.take(graph, x, *given[0])
+        case _:
+            return arranging.take(graph, x, args["dim"], call.start + np.arange(call.full_shape[args["dim"]]))
+
+
+def _stack(graph: Graph, call: AtenCall) -> Symbol:
+    axis = call.args["dim"] % len(call.full_shape)
+    shape = (*call.full_shape[:axis], 1, *call.full_shape[axis + 1 :])
+    parts = [graph.reshape(x, shape) if isinstance(x, Symbol) else x for x in call.args["tensors"]]
+    return selecting.concatenate(graph, parts, axis)
 
 
 def _add(graph: Graph, call: AtenCall) -> Symbol:
@@ -130,7 +164,7 @@ def _adaptive_max_pool(graph: Graph, call: AtenCall) -> Symbol:
 
 def _slice(graph: Graph, call: AtenCall) -> Symbol:
     axis = call.args["dim"] % len(call.full_shape)
-    return selecting.subsample(graph, call.args["self"], {axis: slice(*map(call.args.get, ("start", "end", "step")))})
+    return selecting.sliced(graph, call.args["self"], {axis: slice(*map(call.args.get, ("start", "end", "step")))})
 
 
 def _activation(graph: Graph, call: AtenCall) -> Symbol:
@@ -179,7 +213,8 @@ _TRANSLATIONS: dict[str, Callable[[Graph, AtenCall], Symbol]] = {
     "amax": lambda graph, call: selecting.greatest(
         graph, call.args["self"], call.args["dim"], call.full_shape, call.name
     ),
-    "cat": lambda graph, call: selecting.concatenate(graph, call.args["tensors"], call.args["dim"], call.name),
+    "cat": lambda graph, call: selecting.concatenate(graph, call.args["tensors"], call.args["dim"]),
+    "stack": _stack,
     "slice": _slice,
 }
 TRANSLATED = frozenset(_TRANSLATIONS)

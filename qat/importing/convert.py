@@ -1,8 +1,8 @@
 """Make a model with ReLUs, max pools or quantisers between its layers fit for fine-tuning and import."""
 
 import sys
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torch import nn
 
@@ -12,9 +12,11 @@ from fewbits_base.extras import require_extra
 from fewbits_base.files import PathLike
 from fiw.squares import bypassed, over_budget
 from qat.floatnet import FloatNet, Quadratic
-from qat.importing.convert_calls import closing_modules, sum_pool, with_calls_replaced
+from qat.importing.convert_calls import closing_modules, module_steps, sum_pool, swaps_calls, with_calls_replaced
 from qat.importing.float_module import FloatModule
-from qat.importing.modules import copy_of, is_brevitas, is_layer, submodules
+from qat.importing.graph import Choice
+from qat.importing.modules import UNTRAINED_MARK, copy_of, digest, in_normal_mode, is_brevitas, is_layer, submodules
+from qat.importing.nonlinearities import lone_quantisers
 from qat.importing.refusals import ACTIVATION, UnsupportedModelError, no_integer_form, plain_name
 from qat.importing.torch_adapter import children
 from qat.importing.trace import trace_module
@@ -33,16 +35,19 @@ _SUPPORTED = (
 )
 
 
+@in_normal_mode
 def convert(
     model: "nn.Module | PathLike | onnx.ModelProto",
     input_shape: Iterable[int] | None = None,
     *,
     squares: int | None = None,
+    output: Choice = None,
 ) -> nn.Module:
     """A copy of a module or an ONNX model with squares for activations, sums for max pools, and no inner quantisers.
 
     It keeps the weights but computes another function, so fine-tune it before you import it. A module keeps its
     layers' names and its quantisers on weights and on the input; an ONNX model becomes a plain float module.
+    A quantiser that was the only non-linearity between two layers becomes a square too.
     Layers with no replacement are refused. With `input_shape`, the copy is traced to make sure that none is left.
 
     With a budget of `squares`, the first activations to run become squares, and the others are dropped; which ones
@@ -60,23 +65,42 @@ def convert(
         require_extra("onnx", "converting an ONNX model")
         from qat.importing.onnx_trace import trace_onnx
 
-        net = trace_onnx(model, input_shape, convert=True).net
-        return FloatModule(net if squares is None else _within_budget(net, squares))
+        traced = trace_onnx(model, input_shape, convert=True, output=output)
+        result: nn.Module = FloatModule(_within_budget(traced.net, squares), traced.channels_last)
+        return _marked(result) if traced.is_changed or squares is not None else result
     if squares is not None and input_shape is None:
         raise InputError("a budget of squares follows the order in which the layers run; pass input_shape too")
+    if output is not None:
+        raise InputError("output picks among an ONNX model's outputs; have a module return the one that you want")
     result = copy_of(model)
     layers = [layer for _, layer in submodules(result) if is_layer(layer)]
     first = next((x for x in layers if is_brevitas(x, "QuantLayerMixin") or any(True for _ in x.parameters())), None)
-    result = _converted(result, first, closing_modules(result), done={}).train(model.training)
+    roles = _Roles(first, closing_modules(result), lone_quantisers(module_steps(result)))
+    result = _converted(result, roles, done={}).train(model.training)
     if input_shape is not None:
-        net = trace_module(result, input_shape).net
-        return result if squares is None else FloatModule(_within_budget(net, squares)).train(model.training)
-    if left := [(path, type(x).__name__) for path, x in submodules(result) if _is_unsupported(x)]:
+        traced = trace_module(result, input_shape)
+        if squares is not None:
+            result = FloatModule(_within_budget(traced.net, squares), traced.channels_last).train(model.training)
+    elif left := [(path, type(x).__name__) for path, x in submodules(result) if _is_unsupported(x)]:
         raise UnsupportedModelError((path or kind, kind, no_integer_form(kind)) for path, kind in left)
-    return result
+    is_changed = repr(result) != repr(model) or any(map(swaps_calls, result.modules()))
+    return _marked(result) if is_changed else result
 
 
-def _within_budget(net: FloatNet, squares: int) -> FloatNet:
+class _Roles(NamedTuple):
+    first: nn.Module | None  # the layer that may quantise the input
+    last: set[nn.Module]
+    lone: set[Hashable]  # the quantisers that become squares: a layer, or a layer with "input_quant" or "output_quant"
+
+
+def _marked(module: nn.Module) -> nn.Module:
+    setattr(module, UNTRAINED_MARK, digest(module))
+    return module
+
+
+def _within_budget(net: FloatNet, squares: int | None) -> FloatNet:
+    if squares is None:
+        return net
     names = [node.name for node in net.nodes if isinstance(node.op, Quadratic)]
     dropped = over_budget(names, squares)
     kept = [name for name in names if name not in dropped]
@@ -84,16 +108,18 @@ def _within_budget(net: FloatNet, squares: int) -> FloatNet:
     return FloatNet(net.input_shape, tuple(bypassed(net.nodes, dropped)))
 
 
-def _converted(
-    module: nn.Module, first: nn.Module | None, last: set[nn.Module], done: dict[nn.Module, nn.Module]
-) -> nn.Module:
-    """Convert the submodules in place, then the module. `first` may quantise the input; `done` keeps sharing."""
+def _converted(module: nn.Module, roles: _Roles, done: dict[nn.Module, nn.Module]) -> nn.Module:
+    """Convert the submodules in place, then the module. `done` keeps sharing."""
     if module not in done:
         for name, child in [] if is_layer(module) else children(module):
-            module.add_module(name, _converted(child, first, last, done))
-        is_last = module in last
-        if is_brevitas(module, "QuantLayerMixin"):
-            done[module] = _without_quantisers(module, on_input=module is first, is_last=is_last)
+            module.add_module(name, _converted(child, roles, done))
+        is_last = module in roles.last
+        if module in roles.lone and module is not roles.first:
+            done[module] = Square()
+        elif is_brevitas(module, "QuantLayerMixin"):
+            layer = _without_quantisers(module, on_input=module is roles.first, is_last=is_last)
+            before, after = ([Square()] * ((module, role) in roles.lone) for role in ("input_quant", "output_quant"))
+            done[module] = nn.Sequential(*before, layer, *after) if before or after else layer
         else:
             done[module] = with_calls_replaced(_replacement(module, is_last), is_last=is_last)
     return done[module]

@@ -1,14 +1,15 @@
 """Replace the activations and max pools that a module's `forward` calls as functions."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from torch import fx, nn
 from torch.overrides import TorchFunctionMode
 
 from fiw.graph import unused
-from qat.importing.modules import is_layer
+from qat.importing.modules import is_brevitas, is_layer, submodules
+from qat.importing.nonlinearities import Role, Step
 from qat.importing.refusals import ACTIVATION, plain_name
 from qat.layers import Square, SumPool2d
 
@@ -22,6 +23,13 @@ class _ShallowTracer(fx.Tracer):
 
     def is_leaf_module(self, module: nn.Module, path: str) -> bool:
         return True
+
+
+class _LayerTracer(fx.Tracer):
+    """Follows a whole model, down to its layers."""
+
+    def is_leaf_module(self, module: nn.Module, path: str) -> bool:
+        return is_layer(module)
 
 
 class _Swap(TorchFunctionMode):
@@ -68,6 +76,42 @@ def closing_modules(module: nn.Module) -> set[nn.Module]:
     return {module}.union(*map(closing_modules, ends))
 
 
+def module_steps(model: nn.Module) -> list[Step]:
+    """How a model's layers and quantisers are wired. If `forward` cannot be followed, they form a chain as defined."""
+    calls: list[tuple[Hashable, nn.Module | str, Sequence[Hashable]]]
+    if not any(is_brevitas(layer, "QuantLayerMixin") for layer in model.modules()):
+        return []
+    try:
+        nodes = _LayerTracer().trace(model).nodes
+        calls = [
+            (node, _module_called(node, model) if node.op == "call_module" else _name(node), node.all_input_nodes)
+            for node in nodes
+        ]
+    except Exception:  # a forward that needs real tensors may raise anything
+        layers = [layer for _, layer in submodules(model) if is_layer(layer)]
+        calls = [(index, layer, [index - 1]) for index, layer in enumerate(layers)]
+    steps = []
+    for key, what, inputs in calls:
+        is_weighted = isinstance(what, nn.Conv1d | nn.Conv2d | nn.Linear)
+        name = what if isinstance(what, str) else plain_name(type(what).__name__).removeprefix("quant")
+        parts: list[tuple[Hashable, Role]] = [(what, "quantiser")]
+        if not is_brevitas(what, "QuantIdentity"):
+            is_activation = ACTIVATION.fullmatch(name) or name in ("square", "pow")
+            parts = [((key, "layer"), "weights" if is_weighted else "activation" if is_activation else "other")]
+        for role, place in (("input_quant", 0), ("output_quant", 2)):
+            if is_weighted and getattr(getattr(what, role, None), "is_quant_enabled", False):
+                parts.insert(place, ((what, role), "quantiser"))
+        for part, role_of_part in (*parts, (key, "other")):
+            steps.append(Step(part, role_of_part, inputs))
+            inputs = [part]
+    return steps
+
+
+def swaps_calls(module: nn.Module) -> bool:
+    """Whether a module's calls are replaced as it runs."""
+    return getattr(module, "swaps_calls", False) is True
+
+
 def with_calls_replaced(module: nn.Module, *, is_last: bool) -> nn.Module:
     """`module`, or one with the same layers and a rewritten `forward`. If it `is_last`, a closing sigmoid stays."""
     if type(module).__module__.startswith(("torch.", "brevitas.")) and not isinstance(module, fx.GraphModule):
@@ -76,6 +120,7 @@ def with_calls_replaced(module: nn.Module, *, is_last: bool) -> nn.Module:
     if graph is None or any(_has_computed_window(node) for node in graph.nodes):
         module.register_forward_pre_hook(_Swap.begin)
         module.register_forward_hook(_Swap.end, always_call=True)
+        vars(module)["swaps_calls"] = True
         return module
     changes = {node: layer for node in graph.nodes if (layer := _layer_for(node, module, is_last)) is not None}
     if all(isinstance(layer, nn.Dropout | nn.Dropout2d) for layer in changes.values()):

@@ -17,6 +17,7 @@ from qat.floatnet import FloatNet, FloatNode, Floats, ScaleShift
 from qat.importing.inputs import RawInput
 
 _LARGEST = sys.float_info.max
+_MOST_EDGES = 2**21
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,7 @@ def split(net: FloatNet, first: FirstQuantiser, raw: RawInput) -> tuple[InputSpe
     """The spec that does the first quantiser's work, and the rest of the network, on that spec's integers."""
     if raw.input_bits is not None:
         raise InputError(f"{first.name} quantises the input already; leave out input_bits, or remove it")
-    mean, std = raw.mean_and_std
-    chain = first.chain.behind(ScaleShift(1 / std, np.zeros(1))).behind(ScaleShift(np.ones(1), -mean))
-    quantiser, signs = chain.quantiser, chain.directions(net.input_shape[0])
-    zero = np.rint(quantiser.zero_point)
-    real = ScaleShift(quantiser.scale * signs, quantiser.scale * (zero - quantiser.zero_point))
+    chain, real = _from_raw(first, raw)
     names = [node.name for node in net.nodes]
     rest = net.nodes[names.index(first.name) + 1 :]
     nodes = [FloatNode(first.name, real, (INPUT,))]
@@ -61,6 +58,23 @@ def split(net: FloatNet, first: FirstQuantiser, raw: RawInput) -> tuple[InputSpe
         nodes = [FloatNode(reshape, Reshape(shape), (first.name,)), *nodes][::-1]
         rest = tuple(replace(n, inputs=tuple(reshape if i == first.name else i for i in n.inputs)) for n in rest)
     return _spec(first.name, chain, real, raw), FloatNet(net.input_shape, (*nodes, *rest))
+
+
+def with_own_edges(spec: InputSpec, first: FirstQuantiser, raw: RawInput) -> InputSpec:
+    """`spec`, with ties broken as the model's quantiser breaks them, unless it has too many steps."""
+    if (steps := spec.range[1] - spec.range[0]) > MAX_STEPS or steps * raw.shape[0] > _MOST_EDGES:
+        return spec
+    edged = _spec(first.name, *_from_raw(first, raw), raw)
+    return replace(spec, range=edged.range, edges=edged.edges)
+
+
+def _from_raw(first: FirstQuantiser, raw: RawInput) -> tuple[Chain, ScaleShift]:
+    """The chain from raw values on, and what makes the model's values of its integers."""
+    mean, std = raw.mean_and_std
+    chain = first.chain.behind(ScaleShift(1 / std, np.zeros(1))).behind(ScaleShift(np.ones(1), -mean))
+    quantiser, signs = chain.quantiser, chain.directions(raw.shape[0])
+    zero = np.rint(quantiser.zero_point)
+    return chain, ScaleShift(quantiser.scale * signs, quantiser.scale * (zero - quantiser.zero_point))
 
 
 def _spec(name: str, chain: Chain, real: ScaleShift, raw: RawInput) -> InputSpec:

@@ -14,10 +14,15 @@ from qat.layers import Square, SumPool2d
 
 
 class FloatModule(nn.Module):
-    """Runs the network's nodes in float32. `layers` holds them by name, with underscores for dots."""
+    """Runs the network's nodes in float32. `layers` holds them by name, with underscores for dots.
 
-    def __init__(self, net: FloatNet) -> None:
+    It takes inputs of `input_shape`, which has the channels last if the model that it comes from had.
+    """
+
+    def __init__(self, net: FloatNet, channels_last: bool = False) -> None:
         super().__init__()
+        self.input_shape = (*net.input_shape[1:], net.input_shape[0]) if channels_last else net.input_shape
+        self._channels_last = channels_last
         self.layers = nn.ModuleDict()
         self._wiring: list[tuple[str, tuple[str, ...]]] = []
         keys, shapes = {INPUT: INPUT}, net.shapes
@@ -30,7 +35,7 @@ class FloatModule(nn.Module):
             self._wiring.append((key, tuple(keys[name] for name in node.inputs)))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        values = {INPUT: x}
+        values = {INPUT: x.movedim(-1, 1) if self._channels_last else x}
         for key, inputs in self._wiring:
             x = values[key] = self.layers[key](*(values[name] for name in inputs))
         return x

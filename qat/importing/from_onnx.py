@@ -27,4 +27,4 @@ def from_onnx(
     from qat.importing.onnx_trace import trace_onnx
 
     check_options(options)
-    return to_network(trace_onnx(model, input_shape), input_range, options)
+    return to_network(trace_onnx(model, input_shape, output=options.get("output")), input_range, options)

@@ -1,5 +1,6 @@
 """Import a PyTorch or Brevitas module."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Unpack
 
@@ -7,8 +8,15 @@ from torch import nn
 
 from fiw.network import Network
 from qat.importing.inputs import InputRange
+from qat.importing.modules import UNTRAINED_MARK, digest
 from qat.importing.network import ImportOptions, check_options, to_network
+from qat.importing.refusals import AgreementWarning
 from qat.importing.trace import trace_module
+
+_NOT_FINE_TUNED = (
+    "this model comes straight from fb.convert, which changed what it computes, so its answers mean little; "
+    "fine-tune it, as with fb.train(model, data)"
+)
 
 
 def from_torch(
@@ -33,4 +41,7 @@ def from_torch(
     [[8]]
     """
     check_options(options)
-    return to_network(trace_module(module, input_shape, keep_quantised=True), input_range, options)
+    traced = trace_module(module, input_shape, keep_quantised=True, output=options.get("output"))
+    if (mark := getattr(module, UNTRAINED_MARK, None)) and mark == digest(module):
+        warnings.warn(AgreementWarning(_NOT_FINE_TUNED), stacklevel=2)
+    return to_network(traced, input_range, options)

@@ -10,8 +10,9 @@ from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
 from qat.channels import by_channel
 from qat.floatnet import FloatPool, Floats, Weighted
-from qat.importing.graph import Graph, Symbol
-from qat.importing.pointwise import Operand
+from qat.importing.arranging import axis_before, channels_first, channels_last
+from qat.importing.graph import MAX_GATHERED, Graph, Symbol
+from qat.importing.pointwise import Operand, multiply
 
 _OFF_GRID = 2.0**-20  # the relative error that float32 can leave in a whole multiple of a step
 
@@ -35,10 +36,19 @@ class Window:
 def dense(graph: Graph, x: Operand, weight: Operand, bias: Operand, step: Floats | None) -> Symbol:
     """weight @ x + bias. `step` is that of the weights' quantiser, if they have one."""
     x, weight, bias = _parameters(x, weight, bias)
+    if weight.ndim == 2 and bias.size in (1, len(weight)) and (image := channels_first(graph, x)):
+        ones, zeros = [1] * (len(x.shape) - 1), [0] * (len(x.shape) - 1)
+        operands = image, weight.reshape(*weight.shape, *ones), bias
+        return channels_last(graph, convolve(graph, operands, Window(ones, ones, zeros, zeros), ones, 1, step))
     if weight.ndim != 2 or x.shape[-1:] != (math.prod(x.shape),) or bias.size not in (1, len(weight)):
         raise NetworkError(f"it multiplies only a part of shape {x.shape}; flatten the tensor first, or use a Conv1d")
-    op = Weighted(weight, np.resize(bias, len(weight)), step=_confirmed(step, weight))
-    return replace(graph.emit(op, graph.node_in(x, x.shape[-1:])), shape=(*x.shape[:-1], len(weight)))
+    spread = weight
+    if x.pick is not None:
+        np.add.at(spread := np.zeros((graph.size(x), len(weight))), x.pick, weight.T)
+        spread = spread.T
+    op = Weighted(spread, np.resize(bias, len(weight)), step=_confirmed(step, weight))
+    source = graph.node_in(replace(x, pick=None), spread.shape[1:])
+    return replace(graph.emit(op, source), shape=(*x.shape[:-1], len(weight)))
 
 
 def convolve(
@@ -108,15 +118,29 @@ def adaptive_window(x: Symbol, counts: Shape) -> Window:
 
 
 def reduce(graph: Graph, x: Symbol, axes: Sequence[int], full_shape: Shape, *, average: bool) -> Symbol:
-    """A mean or a sum over spatial axes. Axes count the batch."""
-    return graph.reshape(adaptive_pool(graph, x, reduced_counts(x, axes), average=average), full_shape)
+    """A mean or a sum: by a pool over spatial axes, and else by weights. Axes count the batch."""
+    chosen = {axis % (len(x.shape) + 1) for axis in axes}
+    if min(chosen, default=0) == 0:
+        raise NetworkError("it sums over the batch; name the axes to sum over, and leave out the first")
+    if (image := channels_first(graph, x)) and len(x.shape) not in chosen:
+        counts = reduced_counts(image, [axis_before(axis, x) for axis in chosen])
+        return graph.reshape(channels_last(graph, adaptive_pool(graph, image, counts, average=average)), full_shape)
+    if min(chosen) > 1 and x.pick is None and len(x.shape) < 4:
+        return graph.reshape(adaptive_pool(graph, x, reduced_counts(x, axes), average=average), full_shape)
+    size, sums = math.prod(x.shape), math.prod(full_shape[1:])
+    if size * sums > MAX_GATHERED:
+        raise NetworkError(f"it makes {sums:,} sums of {size:,} values, which is too many; use a convolution")
+    kept = [1 if axis in chosen else length for axis, length in enumerate(x.shape, start=1)]
+    weight = np.equal.outer(np.arange(sums), np.broadcast_to(np.arange(sums).reshape(kept), x.shape).ravel())
+    total = dense(graph, graph.reshape(x, (graph.batch, size)), weight.astype(np.float64), np.zeros(1), None)
+    return graph.reshape(multiply(graph, total, np.array(sums / size if average else 1.0)), full_shape)
 
 
 def reduced_counts(x: Symbol, axes: Sequence[int]) -> Shape:
     """The size of each spatial axis, once `axes` are reduced to one value. Axes count the batch."""
     chosen = {axis % (len(x.shape) + 1) for axis in axes}
     if min(chosen, default=0) < 2:
-        raise NetworkError("it sums over the batch or the channels; sum over height and width, or use a dense layer")
+        raise NetworkError("it reduces the batch or the channels; reduce height and width, or use a dense layer")
     return tuple(1 if axis in chosen else size for axis, size in enumerate(x.shape[1:], start=2))
 
 
@@ -132,6 +156,10 @@ def pad(graph: Graph, x: Symbol, before: Sequence[int], after: Sequence[int], va
 
 def image_of(graph: Graph, x: Symbol) -> str:
     """A node that holds `x` as (channels, height, width)."""
+    if x.pick is not None and len(graph.entries[x.node].shape) > 1:
+        raise NetworkError(
+            "a transpose or a slice ahead of it moves the pixels; arrange the data before it reaches the model"
+        )
     return graph.node_in(x, (x.shape[0], *per_image_axis(_spatial(x), 1)))
 
 

@@ -10,26 +10,28 @@ from typing import Any, TypedDict, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fewbits_base.arrays import finite_numbers, whole_numbers
+from fewbits_base.arrays import whole_numbers
 from fewbits_base.checks import check_one_of, name_tuple
 from fewbits_base.errors import InputError, NetworkError
 from fiw.layers import Conv, Dense, Staircase
 from fiw.network import Network
 from fiw.processing import InputSpec, OutOfRange, OutputSpec, Task
+from qat.channels import by_channel
 from qat.export.fold import after, on_integers
 from qat.export.integer import BIAS_BITS, FOLD_BITS, check_precision, export
+from qat.export.layouts import with_channels_last
 from qat.export.lowering import Precision
 from qat.export.ptq import PtqScale, WeightBits, bits_by_layer
 from qat.export.whole import all_whole, export_whole, is_whole
-from qat.floatnet import FloatNet, FloatNode, Floats, Weighted
-from qat.importing.first_quantiser import first_quantiser, split
-from qat.importing.graph import Traced
+from qat.floatnet import FloatNet, FloatNode, Weighted
+from qat.importing.agreement import agreement
+from qat.importing.first_quantiser import first_quantiser, split, with_own_edges
+from qat.importing.graph import Choice, Traced
 from qat.importing.inputs import InputRange, RawInput
 from qat.importing.obstacles import TooWide, check_obstacles
-from qat.importing.refusals import RoundingWarning
-from qat.metrics import predicted_classes
+from qat.importing.refusals import AgreementWarning, RoundingWarning, plain_name
 
-_SAMPLE_CHUNK = 64
+_CLOSER = "raise weight_bits or input_bits, check input_range, mean and std, or fine-tune the model with fb.train"
 _TIES = (
     "sums often lie right on a step of {layers}, where the model's own float errors decide, so its scores will differ "
     "from the network's on many inputs; use scales that are powers of two, or put a bias or a BatchNorm ahead, or for "
@@ -51,6 +53,7 @@ class ImportOptions(TypedDict, total=False):
     out_of_range: OutOfRange | None
     too_wide: TooWide  # what to do about staircases that no table takes
     sample: ArrayLike | None  # raw inputs on which to compare the integer network with the model
+    output: Choice  # of a model that has several
     task: Task | None
     class_names: Iterable[str] | None
     feature_names: Iterable[str] | None
@@ -73,7 +76,13 @@ def to_network(traced: Traced, input_range: InputRange | None, options: ImportOp
         notes["dropped"] = f"{traced.dropped.name}, a last {traced.dropped.kind}; the scores are those ahead of it"
     route = _with_staircases if traced.net.has_staircase_ops else _with_squares
     network = route(traced, raw, output, options)
+    network = with_channels_last(network) if traced.channels_last else network
     notes |= network.notes
+    if (sample := options.get("sample")) is not None:
+        has_quantiser = traced.quantiser or first_quantiser(traced.complete, traced.dtype)
+        given = _sample(network, sample, is_whole=raw.input_bits is None and not has_quantiser)
+        notes["agreement"] = _agreement(network, given, traced, raw)
+        network = replace(network, input=replace(network.input, look=network.input.look_of(given)))
     if options.get("verbose", True):
         sys.stderr.writelines(f"{topic}: {text}\n" for topic, text in notes.items())
     return replace(network, notes=notes)
@@ -81,6 +90,8 @@ def to_network(traced: Traced, input_range: InputRange | None, options: ImportOp
 
 def _with_squares(traced: Traced, raw: RawInput, output: OutputSpec, options: ImportOptions) -> Network:
     spec, original = raw.spec(traced.quantiser), after(raw.normalisation, "input.normalise", traced.net)
+    if traced.quantiser is not None and (first := first_quantiser(traced.complete, traced.dtype)):
+        spec = with_own_edges(spec, first, raw)
     net, notes = on_integers(original, spec), dict[str, str]()
     weight_bits, ptq_scale = options.get("weight_bits"), options.get("ptq_scale", "max")
     stepped = _with_unit_steps(net, weight_bits, ptq_scale)
@@ -95,12 +106,7 @@ def _with_squares(traced: Traced, raw: RawInput, output: OutputSpec, options: Im
         own = {node.name for node in traced.net.nodes}
         if costs := [f"{c.name} +{c.bits:g} bits" for c in result.fold_costs if c.bits or c.name in own]:
             notes["fold costs"] = ", ".join(costs)
-        notes["agreement"] = "not measured; pass raw inputs as sample= to see what the rounding changed"
-    if (sample := options.get("sample")) is not None:
-        x, given = _sample(network, sample, is_whole=raw.is_whole(traced.quantiser))
-        if traced.quantiser is not None:  # the model sees what the integers stand for
-            original, given = net, x
-        notes["agreement"] = _agreement(network, x, _scores(original, given))
+        notes["agreement"] = "not measured; pass raw inputs as sample= (--sample) to see what the rounding changed"
     return replace(network, notes=notes)
 
 
@@ -126,9 +132,6 @@ def _with_staircases(traced: Traced, raw: RawInput, output: OutputSpec, options:
     if result.tied:
         notes["ties"] = _TIES.format(layers=", ".join(traced.places[name].name for name in result.tied))
         warnings.warn(RoundingWarning(notes["ties"]), stacklevel=4)
-    if (sample := options.get("sample")) is not None:
-        x, given = _sample(network, sample, is_whole=is_whole)
-        notes["agreement"] = _agreement(network, x, _scores(original, given))
     return replace(network, notes=notes)
 
 
@@ -144,10 +147,26 @@ def _given(options: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
 
 
 def _output_spec(traced: Traced, options: ImportOptions) -> OutputSpec:
-    names, task = name_tuple(options.get("class_names"), "class names"), options.get("task")
-    if task is None and np.prod(traced.net.shapes[traced.net.output]) == 1:
+    """Several outputs that each end in a sigmoid are as many labels, unless the model or the user picks one class."""
+    names, task = name_tuple(options.get("class_names"), "class names") or traced.class_names, options.get("task")
+    is_single, is_sigmoid = np.prod(traced.net.shapes[traced.net.output]) == 1, _last_step(traced) == "sigmoid"
+    if task is None and is_single:
         task = "binary" if traced.dropped or names else "regression"
-    return OutputSpec(task=task or "classes", class_names=names)
+    task = task or ("multilabel" if is_sigmoid and not traced.is_classifier else "classes")
+    if (task == "regression" and traced.dropped) or (task == "multilabel" and traced.dropped and not is_sigmoid):
+        warnings.warn(
+            AgreementWarning(
+                f"the model's last {_last_step(traced)} is dropped, so the network's scores are not its outputs; "
+                "apply that yourself, or leave task out"
+            ),
+            stacklevel=4,
+        )
+    has_probabilities = traced.has_probabilities and not (is_sigmoid and task == "classes")
+    return OutputSpec(task=task, class_names=names, has_probabilities=has_probabilities)
+
+
+def _last_step(traced: Traced) -> str:
+    return plain_name(traced.dropped.kind) if traced.dropped else ""
 
 
 def _with_unit_steps(net: FloatNet, weight_bits: WeightBits, ptq_scale: PtqScale) -> FloatNet:
@@ -184,26 +203,22 @@ def _what_was_rounded(net: FloatNet) -> str:
     return "biases and folded scales" + (f", and the weights of {', '.join(layers)}" if layers else "")
 
 
-def _sample(network: Network, sample: ArrayLike, *, is_whole: bool) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """The sample as the network's integers, and as raw values."""
+def _sample(network: Network, sample: ArrayLike, *, is_whole: bool) -> NDArray[Any]:
+    """The sample as raw values, in the model's layout."""
+    given = network.input.as_batch(sample, "the sample")
     if is_whole:
-        whole_numbers(sample, "the sample", "pass input_bits if the inputs are real values")
-    x = network.quantize(sample)
-    if not len(x):
+        whole_numbers(given, "the sample", "pass input_bits if the inputs are real values")
+    if not len(given):
         raise InputError("the sample is empty; give at least one input, or leave it out")
-    return x, finite_numbers(sample, "the sample")
+    return given
 
 
-def _scores(net: FloatNet, x: NDArray[Any]) -> Floats:
-    return np.concatenate([net(x[i : i + _SAMPLE_CHUNK]) for i in range(0, len(x), _SAMPLE_CHUNK)])
-
-
-def _agreement(network: Network, x: NDArray[np.int64], theirs: Floats) -> str:
-    """Compare the network's scores for the integers `x` with the model's."""
-    ours, unit = network.dequantize(logits := network(x)), np.abs(theirs).max() or 1.0
-    error, size = (unit * np.sqrt(np.mean((values / unit) ** 2)) for values in (ours - theirs, theirs))
-    scores = f"the scores differ by {error:.3g} RMS, against a size of {size:.3g}"
-    if network.output.task == "regression":
-        return f"on {len(x):,} sample inputs {scores}"
-    same = network.output.classify(logits) == predicted_classes(network.output.task, theirs)
-    return f"{same.mean():.2%} of {len(x):,} sample inputs get the model's class; {scores}"
+def _agreement(network: Network, sample: NDArray[Any], traced: Traced, raw: RawInput) -> str:
+    runtime = traced.runtime
+    assert runtime is not None
+    mean, std = (each if traced.channels_last else by_channel(each, sample.ndim - 1) for each in raw.mean_and_std)
+    try:
+        return agreement(network, sample, lambda x: runtime((x - mean) / std), _last_step(traced), _CLOSER)
+    except NetworkError as error:
+        warnings.warn(AgreementWarning(f"the agreement was not measured: {error}"), stacklevel=4)
+        return f"not measured, as {error}"

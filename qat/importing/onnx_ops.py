@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
 from qat.activations import RELU, Activation
 from qat.floatnet import Floats
-from qat.importing import linear, pointwise, selecting
+from qat.importing import arranging, linear, pointwise, selecting
 from qat.importing.graph import Graph, Symbol
 from qat.importing.linear import Window
+from qat.importing.onnx_support import check_attributes
 from qat.importing.pointwise import Operand
 from qat.importing.refusals import ACTIVATION, no_integer_form, plain_name
 
@@ -29,6 +31,7 @@ class OnnxCall:
     attributes: Mapping[str, Any]
     full_shape: Shape
     step: Floats | None  # of the quantiser that gave the second input
+    start: int = 0  # of a Split: how far along its axis this output begins
 
     @property
     def x(self) -> Symbol:
@@ -53,14 +56,17 @@ class OnnxCall:
 
 def translate(graph: Graph, call: OnnxCall) -> Symbol:
     """Record a node. Raises NetworkError if it has no integer form."""
+    if call.kind not in (*RESHAPES, *SQUASHES, *_TRANSLATIONS):
+        raise NetworkError(no_integer_form(call.kind))
+    check_attributes(call.kind, call.attributes)
+    if call.kind == "Dropout" and call.constant(2).any():
+        raise NetworkError("it drops values at random; export the model in evaluation mode")
     if call.kind in RESHAPES and isinstance(first := call.inputs[0], Symbol):
         return graph.reshape(first, call.full_shape)
-    if call.kind == "Gather" and _takes_the_only_entry(call):
-        return graph.reshape(call.x, call.full_shape)
     if call.kind in SQUASHES:
-        return graph.squash(call.x, call.kind, None if call.kind == "Sigmoid" else call.attributes.get("axis", -1))
-    if call.kind not in _TRANSLATIONS:
-        raise NetworkError(no_integer_form(call.kind))
+        return graph.squash(call.x, call.kind, None if call.kind == "Sigmoid" else call.attributes["axis"])
+    if call.kind in RESHAPES:
+        raise NetworkError("its shape depends on the input's values; give it a fixed one")
     return _TRANSLATIONS[call.kind](graph, call)
 
 
@@ -79,10 +85,21 @@ def substitute(graph: Graph, call: OnnxCall) -> Symbol:
     return translate(graph, call)
 
 
-def _takes_the_only_entry(call: OnnxCall) -> bool:
-    """Whether a Gather just drops an axis of length 1, as x[:, 0] does to a single output."""
-    x = call.inputs[0]
-    return isinstance(x, Symbol) and (0, *x.shape)[call.attributes.get("axis", 0)] == 1 and call.constant(1).size == 1
+def _total(graph: Graph, call: OnnxCall) -> Symbol:
+    """A Sum or a Mean of any number of tensors."""
+    first, *others = sorted(map(call.operand, range(len(call.inputs))), key=lambda x: not isinstance(x, Symbol))
+    assert isinstance(first, Symbol)
+    total = reduce(partial(pointwise.add, graph), others, first)
+    return pointwise.multiply(graph, total, np.array(1 / len(call.inputs) if call.kind == "Mean" else 1.0))
+
+
+def _split(graph: Graph, call: OnnxCall) -> Symbol:
+    axis = call.attributes.get("axis", 0)
+    return arranging.take(graph, call.x, axis, call.start + np.arange(call.full_shape[axis]))
+
+
+def _transpose(graph: Graph, call: OnnxCall) -> Symbol:
+    return arranging.transpose(graph, call.x, call.attributes.get("perm", range(len(call.full_shape))[::-1]))
 
 
 def _window(call: OnnxCall, kernel: Sequence[int]) -> tuple[Window, Sequence[int]]:
@@ -145,7 +162,7 @@ def _slice(graph: Graph, call: OnnxCall) -> Symbol:
     axes, steps = call.constant(3, "axes", range(len(starts))), call.constant(4, default=[1] * len(starts))
     per_axis = zip(axes, starts, ends, steps, strict=True)
     slices = {int(axis) % len(call.full_shape): slice(*map(int, bounds)) for axis, *bounds in per_axis}
-    return selecting.subsample(graph, call.x, slices)
+    return selecting.sliced(graph, call.x, slices)
 
 
 def _activation(graph: Graph, call: OnnxCall) -> Symbol:
@@ -197,6 +214,10 @@ _TRANSLATIONS: dict[str, Callable[[Graph, OnnxCall], Symbol]] = {
     **dict.fromkeys(("Relu", "LeakyRelu", "Tanh", "Clip"), _activation),
     **dict.fromkeys(("GlobalMaxPool", "ReduceMax"), _greatest),
     "MaxPool": _max_pool,
-    "Concat": lambda graph, call: selecting.concatenate(graph, call.inputs, call.attributes["axis"], call.kind),
+    "Concat": lambda graph, call: selecting.concatenate(graph, call.inputs, call.attributes["axis"]),
+    "Transpose": _transpose,
+    "Split": _split,
+    "Gather": lambda graph, call: arranging.take(graph, call.x, call.attributes.get("axis", 0), call.constant(1)),
+    **dict.fromkeys(("Sum", "Mean"), _total),
     "Slice": _slice,
 }

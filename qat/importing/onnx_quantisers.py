@@ -65,6 +65,10 @@ def grid(kind: str, inputs: Sequence[Array], attributes: Attributes) -> tuple[Ar
         return inputs[4], np.asarray(zero * scale / inputs[4])
     if kind in QONNX:
         return scale, zero
+    if block := attributes.get("block_size"):
+        axis = attributes.get("axis", 1)
+        blocks = np.arange(inputs[0].shape[axis]) // block
+        return scale.take(blocks, axis), zero.take(blocks, axis) if zero.size > 1 else zero
     trailing = inputs[0].ndim - 1 - attributes.get("axis", 1) % max(1, inputs[0].ndim)
     scale, zero = (values.reshape((-1, *[1] * trailing) if values.size > 1 else ()) for values in (scale, zero))
     return scale, zero
@@ -77,6 +81,8 @@ def limits(kind: str, inputs: Sequence[Array], attributes: Attributes) -> tuple[
     if kind == "QuantizeLinear":
         declared = onnx.helper.tensor_dtype_to_np_dtype(attributes.get("output_dtype") or onnx.TensorProto.UINT8)
         name = (inputs[2].dtype if len(inputs) > 2 else declared).name
+        if "int" not in name:
+            raise NetworkError(f"it rounds to {name}, which has no fixed step; quantise to an integer type")
         return integer_range(int(name.removeprefix("u").removeprefix("int")), signed=name[0] != "u", narrow=False)
     bits = round(inputs[5 if kind == "Trunc" else 3].item())
     return integer_range(bits, signed=bool(attributes.get("signed", 1)), narrow=bool(attributes.get("narrow", 0)))

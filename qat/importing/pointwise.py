@@ -23,13 +23,13 @@ _X: Polynomial = [np.zeros(1), np.ones(1)]
 
 def add(graph: Graph, x: Operand, y: Operand) -> Symbol:
     """x + y, where at least one depends on the input."""
-    x, y = _symbol_first(x, y)
+    x, y = _aligned(graph, x, y)
     if not isinstance(y, Symbol):
         return affine(graph, x, np.ones(()), y)
     if shared := _in_one_tensor(graph, x, y):
         base, p, q = shared
         return _emit(graph, base, _sum(p, q), x)
-    total = graph.emit(Add(), x.node, graph.node_in(y, graph.entries[x.node].shape))
+    total = graph.emit(Add(), x.node, graph.node_in(replace(y, pick=None), graph.entries[x.node].shape))
     return replace(x, node=total.node)
 
 
@@ -45,7 +45,7 @@ def times(graph: Graph, x: Operand, factor: float) -> Operand:
 
 def multiply(graph: Graph, x: Operand, y: Operand) -> Symbol:
     """x * y."""
-    x, y = _symbol_first(x, y)
+    x, y = _aligned(graph, x, y)
     if not isinstance(y, Symbol):
         return affine(graph, x, y, np.zeros(()))
     if not (shared := _in_one_tensor(graph, x, y)):
@@ -84,6 +84,7 @@ def activate(graph: Graph, x: Symbol, op: Activation, operation: str) -> Symbol:
     """An activation, which the model calls `operation`."""
     if op.slope < 0:
         raise NetworkError("its slope below zero is negative; use a slope of zero or more, or fb.Square()")
+    x = graph.whole(x)
     return replace(x, node=graph.emit(op, x.node, cause=no_integer_form(operation)).node)
 
 
@@ -98,7 +99,7 @@ def affine(graph: Graph, x: Symbol, scale: Floats, shift: Floats) -> Symbol:
     """scale * x + shift, for constants that broadcast against a batch of `x`."""
     if (_for_one_input(graph, x, scale) == 1).all() and not _for_one_input(graph, x, shift).any():
         return x
-    base, polynomial = per_channel(graph, x, [shift, scale])
+    base, polynomial = per_channel(graph, x := graph.whole(x), [shift, scale])
     entry = graph.entries[base]
     if entry.place == graph.place and (inner := _polynomial(entry.op)):  # one layer's arithmetic stays one node
         base, polynomial = entry.inputs[0], _composed(polynomial, inner)
@@ -106,9 +107,13 @@ def affine(graph: Graph, x: Symbol, scale: Floats, shift: Floats) -> Symbol:
 
 
 def per_channel(graph: Graph, x: Symbol, constants: Sequence[Floats]) -> tuple[str, list[Floats]]:
-    """A node that holds `x` in a shape in which each constant varies only by channel, and those per-channel arrays."""
-    flat = [_for_one_input(graph, x, constant) for constant in constants]
-    size = (len(flat[0]),)
+    """A node that holds `x` in a shape in which each constant varies only by channel, and those per-channel arrays.
+
+    `x` must be whole. The node has its values in the order of the present one.
+    """
+    order = slice(None) if x.pick is None else np.argsort(x.pick)
+    flat = [_for_one_input(graph, x, constant)[order] for constant in constants]
+    size, x = (len(flat[0]),), replace(x, pick=None)
     for shape in (graph.entries[x.node].shape, x.shape, size):
         columns = [values for v in flat if (values := regrouped(v, size, shape or size)) is not None]
         if len(columns) == len(flat):
@@ -129,12 +134,16 @@ def _for_one_input(graph: Graph, x: Symbol, constant: Floats) -> Floats:
     return first
 
 
-def _symbol_first(x: Operand, y: Operand) -> tuple[Symbol, Operand]:
+def _aligned(graph: Graph, x: Operand, y: Operand) -> tuple[Symbol, Operand]:
+    """The symbol first. Two of them get nodes that have their values in the same order."""
     if not isinstance(x, Symbol):
-        return _symbol_first(y, x)
-    if isinstance(y, Symbol) and x.shape != y.shape:
+        return _aligned(graph, y, x)
+    if not isinstance(y, Symbol):
+        return x, y
+    if x.shape != y.shape:
         raise NetworkError(f"it joins shapes {x.shape} and {y.shape}; give both branches the same shape")
-    return x, y
+    x, y = graph.whole(x), graph.whole(y)
+    return (x, y) if np.array_equal(graph.places(x), graph.places(y)) else (graph.plain(x), graph.plain(y))
 
 
 def _in_one_tensor(graph: Graph, x: Symbol, y: Symbol) -> tuple[str, Polynomial, Polynomial] | None:

@@ -41,7 +41,7 @@ def integer_range(bits: int, *, signed: bool, narrow: bool) -> tuple[float, floa
 def quantise(graph: Graph, x: Symbol, op: Quantiser, outputs: Floats) -> Symbol:
     """Record `op`, whose arrays broadcast against a batch of `x`. `outputs` is what the model made of this batch."""
     arrays = {name: value for name, value in vars(op).items() if isinstance(value, np.ndarray)}
-    node, columns = per_channel(graph, x, list(arrays.values()))
+    node, columns = per_channel(graph, x := graph.whole(x), list(arrays.values()))
     op = replace(op, **dict(zip(arrays, columns, strict=True)))  # type: ignore[arg-type]
     if (op.scale <= 0).any() or (op.low >= op.high).any():
         raise NetworkError("its scale is not positive, or it has a single level; calibrate it, and give it more bits")

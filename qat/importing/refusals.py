@@ -19,11 +19,12 @@ _ADVICE = (
     (r".*(layer|group|instance|rms|lp)norm.*|lrn", "use BatchNorm, which folds into the weights"),
     (r"(reflection|replication)pad.*", "pad with zeros"),
     (r"(log)?softmax", "keep it as the last layer, over the classes, where it is dropped"),
-    (r"(con)?cat|stack", "give each branch its own next layer, and add the results"),
+    (r"svm.*|imputer|onehotencoder|labelencoder|categorymapper", "import the pipeline itself with fb.from_sklearn"),
+    (r"treeensemble.*", "use a linear model or an MLP"),
     (r".*(dropout|bernoulli).*", "use nn.Dropout, or pass training=self.training"),
     (r"round|floor|ceil|sign|.*quant.*", "remove the rounding between layers"),
     (r"upsample.*|resize|interpolate", "resize the data before it reaches the model"),
-    (r"permute|transpose|t|slice|select|index|gather|split.*", "arrange the data before it reaches the model"),
+    (r"index.*|gather.*|scatter.*|roll|tile|expand", "arrange the data before it reaches the model"),
 )
 _SUPPORTED = "build it from convolutions, dense layers, sum or average pools, BatchNorm, quadratics, adds and reshapes"
 
@@ -34,6 +35,10 @@ class TableWarning(UserWarning):
 
 class RoundingWarning(UserWarning):
     """A model's float errors often decide how one of its quantisers rounds, which no integer network can follow."""
+
+
+class AgreementWarning(UserWarning):
+    """An imported network is unlike the model that it comes from, or unlike the one that was trained."""
 
 
 class UnsupportedModelError(NetworkError):

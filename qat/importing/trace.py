@@ -3,10 +3,10 @@
 Hooks, subclasses and Python control flow thus need no rules of their own: they show in the operations that run.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,19 @@ from fiw.graph import unused
 from fiw.layers import check_size
 from qat.floatnet import Floats
 from qat.importing import aten, brevitas_quantisers
-from qat.importing.graph import Graph, Keep, Place, Symbol, Traced
-from qat.importing.modules import copy_of, is_brevitas, is_layer, submodules
+from qat.importing.graph import Choice, Graph, Keep, Place, Runtime, Symbol, Traced
+from qat.importing.modules import (
+    chosen_output,
+    copy_of,
+    failing_quantisers,
+    in_normal_mode,
+    is_brevitas,
+    is_layer,
+    submodules,
+    unwrapped,
+)
 from qat.importing.probe import checked_trace
-from qat.importing.refusals import no_integer_form
+from qat.importing.refusals import UnsupportedModelError, no_integer_form
 from qat.importing.torch_adapter import TorchDispatchMode, by_name, tree_leaves, tree_map_only, unwatched, writes
 
 _READS_ONLY_THE_SHAPE = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full"}
@@ -33,12 +42,22 @@ _REFUSED_CALLS = {
     **dict.fromkeys(("tolist", "numpy", "__array__"), _READ_INTO_PYTHON),
     "instance_norm": no_integer_form("instance_norm"),
 }
+_GIVES_NAN = (
+    "its quantiser makes NaN of its weights, as Brevitas's default one does at weight_bit_width=1; "
+    "for one bit, use weight_quant=SignedBinaryWeightPerTensorConst"
+)
 _DENSE = dict.fromkeys(("addmm", "mm", "mv"), "dense")
 _SHORT_NAMES = {"convolution": "conv", "view": "reshape", "constant_pad_nd": "pad", **_DENSE}
 
 
+@in_normal_mode
 def trace_module(
-    module: nn.Module, input_shape: Iterable[int], *, keep_activations: bool = False, keep_quantised: bool = False
+    module: nn.Module,
+    input_shape: Iterable[int],
+    *,
+    keep_activations: bool = False,
+    keep_quantised: bool = False,
+    output: Choice = None,
 ) -> Traced:
     """What `module` computes in evaluation mode, with any quantiser on its input and a last softmax or sigmoid apart.
 
@@ -51,23 +70,42 @@ def trace_module(
     model = copy_of(module).cpu()
     with suppress(NotImplementedError):  # torch.export has fixed the mode of its modules
         model.eval()
+    if failing := failing_quantisers(model):
+        raise UnsupportedModelError((path or "the layer", type(layer).__name__, _GIVES_NAN) for path, layer in failing)
     for child in model.modules():
         if isinstance(child, torch.jit.ScriptModule):  # its calls do not pass through _Calls
             child.double()
     keep: Keep = "all" if keep_activations else "quantised" if keep_quantised else "squares"
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
-        traced = checked_trace(partial(_run, model, keep), shape, batches=(2, 3))
+        traced = checked_trace(partial(_run, model, keep, output), shape, batches=(2, 3))
     is_double = any(parameter.dtype == torch.float64 for parameter in module.parameters())
-    return replace(traced, dtype=np.float64 if is_double else np.float32)
+    return replace(traced, dtype=np.float64 if is_double else np.float32, runtime=runtime_of(module, output))
 
 
-def _run(model: nn.Module, keep: Keep, x: Floats) -> tuple[Traced, Floats]:
+def runtime_of(module: nn.Module, output: Choice = None) -> Runtime:
+    """Runs a copy of the module as it is, in evaluation mode, in its own float type and on its own device."""
+    copied = cache(partial(copy_of, module))
+
+    @in_normal_mode
+    def run(x: Floats) -> Floats:
+        model = copied()
+        like = next((each for each in model.parameters() if each.is_floating_point()), torch.zeros(()))
+        with suppress(NotImplementedError):
+            model.eval()
+        with torch.no_grad():
+            result = chosen_output(model(torch.tensor(x).to(like)), output)
+        return _array(result.cpu()).reshape(len(x), -1)
+
+    return run
+
+
+def _run(model: nn.Module, keep: Keep, choice: Choice, x: Floats, channels_last: bool) -> tuple[Traced, Floats]:
     batch = torch.tensor(x)
-    tracer = _Tracer(batch)
+    tracer = _Tracer(batch, channels_last)
     hooks = list(tracer.hook_into(model))
     try:
         with _Calls(tracer), tracer:
-            result = model(batch)
+            output = chosen_output(model(batch), choice)
     except FewbitsError:
         raise
     except Exception as error:  # the user's code may raise anything
@@ -78,11 +116,6 @@ def _run(model: nn.Module, keep: Keep, x: Floats) -> tuple[Traced, Floats]:
     finally:
         for hook in hooks:
             hook.remove()
-    while isinstance(result, tuple | list | Mapping) and len(result) == 1:
-        (result,) = result.values() if isinstance(result, Mapping) else result
-    output = _unwrapped(result)
-    if not isinstance(output, torch.Tensor):
-        raise NetworkError(f"the model returns a {type(result).__name__}; make it return one tensor")
     if (symbol := tracer.symbol(output)) is None:
         raise NetworkError("the model's output does not come from its input by PyTorch operations; use only those")
     return tracer.graph.finish(symbol, keep), tracer.ahead_of_sigmoid.get(symbol.node, _array(output))
@@ -111,9 +144,9 @@ class _Calls(TorchFunctionMode):
 class _Tracer(TorchDispatchMode):
     """Runs each operation that depends on the input in float64, and records it. The others just run."""
 
-    def __init__(self, batch: torch.Tensor) -> None:
+    def __init__(self, batch: torch.Tensor, channels_last: bool) -> None:
         super().__init__()
-        self.graph = Graph(tuple(batch.shape[1:]), len(batch))
+        self.graph = Graph(tuple(batch.shape[1:]), len(batch), channels_last)
         self._symbols = {id(batch): (batch, self.graph.input)}  # holding a tensor keeps its id from being reused
         self._scopes: list[tuple[str, nn.Module]] = []
         self._call_names: set[str] = set()
@@ -156,15 +189,24 @@ class _Tracer(TorchDispatchMode):
             return func(*args, **kwargs)
         arguments = tree_map_only(torch.Tensor, lambda t: self.symbol(t) or _array(t), by_name(func, args, kwargs))
         ahead = _array(args[0]) if name == "sigmoid" else None
+        if name == "cat" and all(x.node in self.ahead_of_sigmoid for x in sources):
+            ahead = np.hstack([self.ahead_of_sigmoid[x.node].reshape(self.graph.batch, -1) for x in sources])
+        if name == "index" and any(getattr(each, "dtype", None) == torch.bool for each in args[1]):
+            arguments["indices"] = [
+                np.flatnonzero(each) if isinstance(each, np.ndarray) else each for each in arguments["indices"]
+            ]
         result = _in_float64(func, name, args, kwargs)
         if name in _READS_VALUES and not any(is_brevitas(child, "QuantLayerMixin") for _, child in self._scopes):
             self.refuse(name, _READ_INTO_PYTHON, sources)
         self._locate(name)
         if name == "_to_copy" and not result.is_floating_point():
             name = "round"
+        start = 0
         for index, tensor in enumerate(leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)):
             is_result = index == 0 or name not in aten.TRANSLATED
-            call = aten.AtenCall(name if is_result else "statistics", arguments, tuple(tensor.shape), self._step)
+            call = aten.AtenCall(name if is_result else "statistics", arguments, tuple(tensor.shape), self._step, start)
+            if name in aten.SPLITS:
+                start += 1 if name == "unbind" else tensor.shape[arguments["dim"]]
             symbol = self.graph.record(partial(aten.translate, self.graph, call), sources, call.full_shape)
             self._symbols[id(tensor)] = tensor, symbol
             if ahead is not None:
@@ -194,13 +236,13 @@ class _Tracer(TorchDispatchMode):
         self._in_quantiser = True
 
     def _leave_quantiser(self, quantiser: nn.Module, inputs: tuple[Any, ...], result: Any) -> None:
-        if x := self.symbol(_unwrapped(inputs[0])):
+        if x := self.symbol(unwrapped(inputs[0])):
             self._locate("quantiser")
-            self.graph.observe(x, _array(_unwrapped(inputs[0])))
+            self.graph.observe(x, _array(unwrapped(inputs[0])))
             for role in ("input_quant", "output_quant"):
                 if self._scopes and getattr(self._scopes[-1][1], role, None) is quantiser:
                     self.graph.place = replace(self.graph.place, name=f"{self.graph.place.name}.{role}")
-            tensor = _unwrapped(result)
+            tensor = unwrapped(result)
             translate = partial(brevitas_quantisers.record, self.graph, x, quantiser, inputs[0], result, _array)
             self._symbols[id(tensor)] = tensor, self.graph.record(translate, [x], tuple(tensor.shape))
         self._in_quantiser = False
@@ -219,10 +261,6 @@ def _in_float64(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any
 
 def _widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.double() if tensor.is_floating_point() else tensor
-
-
-def _unwrapped(value: Any) -> Any:
-    return value.value if is_brevitas(value, "QuantTensor") else value
 
 
 def _array(tensor: torch.Tensor) -> Floats:

@@ -3,21 +3,27 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from hydra.utils import instantiate
 
 from fewbits_base.arrays import Shape
 from fewbits_base.checks import int_tuple, name_tuple
 from fewbits_base.errors import FewbitsError
 from fiw import layers
 from fiw.graph import INPUT
-from qat.activations import RELU
-from qat.floatnet import SQUARE, FloatPool, Op, Weighted
+from fiw.squares import bypassed
+from qat.activations import RELU, Quantiser
+from qat.data.pairs import seeded_globals
+from qat.floatnet import SQUARE, FloatNode, FloatPool, Op, ScaleShift, Weighted
+from qat.importing.trace import trace_module
 from qat.training.blocks import AespaBlock, BatchNormBlock, Block
 from qat.training.errors import ConfigError
 from qat.training.model import ModelNode
 from qat.training.residual import RESIDUAL
+from qat.training.user_code import MODULE, look_here_too
 from qat.training.weighted import HIDDEN_BIAS
 
 Built = tuple[Op | Block, Shape]
@@ -95,6 +101,8 @@ _TYPES = [name for name in vars(_LayerTypes) if not name.startswith("_")]
 
 def build_nodes(entries: Sequence[Mapping[str, Any]], input_shape: Shape, outputs: int, seed: int) -> list[ModelNode]:
     """Each entry has a `type` and its options. It may have a `name`, and an `input` other than the layer before."""
+    if len(entries) == 1 and isinstance(entries[0], Mapping) and entries[0].get("type") == MODULE:
+        return _of_module(entries[0].get(MODULE), input_shape, outputs, seed)
     builder, shapes = _LayerTypes(outputs, seed), {INPUT: input_shape}
     nodes: list[ModelNode] = []
     seen: list[str] = []
@@ -120,6 +128,37 @@ def build_nodes(entries: Sequence[Mapping[str, Any]], input_shape: Shape, output
     if not nodes or math.prod(shapes[nodes[-1].name]) != outputs:
         raise ConfigError(f"the data needs {outputs} output(s); end the model with {{type: dense}}, which gives them")
     return nodes
+
+
+def _of_module(config: object, input_shape: Shape, outputs: int, seed: int) -> list[ModelNode]:
+    """The layers of a user's module, with fresh weights. The run's own quantisers replace any that it has."""
+    look_here_too()
+    try:
+        with seeded_globals(seed):
+            module = instantiate(config, _convert_="all")
+    except Exception as error:  # the user's code may raise anything
+        raise ConfigError(
+            f"model.module cannot be built ({error.__cause__ or error!r}); check its arguments"
+        ) from error
+    traced, rng = trace_module(module, input_shape, keep_activations=True), np.random.default_rng(seed)
+    net, shapes = traced.net, traced.net.shapes
+    if traced.channels_last or math.prod(shapes[net.output]) != outputs:
+        raise ConfigError(
+            f"the data needs a module from shape {input_shape}, with its channels first, to {outputs} output(s)"
+        )
+    last = [node.name for node in net.nodes if isinstance(node.op, Weighted)][-1:]
+
+    def fresh(node: FloatNode) -> Op | Block:
+        if isinstance(op := node.op, Weighted):
+            bias = np.full(len(op.bias), 0.0 if node.name in last else HIDDEN_BIAS)
+            return replace(op, weight=rng.uniform(-1, 1, op.weight.shape), bias=bias, step=None)
+        is_norm = (
+            isinstance(op, ScaleShift) and node.name in traced.places and "BatchNorm" in traced.places[node.name].kind
+        )
+        return BatchNormBlock(shapes[node.name][0]) if is_norm else op
+
+    kept = bypassed(net.nodes, [node.name for node in net.nodes if isinstance(node.op, Quantiser)])
+    return [ModelNode(node.name, fresh(node), node.inputs) for node in kept]
 
 
 def _call(build: Callable[..., Built], shape: Shape, options: dict[str, Any]) -> Built:

@@ -15,8 +15,9 @@ from torch import Tensor
 
 from fewbits_base.errors import FileError
 from fewbits_base.files import reading, write_atomically
-from fewbits_base.records import Count, Record, check_version, refusing, require
+from fewbits_base.records import Count, Finite, Record, check_version, refusing, require
 from fiw.format_v1 import InputRecord
+from fiw.processing import InputSpec
 from qat.training.folder import CHECKPOINT_FILE
 
 VERSION = 2
@@ -39,6 +40,10 @@ class RunState(Record, frozen=True):
     history: list[dict[str, Any]]  # the figures of each finished epoch
     best_epoch: Count | None
     budget: BudgetRecord | None
+    edges: tuple[tuple[Finite, ...], ...] | None = None  # of the input; version 1 has none
+
+    def input_spec(self) -> InputSpec:
+        return self.input.build(InputSpec, edges=self.edges)
 
 
 class _Version1(Record, frozen=True):

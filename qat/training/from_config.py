@@ -7,23 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from fewbits_base.files import PathLike, as_path
-from fiw.processing import InputSpec
-from qat.data.quantiser import fit_input_spec
 from qat.data.sources import load_data
 from qat.floatnet import Op
+from qat.importing.modules import in_normal_mode
 from qat.training.architecture import build_nodes
 from qat.training.checkpoint import Checkpoint
 from qat.training.errors import ConfigError
 from qat.training.folder import CHECKPOINT_FILE
 from qat.training.job import Identity, Job
 from qat.training.model import Model
-from qat.training.objective import output_spec
+from qat.training.objective import output_spec, score_terms
 from qat.training.run import Result, run
 from qat.training.settings import QuantSettings, read_settings
 from qat.training.staircase import StaircaseBlock
 from qat.training.trainer import Teacher, calibration_sample, predict, quantised
+from qat.training.user_code import code_named_by
 
 
+@in_normal_mode
 def train_from_config(config: Mapping[str, Any], *, in_sweep: bool = False) -> tuple[Result, Path]:
     """Run a composed config. Returns the result and the folder that holds its files.
 
@@ -34,18 +35,18 @@ def train_from_config(config: Mapping[str, Any], *, in_sweep: bool = False) -> t
     sources = {"init": settings.init, "teacher": settings.teacher}
     earlier = {role: earlier_run(source) for role, source in sources.items() if source is not None}
     job = Job(data, quant, settings, {"layers": config["model"]["layers"]}, earlier, in_sweep)
-    model = fresh_model(job)
+    folder = Path(config["output_dir"] or _folder_of(job, Path(config["output_root"]), config["model"]["name"]))
+    model = fresh_model(job, as_path(folder))
     model.to(job.device())
     imitate = _warm_start(model, _earlier_model(job, "init")) if "init" in earlier else {}
     model.calibrate(quantised(model, calibration_sample(data, settings).x), imitate)
     teacher = teacher_from_run(job) if "teacher" in earlier else None
-    folder = Path(config["output_dir"] or _folder_of(job, Path(config["output_root"]), config["model"]["name"]))
     return run(job, model, teacher, as_path(folder)), folder
 
 
-def fresh_model(job: Job) -> Model:
+def fresh_model(job: Job, folder: Path | None = None) -> Model:
     """The untrained model of a job whose origin is a list of layers."""
-    spec = fit_input_spec(job.data, job.quant.input_bits, centred=job.quant.centred_input)
+    spec = job.input_spec(folder, may_bend=True)
     return Model(spec, build_nodes(job.origin["layers"], spec.shape, job.data.outputs, job.settings.seed), job.quant)
 
 
@@ -59,8 +60,8 @@ def earlier_run(folder: PathLike) -> Checkpoint:
 
 def teacher_from_run(job: Job) -> Teacher:
     """The best epoch of the job's teacher, as a function from raw inputs to scores."""
-    model, output = _earlier_model(job, "teacher").to(job.device()), output_spec(job.data)
-    return lambda raw: predict(model, raw).double().numpy() * output.scale + output.offset
+    model, (factors, shifts) = _earlier_model(job, "teacher").to(job.device()), score_terms(output_spec(job.data))
+    return lambda raw: predict(model, raw).double().numpy() * factors + shifts
 
 
 def _folder_of(job: Job, root: Path, model_name: str) -> Path:
@@ -78,7 +79,13 @@ def _folder_of(job: Job, root: Path, model_name: str) -> Path:
 
 def _earlier_model(job: Job, role: str) -> Model:
     checkpoint, data = job.earlier[role], job.data
-    identity, spec = checkpoint.facts.identity, checkpoint.facts.input.build(InputSpec)
+    identity, spec = checkpoint.facts.identity, checkpoint.facts.input_spec()
+    allowed = code_named_by(job.origin.get("layers"), job.quant.recorded())
+    if foreign := [each for each in code_named_by(identity["layers"], identity["quant"]) if each not in allowed]:
+        raise ConfigError(  # a checkpoint from elsewhere must not decide what code runs
+            f"train.{role} was trained with {foreign[0]!r}, which this run does not name; "
+            "use the same module and quantiser"
+        )
     mismatch = ConfigError(f"train.{role} has other inputs or outputs than {data.name}; train that run on this data")
     if spec.shape != data.train.x.shape[1:]:
         raise mismatch

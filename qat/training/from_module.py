@@ -1,8 +1,7 @@
 """Train or fine-tune a user's own module from Python."""
 
-import hashlib
 import inspect
-import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,33 +11,36 @@ from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
 from fewbits_base.arrays import Shape
+from fewbits_base.errors import NetworkError
 from fewbits_base.files import PathLike, as_path
+from fewbits_base.readers.arrays import arranged
 from fiw.graph import INPUT, unused
 from fiw.network import Network
-from qat.channels import by_channel
-from qat.data.dataset import Dataset
-from qat.data.quantiser import fit_input_spec
+from qat.data.dataset import Dataset, Split
 from qat.data.sources import load_data
 from qat.export.absorb import Absorber
-from qat.export.fold import after, fold, on_integers
+from qat.export.fold import after, after_reshape, fold, on_integers
 from qat.floatnet import FloatNet, FloatNode, ScaleShift, Weighted
+from qat.importing.float_module import FloatModule
+from qat.importing.graph import Traced
 from qat.importing.inputs import RawInput
-from qat.importing.modules import copy_of
+from qat.importing.modules import copy_of, digest, failing_quantisers, in_normal_mode
 from qat.importing.refusals import UnsupportedModelError
 from qat.importing.trace import trace_module
 from qat.training.errors import ConfigError
-from qat.training.from_config import earlier_run, teacher_from_run
+from qat.training.from_config import earlier_run
 from qat.training.job import Job
 from qat.training.model import Model, ModelNode
-from qat.training.objective import Objective, output_spec
+from qat.training.objective import Loss, Objective, output_spec, score_terms
 from qat.training.run import run
 from qat.training.settings import QuantSettings, TrainSettings, check_names, names_of
-from qat.training.trainer import Teacher, calibration_sample, predict, quantised
+from qat.training.teachers import identity_of, is_run, teacher_from
+from qat.training.trainer import calibration_sample, predict, quantised
 
 _LEAST_STEPS = 1000
-_LEAST_CHANCE = 1e-7  # about as near as float32 comes to 1
 
 
+@in_normal_mode
 def train(
     module: nn.Module,
     data: object,
@@ -46,6 +48,8 @@ def train(
     mean: ArrayLike = 0.0,
     std: ArrayLike | None = None,
     output_dir: PathLike | None = None,
+    loss: Loss | None = None,
+    callback: Callable[[dict[str, Any]], object] | None = None,
     **settings: Any,
 ) -> Network:
     """The integer network that quantisation-aware training makes of `module`, starting from its present weights.
@@ -55,6 +59,7 @@ def train(
     `settings` are the fields of QuantSettings and TrainSettings, such as weight_bits, max_fiw, epochs and teacher.
     With `act_bits`, the module may have ReLUs and max pools, and each ReLU becomes a staircase of that many bits.
     With `output_dir`, the run saves its checkpoints, metrics and curves there, and resumes from them.
+    `loss(scores, targets)` replaces the usual loss. `callback` gets each epoch's figures, and ends the run with True.
     """
     teacher = settings.pop("teacher", None)
     quant, options = _split(settings)
@@ -64,28 +69,32 @@ def train(
         options = replace(options, epochs=max(options.epochs, _LEAST_STEPS // steps))
     if std is None:
         std = 255.0 if dataset.train.x.dtype == np.uint8 else 1.0
-    spec = fit_input_spec(dataset, quant.input_bits, centred=quant.centred_input)
-    normalise = RawInput(spec.shape, mean=mean, std=std).normalisation
-    traced = _traced(module, spec.shape, quant)
+    if any(each is not None and not callable(each) for each in (loss, callback)):
+        raise ConfigError("loss and callback are functions; pass the function itself, such as nn.L1Loss()")
+    traced, dataset, shape = _in_its_layout(module, dataset, quant)
     dataset = _for_outputs(dataset, int(np.prod(traced.shapes[traced.output])))
+    normalise = RawInput(traced.input_shape, mean=mean, std=std).normalisation
+    origin: dict[str, Any] = {"module": digest(module), "normalise": [normalise.scale, normalise.shift]}
+    origin["teacher"] = identity_of(teacher)
+    origin |= {} if loss is None else {"loss": getattr(loss, "__qualname__", repr(loss).split(" at 0x")[0])}
+    earlier = {"teacher": earlier_run(teacher)} if is_run(teacher) else {}
+    job = Job(dataset, quant, options, origin, earlier, loss=loss, callback=callback)
+    folder = None if output_dir is None else as_path(output_dir or ".")
+    spec = job.input_spec(folder, may_bend=False)
     net = fold(on_integers(_standardised(after(normalise, "input.normalise", traced), dataset), spec))
     if quant.act_bits is not None:
         net = _with_whole_shift(net)
-
-    origin: dict[str, Any] = {"module": _digest(module), "normalise": [normalise.scale, normalise.shift]}
-    origin["teacher"] = _digest(teacher) if isinstance(teacher, nn.Module) else str(teacher)
-    earlier = {"teacher": earlier_run(teacher)} if isinstance(teacher, str | os.PathLike) else {}
-    job = Job(dataset, quant, options, origin, earlier)
     model = Model(spec, [ModelNode(node.name, node.op, node.inputs) for node in net.nodes], quant).to(job.device())
     _start_from(model, net, job)
-    folder = None if output_dir is None else as_path(output_dir or ".")
-    network = run(job, model, _teacher(teacher, normalise, job), folder).network
+    network = run(job, model, teacher_from(teacher, normalise, shape, job), folder, shape).network
     assert network is not None
     return network
 
 
 def _split(settings: dict[str, Any]) -> tuple[QuantSettings, TrainSettings]:
     quant_names = names_of(QuantSettings)
+    if isinstance(kind := settings.get("quantiser"), type):
+        settings = settings | {"quantiser": f"{kind.__module__}:{kind.__qualname__}"}
     if misplaced := sorted(settings.keys() & inspect.signature(load_data).parameters.keys() - {"seed"}):
         raise ConfigError(f"{', '.join(misplaced)} describes the data; pass it to fb.load_data, and train on that")
     check_names(settings, quant_names + names_of(TrainSettings))
@@ -96,9 +105,51 @@ def _split(settings: dict[str, Any]) -> tuple[QuantSettings, TrainSettings]:
     return quant, options
 
 
-def _traced(module: nn.Module, shape: Shape, quant: QuantSettings) -> FloatNet:
+def _in_its_layout(module: nn.Module, data: Dataset, quant: QuantSettings) -> tuple[FloatNet, Dataset, Shape]:
+    """The module as a network, the data as that takes it, and the shape in which the module itself takes an input.
+
+    The module is tried on images as they were given, with their channels first or last, and without a single one.
+    """
+    own = data.train.x.shape[1:]
+    shapes = [own, *([(*own[1:], own[0]), own[1:] if own[0] == 1 else own] if len(own) == 3 else ())]
+    shapes += [(1, *own), (*own, 1)] if len(own) == 2 else []
+    if isinstance(module, FloatModule):
+        shapes = [module.input_shape]
+    elif data.given_shape is not None and own[0] > 1:
+        shapes = [data.given_shape, *shapes]
+    errors = []
+    for shape in dict.fromkeys(shapes):
+        try:
+            traced = _traced(module, shape, quant)
+        except NetworkError as error:
+            errors.append(error)
+            continue
+        net = traced.net
+        if (
+            net.input_shape != own
+            and len(own) == 3
+            and own[0] == 1
+            and [n for n in shape if n > 1] == [n for n in own if n > 1]
+        ):
+            return after_reshape(own, net), data, shape
+        return net, _arranged(data, shape, traced.channels_last) if net.input_shape != own else data, shape
+    raise next((error for error in errors if isinstance(error, UnsupportedModelError)), errors[0])
+
+
+def _arranged(data: Dataset, shape: Shape, channels_last: bool) -> Dataset:
+    def moved(x: NDArray[Any]) -> NDArray[Any]:
+        return np.moveaxis(arranged(x, shape, data.name), -1 if channels_last else 1, 1)
+
+    splits = {name: Split(moved(each.x), each.y) for name, each in vars(data).items() if isinstance(each, Split)}
+    redraw = data.redraw
+    return replace(data, **splits, feature_names=None, redraw=redraw and (lambda at: moved(redraw(at))))  # type: ignore[arg-type]
+
+
+def _traced(module: nn.Module, shape: Shape, quant: QuantSettings) -> Traced:
+    for _, layer in failing_quantisers(module := copy_of(module)):  # the run's own bits replace them anyway
+        layer.weight_quant.disable_quant = True
     try:
-        return trace_module(module, shape, keep_activations=quant.act_bits is not None).net
+        return trace_module(module, shape, keep_activations=quant.act_bits is not None)
     except UnsupportedModelError as error:
         if quant.act_bits is None and any(cause.startswith("relu ") for _, _, cause in error.offences):
             error.add_note("With act_bits=4, ReLUs and max pools stay, as staircases, which are slower than squares.")
@@ -107,7 +158,7 @@ def _traced(module: nn.Module, shape: Shape, quant: QuantSettings) -> FloatNet:
 
 def _for_outputs(data: Dataset, outputs: int) -> Dataset:
     """Two classes suit a module with one logit, and a module with two."""
-    if outputs in (1, 2) and len(data.class_names or ()) == 2:
+    if outputs in (1, 2) and len(data.class_names or ()) == 2 and data.train.y.ndim == 1:
         return replace(data, task="binary" if outputs == 1 else "classes")
     if outputs != data.outputs:
         raise ConfigError(f"the module has {outputs} output(s) and {data.name} needs {data.outputs}; make them agree")
@@ -116,8 +167,8 @@ def _for_outputs(data: Dataset, outputs: int) -> Dataset:
 
 def _standardised(net: FloatNet, data: Dataset) -> FloatNet:
     """The network whose outputs are on the scale that training uses."""
-    output = output_spec(data)
-    affine = ScaleShift(np.array([1 / output.scale]), np.array([-output.offset / output.scale]))
+    factors, shifts = score_terms(output_spec(data))
+    affine = ScaleShift(1 / factors, -shifts / factors)
     last = FloatNode(unused("output.standardise", {node.name for node in net.nodes}), affine, (net.output,))
     return FloatNet(net.input_shape, (*net.nodes, last))
 
@@ -138,50 +189,10 @@ def _start_from(model: Model, net: FloatNet, job: Job) -> None:
     sample = calibration_sample(job.data, job.settings)
     x = quantised(model, sample.x)
     model.calibrate(x, {node.name: node.op for node in net.nodes if isinstance(node.op, Weighted)})
-    objective, outputs = Objective(job.data, job.settings), predict(model, sample.x)
+    objective, outputs = Objective(job.data, job.settings, job.loss), predict(model, sample.x)
     if job.settings.epochs and not objective(outputs, sample.y) < objective(torch.zeros_like(outputs), sample.y):
         for block in model.weighted.values():
             block.restart(hidden=block is not list(model.weighted.values())[-1])
         for staircase in model.staircases.values():
             staircase.is_calibrated = False
         model.calibrate(x, {})
-
-
-def _teacher(teacher: object, normalise: ScaleShift, job: Job) -> Teacher | None:
-    if teacher is None:
-        return None
-    if "teacher" in job.earlier:
-        return teacher_from_run(job)
-    if not isinstance(teacher, nn.Module):
-        raise ConfigError(f"the teacher is a {type(teacher).__name__}; give a module, or the folder of a run")
-    device = job.device()
-    module = copy_of(teacher).float().to(device).eval()
-
-    @torch.no_grad()
-    def scores(raw: NDArray[Any]) -> NDArray[np.float64]:
-        scale, shift = (by_channel(values, raw.ndim - 1) for values in (normalise.scale, normalise.shift))
-        try:
-            outputs = module(torch.tensor(raw * scale + shift, dtype=torch.float32, device=device))
-            taught: NDArray[np.float64] = outputs.reshape(len(raw), job.data.outputs).cpu().double().numpy()
-        except (RuntimeError, AttributeError) as error:
-            raise ConfigError(f"the teacher fails ({error}); give it the student's inputs and outputs") from error
-        return taught
-
-    sample = scores(calibration_sample(job.data, job.settings).x)
-    if job.data.task == "regression" or sample.min() < 0 or sample.max() > 1:
-        return scores
-    is_softmax = job.data.outputs > 1 and np.allclose(sample.sum(axis=1), 1, atol=1e-3)
-    return lambda raw: _logits(scores(raw), is_softmax=is_softmax)
-
-
-def _logits(chances: NDArray[np.float64], *, is_softmax: bool) -> NDArray[np.float64]:
-    """Undo a softmax, or else a sigmoid."""
-    chances = chances.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
-    return np.log(chances if is_softmax else chances / (1 - chances))
-
-
-def _digest(module: nn.Module) -> str:
-    digest = hashlib.sha256(repr(module).encode())
-    for tensor in module.state_dict().values():
-        digest.update(tensor.detach().cpu().double().numpy().tobytes())
-    return digest.hexdigest()

@@ -18,6 +18,7 @@ from qat.training import blocks
 from qat.training.accumulator import find_accumulators, listed
 from qat.training.blocks import Block, Box, to_floats
 from qat.training.errors import ConfigError
+from qat.training.own_quantiser import OwnQuantiserBlock
 from qat.training.settings import QuantSettings
 from qat.training.staircase import StaircaseBlock, SummandBlock, TapBlock
 from qat.training.weighted import WeightedBlock
@@ -139,6 +140,8 @@ def _blocks(nodes: Sequence[ModelNode], quant: QuantSettings) -> dict[str, Block
         match source:
             case Weighted() if name in summed:
                 by_name[name] = SummandBlock(source, quant.bits_of(name), **place)
+            case Weighted() if quant.method == "qat" and quant.quantiser is not None:
+                by_name[name] = OwnQuantiserBlock(source, quant.bits_of(name), quant.quantiser, **place)
             case Weighted():
                 by_name[name] = WeightedBlock(source, quant.bits_of(name) if quant.method == "qat" else None, **place)
             case Add():

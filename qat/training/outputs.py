@@ -20,6 +20,7 @@ _PANELS: dict[str, dict[str, str | None]] = {
     "Loss": {"train_loss": "training", "loss": "validation"},
     "Validation accuracy": {"accuracy": None},
     "Validation AUC": {"auc": None},
+    "Validation average precision": {"average_precision": None},
     "Validation RMSE": {"rmse": None},
     "Proven width (bits)": {"proven_bits": None},
 }

@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
+from fewbits_base.arrays import Shape
 from fewbits_base.progress import progress_bar
 from fewbits_base.records import refusing
 from fiw.network import Network
 from fiw.tables import tables
+from qat.data.quantiser import clipped_shares, look_for
 from qat.export.integer import Export, export
+from qat.export.layouts import in_shape
 from qat.export.ptq import PtqScale, rounded_at_fixed_scale
-from qat.metrics import headline, measure_network
+from qat.metrics import clipping_note, headline, measure_network
 from qat.training.accumulator import listed, misfits
 from qat.training.checkpoint import REMEDY, Checkpoint
 from qat.training.errors import ConfigError, TrainingError
@@ -35,16 +38,24 @@ class Result:
     metrics: dict[str, Any]
 
 
-def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None) -> Result:
-    """Train, resuming from `folder` if it holds this job's checkpoint, and export the best epoch."""
+def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None, shape: Shape | None = None) -> Result:
+    """Train, resuming from `folder` if it holds this job's checkpoint, and export the best epoch.
+
+    The network takes its images in `shape`, if that has their channels last or left out.
+    """
     if folder is not None:
         check_outputs(folder, [path for path in (job.data.path, *(each.path for each in job.earlier.values())) if path])
-    trainer = Trainer(model, job.data, job.settings, teacher, job.quant, lambda: _export(job, model).network)
+    trainer = Trainer(model, job.data, job.settings, teacher, job.quant, lambda: _export(job, model).network, job.loss)
+    clipped = clipped_shares(job.data, model.spec)
     _train(job, trainer, folder)
     if trainer.best_epoch is not None:
         model.load_state_dict(trainer.best_state)
 
     metrics: dict[str, Any] = {"history": trainer.history, "best_epoch": trainer.best_epoch}
+    notes = {}
+    if any(share for share, _ in clipped.values()):
+        metrics["clipped"] = {name: {"share": share, "feature": feature} for name, (share, feature) in clipped.items()}
+        notes["clipped"] = clipping_note(metrics["clipped"])
     splits = {name: split for name in ("validation", "test") if len(split := getattr(job.data, name))}
     if job.quant.method != "qat":
         metrics["float"] = {name: trainer.evaluate(split) for name, split in splits.items()}
@@ -53,8 +64,9 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None) ->
         with progress_bar("Exporting and proving the width"):
             exported = _export(job, model)
             metrics["integer"] = {name: measure_network(exported.network, split) for name, split in splits.items()}
-            notes = {name: headline(figures) for name, figures in metrics["integer"].items()}
-            network = replace(exported.network, notes={**exported.network.notes, **notes})
+            notes |= {name: headline(figures) for name, figures in metrics["integer"].items()}
+            spec = replace(exported.network.input, look=look_for(job.data))
+            network = in_shape(replace(exported.network, input=spec, notes={**exported.network.notes, **notes}), shape)
             metrics["proven_bits"] = network.proven_range.bits
             metrics["fold_cost_bits"] = {cost.name: cost.bits for cost in exported.fold_costs}
     faults = {}
@@ -90,6 +102,8 @@ def _train(job: Job, trainer: Trainer, folder: Path | None) -> None:
             _log.info("epoch %d of %d: validation %s%s", record["epoch"], epochs, headline(record), width)
             if folder is not None:
                 trainer.checkpoint(job.identity).save(folder)
+            if job.callback is not None and job.callback(dict(record)) is True:
+                break
 
 
 def _check_export(job: Job, model: Model) -> None:

@@ -37,6 +37,7 @@ class QuantSettings:
     layer_act_bits: dict[str, int] = field(default_factory=dict)  # exceptions, by the ReLU's name
     max_acc_bits: int | None = None  # budgets that are tighter than one table call: for each accumulator,
     max_span: int | None = None  # and from a channel's first threshold to its last
+    quantiser: str | None = None  # the dotted name of a Brevitas quantiser for the weights, in place of ours
 
     def __post_init__(self) -> None:
         _make_plain(self)
@@ -61,7 +62,7 @@ class QuantSettings:
 
     def recorded(self) -> dict[str, Any]:
         """The settings as a run's identity holds them. Without staircases, those of staircases do not count."""
-        unused = WITHOUT_STAIRCASES if self.act_bits is None else {}
+        unused = [*(WITHOUT_STAIRCASES if self.act_bits is None else ()), *["quantiser"] * (self.quantiser is None)]
         return {name: value for name, value in asdict(self).items() if name not in unused}
 
     def _check_staircases(self) -> None:
@@ -74,6 +75,10 @@ class QuantSettings:
                 raise ConfigError(f"quant.{given[0]} is about quantised activations; set quant.act_bits too")
             return
         within("quant.act_bits", self.act_bits, 1, 8)
+        if self.quantiser is not None:
+            raise ConfigError(
+                "with quant.act_bits, training picks each row's step to fit a table; unset quant.quantiser"
+            )
         for name, bits in self.layer_act_bits.items():
             within(f"quant.layer_act_bits.{name}", bits, 1, 8)
         if self.max_acc_bits is not None:

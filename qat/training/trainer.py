@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fewbits_base.readers.checks import DataWarning
 from fiw.format_v1 import InputRecord
 from fiw.network import Network
 from fiw.processing import ClippedInputWarning
 from qat.data.dataset import Dataset, Split
+from qat.data.pairs import seeded_globals
 from qat.metrics import measure
 from qat.training.accumulator import misfits
 from qat.training.augment import augment
@@ -21,7 +24,7 @@ from qat.training.budget import Budget
 from qat.training.checkpoint import BudgetRecord, Checkpoint, RunState
 from qat.training.errors import TrainingError
 from qat.training.model import Model
-from qat.training.objective import Objective
+from qat.training.objective import Loss, Objective
 from qat.training.settings import QuantSettings, TrainSettings
 
 Teacher = Callable[[NDArray[Any]], NDArray[np.float64]]
@@ -42,6 +45,7 @@ def calibration_sample(data: Dataset, settings: TrainSettings) -> Split:
 def quantised(model: Model, raw: NDArray[Any]) -> Tensor:
     """Raw inputs as the model takes them, through the quantiser that its export will carry."""
     with warnings.catch_warnings(action="ignore", category=ClippedInputWarning):
+        warnings.simplefilter("ignore", DataWarning)
         return model.tensor(model.spec.quantize(raw))
 
 
@@ -64,9 +68,10 @@ class Trainer:
         teacher: Teacher | None,
         quant: QuantSettings,
         export: Callable[[], Network],
+        loss: Loss | None = None,
     ) -> None:
         self.model, self.data, self.settings, self.teacher, self.export = model, data, settings, teacher, export
-        self.objective = Objective(data, settings)
+        self.objective = Objective(data, settings, loss)
         self.quant = quant
         self.budget = None if quant.max_fiw is None else Budget(quant.max_fiw, model.interval_bits().item())
         self.history: list[dict[str, Any]] = []
@@ -91,10 +96,12 @@ class Trainer:
         order = rng.permutation(len(self.data.train))[: self.steps_per_epoch * self.batch_size]
         self.model.train()
         losses = []
-        for step, indices in enumerate(order.reshape(self.steps_per_epoch, -1)):
-            progress = (epoch - 1 + (step + 0.5) / self.steps_per_epoch) / epochs
-            losses.append(self._step(self.data.train.take(indices), progress, rng))
-            on_step()
+        with seeded_globals(int(rng.spawn(1)[0].integers(2**32))):  # for a data set's own augmentation
+            for step, indices in enumerate(order.reshape(self.steps_per_epoch, -1)):
+                progress = (epoch - 1 + (step + 0.5) / self.steps_per_epoch) / epochs
+                batch, redraw = self.data.train.take(indices), self.data.redraw
+                losses.append(self._step(batch if redraw is None else Split(redraw(indices), batch.y), progress, rng))
+                on_step()
 
         self._refresh_statistics(order)
         record = {"epoch": epoch, "train_loss": float(np.mean(losses)), **self.evaluate(self.data.validation)}
@@ -118,7 +125,8 @@ class Trainer:
         """The loss and the task's figures, for the model as it stands."""
         outputs, spec = predict(self.model, split.x), self.objective.output
         loss = self._finite(self.objective(outputs, split.y))
-        return {"loss": loss, **measure(spec.task, outputs.double().numpy() * spec.scale + spec.offset, split.y)}
+        scores = self.objective.scores(outputs.double()).numpy()
+        return {"loss": loss, **measure(spec.task, scores, split.y, spec.class_names)}
 
     def checkpoint(self, identity: dict[str, Any]) -> Checkpoint:
         """All that `restore` needs, under the run's `identity`."""
@@ -126,9 +134,8 @@ class Trainer:
         groups = {f"optimizer.{index}": dict(state) for index, state in moments.items()}
         groups |= {"model": self.model.state_dict(), "best": self.best_state}
         budget = None if self.budget is None else BudgetRecord.of(self.budget)
-        return Checkpoint(
-            groups, RunState(identity, InputRecord.of(self.model.spec), self.history, self.best_epoch, budget)
-        )
+        spec, edges = InputRecord.of(replace(self.model.spec, edges=None)), self.model.spec.edges
+        return Checkpoint(groups, RunState(identity, spec, self.history, self.best_epoch, budget, edges))
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Go on from where a run with the same settings stopped. Raises ValueError if the tensors do not fit."""

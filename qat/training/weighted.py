@@ -78,7 +78,7 @@ class WeightedBlock(Block):
         weight, bias, step = map(precise, self._terms(self.mean, self.spread))
         middle = self._on_channels(weight, (box.high + box.low) / 2) + bias
         radius = self._on_channels(weight.abs(), (box.high - box.low) / 2)
-        return Box(middle - radius, middle + radius, box.log_step + step.log2())
+        return Box(middle - radius, middle + radius, box.log_step + step.min().log2())
 
     def freeze(self) -> Op:
         weight, bias, step = map(to_floats, self._terms(self.mean, self.spread))
@@ -143,6 +143,10 @@ class WeightedBlock(Block):
         levels: Tensor = self.latent if self.bits is None else self.quantised.quant_weight().value
         return levels * self.alive
 
+    def _unit(self) -> Tensor | int:
+        """The value of an integer weight of 1 among the levels, times `top`."""
+        return 1
+
     def _rounded(self, levels: Tensor) -> Tensor:
         """For a subclass that rounds after the layer's norm has been taken."""
         return levels
@@ -152,7 +156,10 @@ class WeightedBlock(Block):
         levels, gain = self._levels(), self.log_gain.exp()
         factor = gain / (spread * row_norm(levels))
         weight = (self._rounded(levels) * factor).view(self.geometry.weight.shape)
-        bias, step = gain * self.bias * self.alive[:, 0] - self._on_channels(weight, mean), factor / self.top
+        bias, step = (
+            gain * self.bias * self.alive[:, 0] - self._on_channels(weight, mean),
+            factor * self._unit() / self.top,
+        )
         if self.reads_integers and self.bits is not None:
             bias = round_ste(bias / step) * step
         return weight, bias, step

@@ -29,9 +29,7 @@ from fiw.tables import MAX_ERROR, MAX_LOGIT_ERROR, TAIL, obstacles, too_noisy
 
 _MIDDLE_TIERS = (8, 12, 14, 18, 22, 24, 27)
 _SAVINGS = ((11, True), (11, False), (8, False), (4, False), (2, False))  # `babies` and `stored`, the fastest first
-_TOO_LARGE = (
-    "the values ahead of it are too large to hold precisely; use smaller inputs or weights, or fewer squares"
-)
+_TOO_LARGE = "the values ahead of it are too large to hold precisely; use smaller inputs or weights, or fewer squares"
 _NEARLY = 1.15  # a batch is doubled only while that saves more calls for each input than this
 
 

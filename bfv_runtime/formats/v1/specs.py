@@ -22,7 +22,10 @@ _LOGIT_TYPES = {"int64": np.int64, "unbounded": object}
 
 
 def spec_record(
-    spec: ClientSpec, kind: type[records.Spec] = records.Spec, inputs: type[InputRecord] = InputRecord
+    spec: ClientSpec,
+    kind: type[records.Spec] = records.Spec,
+    inputs: type[InputRecord] = InputRecord,
+    outputs: type[OutputRecord] = OutputRecord,
 ) -> records.Spec:
     return kind(
         plan_id=spec.plan_id,
@@ -32,7 +35,7 @@ def spec_record(
         packing=records.Packing.of(spec.packing),
         response_level=spec.response_level,
         input=inputs.of(spec.input),
-        output=OutputRecord.of(spec.output),
+        output=outputs.of(spec.output),
         width=records.Width.of(spec.width, accepted=records.Range.of(spec.width.accepted)),
         logits="unbounded" if spec.logit_dtype is object else "int64",
     )

@@ -5,12 +5,17 @@ from typing import Literal
 from bfv_runtime.formats.v1 import records
 from bfv_runtime.formats.v1.records import Array
 from fewbits_base.records import Record
-from fiw.format_v1 import OutputRecord
-from fiw.format_v2 import EdgedInputRecord
+from fiw.format_v2 import EdgedInputRecord, OutputRecordV2
 
 
 class BfvSpec(records.Spec, frozen=True, tag_field="scheme", tag="bfv"):
     input: EdgedInputRecord
+    output: OutputRecordV2
+
+
+class InputNames(records.InputNames, frozen=True):
+    id_column: str
+    ids: tuple[str, ...]
 
 
 class Params(Record, frozen=True):
@@ -37,7 +42,7 @@ class CkksSpec(Record, frozen=True, tag_field="scheme", tag="ckks"):
     outputs: Array
     finish: Finish
     input: EdgedInputRecord
-    output: OutputRecord
+    output: OutputRecordV2
     accepted: records.Range
     logits: Literal["int64", "unbounded"]
 

@@ -15,8 +15,7 @@ from bfv_runtime.program.packing import Packing
 from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, KeyName
 from fewbits_base.records import Record, require
 from fiw.bounds import Range
-from fiw.format_v1 import OutputRecord
-from fiw.format_v2 import EdgedInputRecord
+from fiw.format_v2 import EdgedInputRecord, OutputRecordV2
 from fiw.processing import InputSpec, OutputSpec
 
 MAX_KEYS, MAX_KEY_BYTES = 2**12, 2**34
@@ -24,7 +23,7 @@ MAX_KEYS, MAX_KEY_BYTES = 2**12, 2**34
 
 def spec_record(spec: ClientSpec) -> Record:
     if not isinstance(spec.params, CkksParams):
-        return v1.spec_record(spec, records.BfvSpec, EdgedInputRecord)
+        return v1.spec_record(spec, records.BfvSpec, EdgedInputRecord, OutputRecordV2)
     return records.CkksSpec(
         plan_id=spec.plan_id,
         program_id=spec.program_id,
@@ -34,7 +33,7 @@ def spec_record(spec: ClientSpec) -> Record:
         outputs=spec.packing.outputs,
         finish=records.Finish.of(spec.finish),
         input=EdgedInputRecord.of(spec.input),
-        output=OutputRecord.of(spec.output),
+        output=OutputRecordV2.of(spec.output),
         accepted=RangeRecord.of(spec.width.accepted),
         logits="unbounded" if spec.logit_dtype is object else "int64",
     )
