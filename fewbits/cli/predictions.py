@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from bfv_runtime.plan import ClientSpec
 from fewbits.cli.inputs import Shown
-from fewbits.text import csv_text, table_text, terminal_columns
+from fewbits.text import csv_text, printable, table_text, terminal_columns
 from fewbits_base.arrays import Integers
 from fewbits_base.files import write_atomically
 from fiw.processing import OutputSpec
@@ -48,7 +48,7 @@ def write_predictions(logits: Integers, spec: ClientSpec, shown: Shown | None, o
             text = _csv([[*a, *b] for a, b in zip([titles, *fronts], _csv_rows(found, labels, output), strict=True)])
         case _:
             rows = zip([titles, *fronts], _table_rows(found, labels, output, logits), strict=True)
-            cells = [[*map(str, front), *rest] for front, rest in rows]
+            cells = [[*(printable(str(each)) for each in front), *rest] for front, rest in rows]
             left = len(titles) if output.task == "regression" else len(cells[0])
             text = table_text(cells, left, None if options.output else terminal_columns())
     if options.output is None:

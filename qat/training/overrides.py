@@ -15,8 +15,8 @@ _FUNCTIONS = r"(choice|range|glob|sort|shuffle|str)\(.*\)"
 def as_typed(overrides: Sequence[str], *, is_sweep: bool = False) -> list[str]:
     """The overrides, with quotes around the names that Hydra would refuse or misread. In a sweep, commas part values.
 
-    >>> as_typed(["data.label=income (EUR)", "data.ignore=[Résultat, b]", "data.root=007", "train.lr=0.1"])
-    ["data.label='income (EUR)'", "data.ignore=['Résultat',b]", "data.root='007'", 'train.lr=0.1']
+    >>> as_typed(["data.label=income (EUR)", "data.ignore=[Résultat, b]", "data.root=1.50", "train.lr=0.1"])
+    ["data.label='income (EUR)'", "data.ignore=['Résultat',b]", "data.root='1.50'", 'train.lr=0.1']
     """
     return [_as_typed(word, is_sweep) for word in overrides]
 

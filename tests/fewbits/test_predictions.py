@@ -10,13 +10,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from fewbits.cli.inputs import Shown
 from fewbits.cli.predictions import write_predictions
 from fiw.processing import OutputSpec
 
 
 @pytest.fixture
 def shown(capsys):
-    def show(logits, output, form, names=None):
+    def show(logits, output, form, names=None, *ids):
+        names = names and Shown(names, *ids)
         options = argparse.Namespace(format=form, output=None)
         write_predictions(np.array(logits, dtype=object), SimpleNamespace(output=output), names, options)
         text = capsys.readouterr().out
@@ -70,3 +72,25 @@ def test_names_stay_text(shown):
     ]
     assert shown([[1, 0], [0, 1]], output, "table", names)[2][0] == r"\x1b[2J\n\udcff.png"
     assert [each["input"] for each in shown([[1, 0], [0, 1]], output, "json", names)] == names
+
+
+def test_each_label_gets_its_own_sigmoid(shown):
+    output = OutputSpec(math.log(3), task="multilabel", class_names=("flu", "gout", "mumps"))
+    (found,) = shown([[1, -1, 2]], output, "json")
+    assert (found["labels"], found["probabilities"]) == (["flu", "mumps"], pytest.approx([0.75, 0.25, 0.9]))
+    assert shown([[-1, -1, -1]], output, None)[1] == ["1", "none", "0.2500", "0.2500", "0.2500"]
+    heading, row = shown([[1, -1, 2]], output, "csv")
+    assert (heading[1:5], row[1:4]) == (["flu", "gout", "mumps", "p(flu)"], ["1", "0", "1"])
+
+
+def test_a_model_without_probabilities_is_given_none(shown):
+    output = OutputSpec(class_names=("ant", "bee"), has_probabilities=False)
+    assert shown([[0, 2]], output, "csv") == shown([[0, 2]], output, None) == [["input", "class"], ["1", "bee"]]
+    assert shown([[0, 2]], output, "json") == [{"input": 1, "class": "bee", "index": 1, "logits": [0, 2]}]
+
+
+def test_an_id_stands_beside_its_prediction_as_text(shown):
+    arguments = [[3, 4]], OutputSpec(task="regression", class_names=("rent", "area"))
+    heading, row = shown(*arguments, "csv", ["t.csv #1"], "FlatId", ["=7"])
+    assert (heading, row) == (["input", "FlatId", "rent", "area"], ["t.csv #1", "'=7", "3.0", "4.0"])
+    assert shown(*arguments, "json", ["t.csv #1"], "FlatId", ["=7"])[0]["id"] == "=7"

@@ -38,8 +38,8 @@ def test_values_out_of_range_are_clipped_and_counted_or_refused():
         (np.full((1, 1, 2, 2), 0.5), "not normalised"),
         (np.full((1, 1, 2, 2), 256), "outside the range"),
         (np.full((1, 1, 2, 2), np.nan), "NaN"),
-        (np.zeros((1, 2, 2)), r"x\[None\]"),
-        (np.zeros((1, 2, 2, 1)), r"takes \(batch, 1, 2, 2\)"),
+        (np.zeros((2, 2)), r"takes \(batch, 1, 2, 2\)"),
+        (np.zeros((1, 2, 3, 1)), r"takes \(batch, 1, 2, 2\)"),
         ("image.png", "dtype"),
         ([[1], [1, 2]], "not an array of numbers"),
     ],
@@ -121,3 +121,32 @@ def test_only_version_2_of_the_file_holds_edges(tmp_path):
     assert load(tmp_path / "net.fbn").input == net.input
     with pytest.raises(FewbitsError, match=r"no place for InputSpec\.edges"):
         V1.encode(net.input, net.nodes, net.output, {})
+
+
+def test_images_are_quantised_in_any_layout():
+    images = np.random.default_rng(0).integers(0, 256, (4, 3, 6, 5))
+    first = InputSpec((3, 6, 5), (0, 255), scale=(1, 2, 4))
+    last = InputSpec((6, 5, 3), (0, 255), scale=(1, 2, 4), channels_last=True)
+    expected = np.rint(images / np.array([1, 2, 4])[:, None, None])
+    for given in images, images.transpose(0, 2, 3, 1):
+        assert (first.quantize(given) == expected).all()
+        assert (last.quantize(given) == expected.transpose(0, 2, 3, 1)).all()
+    for shape in (1, 6, 5), (6, 5), (6, 5, 1):
+        for given in images[:, 0], images[:, :1], images[:, 0, :, :, None], images[:, 0].reshape(4, 30):
+            assert (InputSpec(shape, (0, 255)).quantize(given).reshape(4, 6, 5) == images[:, 0]).all()
+    assert [each.layout for each in (first, last, InputSpec((6, 5), (0, 1)))] == [
+        "channels first",
+        "channels last",
+        "no channel axis",
+    ]
+
+
+def test_a_missing_value_is_filled_where_the_spec_has_a_fill():
+    with pytest.warns(UserWarning, match="filled in"):
+        assert InputSpec((2,), (0, 9), fill=(3, 4)).quantize([[1, np.nan]]).tolist() == [[1, 4]]
+
+
+def test_several_labels_and_targets():
+    assert OutputSpec(0.5, -1, "multilabel").classify([[2, 3, -9]]).tolist() == [[0, 1, 0]]
+    targets = OutputSpec(0.5, 0, "regression", units=[(2, 1), (1000, -5)])
+    assert targets.dequantize([[3, 4]]).tolist() == [[4, 1995]]

@@ -5,7 +5,7 @@ import pytest
 
 from fewbits.inputs import read_inputs
 from fewbits_base.errors import FewbitsError, InputError
-from fewbits_base.readers import table
+from fewbits_base.readers import csv_file
 from fewbits_base.readers.checks import DataWarning
 from fewbits_base.readers.text import decode
 from fiw.processing import InputSpec
@@ -146,10 +146,10 @@ def test_columns_go_by_position_without_names(save, content):
 
 
 def test_size_limits(save, monkeypatch):
-    monkeypatch.setattr(table, "MAX_CELLS", 8)
+    monkeypatch.setattr(csv_file, "MAX_CELLS", 8)
     with pytest.raises(InputError, match="9 cells and the limit is 8"):
         read_inputs(save(PLAIN), SPEC)
-    monkeypatch.setattr(table, "MAX_TABLE_BYTES", 8)
+    monkeypatch.setattr(csv_file, "MAX_TABLE_BYTES", 8)
     with pytest.raises(FewbitsError, match="bytes and the limit is 8"):
         read_inputs(save(PLAIN), SPEC)
 

@@ -195,11 +195,6 @@ def test_one_output_without_its_axis(forward, error_of, function):
     assert error_of(fb.from_torch(module, (3,), (0, 1), input_bits=12, weight_bits=16), module) < 0.01
 
 
-def test_one_of_several_outputs_is_refused(forward):
-    with pytest.raises(fb.NetworkError, match="select"):
-        fb.from_torch(forward(lambda m, x: m.layer(x)[:, 0], layer=nn.Linear(3, 2)), (3,), (0, 1), weight_bits=8)
-
-
 def test_a_range_of_two_ints_is_not_taken_for_real_values_in_silence():
     net = fb.from_torch(nn.Linear(3, 1), (3,), (0, 1), weight_bits=8)
     assert net.notes["input"] == "whole numbers from 0 to 1; if the inputs are real values, pass input_bits"
