@@ -84,7 +84,7 @@ def headline(figures: dict[str, Any]) -> str:
 
 
 def clipping_note(clipped: dict[str, dict[str, Any]]) -> str:
-    """How much of each class's training examples is clipped, in the feature where that is most. The worst come first."""
+    """The share of each class's training examples that is clipped, in its worst feature. The worst come first."""
     worst = sorted(clipped.items(), key=lambda each: -each[1]["share"])[:_LISTED_CLASSES]
     shares = (f"{of['share']:.1%} of {name!r}" + f" in {of['feature']!r}" * (of["share"] > 0) for name, of in worst)
     return ", ".join(shares) + ", and no more of any other" * (len(clipped) > _LISTED_CLASSES)

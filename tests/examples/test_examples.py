@@ -63,7 +63,8 @@ def test_the_tracker_gets_every_run(tmp_path, monkeypatch, words, runs):
     monkeypatch.syspath_prepend(EXAMPLES)
     callback = "+hydra.callbacks.board._target_=tracker.Board"
     assert main(["train", "data=mnist-sample", "model=lola-small", "train.epochs=1", callback, *words]) == 0
-    assert len(folders := list(tmp_path.glob("outputs/lola-small-*"))) == runs
+    folders = list(tmp_path.glob("outputs/lola-small-*"))
+    assert len(folders) == runs
     for folder in folders:
         (logged,) = EventAccumulator(str(folder)).Reload().Scalars("loss")
         assert logged.value == pytest.approx(json.loads((folder / "metrics.json").read_text())["history"][0]["loss"])

@@ -160,3 +160,43 @@ def test_the_first_format_still_reads_and_is_written_as_it_was(tmp_path):
     assert (old.settings["quant.weight_bits"], old.proven_bits, old.test_score, old.instances) == (2, 18, 0.912, 1)
     old.save(path := tmp_path / "again.json")
     assert json.loads(path.read_text()) == json.loads(sample.read_text()) | {"network_sha256": None}
+
+
+def seeded(bits, seed, score, **fields):
+    config = {"model": {"name": "50%_a&b"}, "quant": {"method": "qat", "weight_bits": bits}, "train": {"seed": seed}}
+    figures = {"config": config, "seed": seed, "proven_bits": 10 * bits + seed, "predicted_seconds": bits / 50}
+    return record(f"{bits}-{seed}", bits, score, **figures | fields)
+
+
+SEEDS = [seeded(2, 0, 0.9), seeded(2, 1, 0.92), seeded(4, 0, 0.95), seeded(4, 1, 0.85), seeded(8, 0, 0.96)]
+
+
+def test_seeds_become_a_mean_and_a_spread_and_the_front_is_of_the_means():
+    means = fb.over_seeds([*SEEDS, seeded(2, 2, None, status="failed", error="out of memory", stage=None)])
+    assert [each.seeds for each in means] == [(0, 1), (0, 1), (0,), (2,)]
+    assert (means[1].validation_score, means[1].proven_bits) == (pytest.approx(0.9), 40.5)
+    assert means[1].spread["validation_score"] == pytest.approx(np.std([0.95, 0.85], ddof=1))
+    assert [each.settings["quant.weight_bits"] for each in pareto_front(means)] == [2, 8]
+    assert 4 in [each.settings["quant.weight_bits"] for each in pareto_front(SEEDS)]
+    assert "| 2 | 90.00% ± 7.07 | 90.00% ± 7.07 | 40.5 ± 0.7 |" in markdown_table(means)
+    assert fb.over_seeds(SEEDS[::2]) == SEEDS[::2]
+
+
+def test_any_setting_is_plotted_against_any_figure():
+    (axes,) = fb.plot_against(fb.over_seeds(SEEDS), "bits", "width").axes
+    assert axes.containers[0].lines[0].get_xydata().tolist() == [[2, 20.5], [4, 40.5], [8, 80]]
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("quant.weight_bits", "proven_bits")
+    assert len(fb.plot_against(SEEDS, "quant.weight_bits", "test_score").axes[0].containers) == 2
+    with pytest.raises(fb.InputError, match=r"'weight_bits' to plot.*'quant\.weight_bits'"):
+        fb.plot_against(SEEDS, "weight_bits", "width")
+
+
+def test_gather_writes_the_means_a_latex_table_and_the_plots(fewbits):
+    save("s", *SEEDS, record("other", 3, 0.5))
+    assert fewbits("gather", "s", "--plot", "bits", "time")[0] == 0
+    assert [len(Path("s", name).read_text().splitlines()) for name in ("runs.csv", "means.csv")] == [7, 5]
+    latex = Path("s/runs.tex").read_text()
+    assert r"50\%\_a\&b & 2 & 2 & 91.00\% $\pm$ 1.41" in latex
+    assert len({line.replace(r"\&", "").count("&") for line in latex.splitlines() if line.endswith("\\\\")}) == 1
+    assert Image.open("s/time-by-bits.png").width > 1000
+    assert "±" not in fewbits("gather", "s", "--each-seed")[1]

@@ -64,7 +64,7 @@ def test_a_frame_that_does_not_fit_is_refused(frame, message):
 def test_a_file_with_no_header(tmp_path, delimiter):
     np.savetxt(path := tmp_path / "t.data", NUMBERS[:, ::-1], "%g", delimiter)
     for label in None, "0", "1":
-        with pytest.raises(fb.InputError, match="no header.*header=False"):
+        with pytest.raises(fb.InputError, match=r"no header.*header=False"):
             fb.load_data(path, label=label)
     data = fb.load_data(path, label=0, header=False)
     assert (data.feature_names, len(data.train) + len(data.validation) + len(data.test)) == (("1", "2", "3"), 60)

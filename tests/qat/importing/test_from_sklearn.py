@@ -1,4 +1,4 @@
-"""scikit-learn's pipelines, directly and through skl2onnx, held against their own predictions on rows that they never saw."""
+"""scikit-learn's pipelines, directly and through skl2onnx, held against their own predictions."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""Training on what users bring: rare events, several labels, their layouts, losses, augmentation, modules and quantisers."""
+"""Training on what users bring: rare events, several labels, layouts, losses, augmentation, modules and quantisers."""
 
 import json
 import warnings
