@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fewbits_base.arrays import python_ints
 from fewbits_base.checks import check_within, name_tuple
 from fewbits_base.errors import InputError, NetworkError
 from fewbits_base.extras import require_extra
@@ -114,7 +115,7 @@ def _at_bits(model: Fitted, output: OutputSpec, bits: int) -> Network:
     sizes: Floats = np.abs(weight).max(axis=1) + (not weight.any())
     has_units = output.task == "regression" and len(bias) > 1
     steps = np.where(sizes > 0, sizes, 1) / top if has_units else np.full(len(bias), sizes.max() / top)
-    layer = Dense(np.rint(weight / steps[:, None]).astype(np.int64), [round(each) for each in (bias / steps).tolist()])
+    layer = Dense(np.rint(weight / steps[:, None]).astype(np.int64), python_ints(np.rint(bias / steps)))
     spec = InputSpec((len(scale),), (-top, top), tuple(scale), tuple(offset), out_of_range="clip")
     output = (
         replace(output, units=tuple((step, 0.0) for step in steps)) if has_units else replace(output, scale=steps[0])

@@ -36,7 +36,9 @@ class InputNames:
 def load_names(path: PathLike) -> InputNames:
     tree = read_tree(NAMES, path, MAX_SPEC_BYTES)
     with refusing(NAMES.kind, str(path)):
-        found = msgspec.convert(tree, records_v2.InputNames if "ids" in tree else records.InputNames).build(InputNames)
+        found = msgspec.convert(
+            tree, records_v2.InputNames if isinstance(tree, dict) and "ids" in tree else records.InputNames
+        ).build(InputNames)
         require_printable(
             "a name", found.plan_id, found.key_id, found.request_id, found.id_column, *found.names, *found.ids
         )

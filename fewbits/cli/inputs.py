@@ -57,7 +57,7 @@ def read_raw_inputs(
     The options are those of `read_inputs`.
     """
     batches, shown = [], Shown()
-    reading = ReadOptions(**{"missing": "fill", "decimal": None, "encoding": None} | options)
+    reading = ReadOptions(options.get("missing", "fill"), *map(options.get, ("decimal", "encoding", "header")))
     for path in map(existing_path, paths):
         files: list[Path] = []
         ids: Sequence[str] = ()

@@ -2,7 +2,7 @@
 
 import argparse
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,11 @@ from fewbits.inputs import read_inputs
 from fewbits.shipped import pretrained_names, sample_mnist
 from fewbits_base.errors import InputError
 from fiw.network import Network
+from fiw.processing import Task
 from qat.data.builtin import BUILTIN
 from qat.data.sources import load_data
 
-_IMPORTING = ("input_range", "mean", "std", "input_bits", "weight_bits", "input_shape", "class_names", "sample")
+_IMPORTING = ("input_range", "mean", "std", "input_bits", "weight_bits", "input_shape", "task", "class_names", "sample")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,7 @@ def add_onnx_arguments(parser: argparse.ArgumentParser) -> None:
     add("--weight-bits", type=positive, metavar="N", help="of weights that are floats (default: 8)")
     add("--input-shape", type=numbers, metavar="LIST", help="such as 3,32,32, if the file leaves it open")
     add("--onnx-output", action="append", metavar="NAME", help="which of several outputs to take; may repeat")
+    add("--task", choices=get_args(Task), help="(default: as the model's last layer shows)")
     add("--class-names", type=lambda text: text.split(","), metavar="LIST", help="such as cat,dog")
     add("--sample", metavar="PATH", help="raw inputs on which to compare the network with onnxruntime")
 

@@ -43,7 +43,7 @@ def plot_against(records: Sequence[RunRecord], x: str, y: str) -> Figure:
     FigureCanvasAgg(figure)
     axes, is_number = figure.add_subplot(), all(_is_number(row[x]) for _, row in shown)
     styles = ((colour, marker) for marker in cycle(MARKERS) for colour in COLOURS)
-    handles = []
+    handles: list[Any] = []
     for points, (colour, marker) in zip(lines.values(), styles, strict=False):
         xs, ys, spreads = zip(*sorted(points), strict=True)
         style: dict[str, Any] = {"color": colour, "marker": marker, "ms": 4, "lw": 1, "ls": "-" if is_number else ""}

@@ -47,7 +47,9 @@ def _mean(runs: list[RunRecord]) -> MeanRecord:
     values = {each.name: [getattr(run, each.name) for run in runs] for each in fields(RunRecord)}
     figures = {name: each for name, each in values.items() if all(type(value) in (int, float) for value in each)}
     figures = {name: each for name, each in figures.items() if name not in _NOT_FIGURES}
-    shared = {name: each[0] if each.count(each[0]) == len(runs) else None for name, each in values.items()}
+    shared: dict[str, Any] = {
+        name: each[0] if each.count(each[0]) == len(runs) else None for name, each in values.items()
+    }
     first = runs[0]
     train = {key: value for key, value in first.config.get("train", {}).items() if key != "seed"}
     kept = {name: getattr(first, name) for name in ("id", "network_id", "versions", "batch_size", "operations")}

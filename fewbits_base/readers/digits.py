@@ -3,6 +3,8 @@
 Those are light on black, fit a box of 20 pixels, and have their centre of mass in the middle of 28.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
@@ -12,13 +14,13 @@ _WORKING_SIDE, _COARSE_SIDE = 400, 48
 _LEAST_INK = 0.3  # of the strongest
 _LEAST_PART = 0.12  # of the heaviest part's ink; a lighter one is a speck
 
-Grey = NDArray[np.float64]
+Grey = NDArray[np.floating[Any]]
 
 
 def as_digit(image: Image.Image) -> Image.Image:
     """Invert, crop and centre. An image that has MNIST's size and background already stays as it is."""
     image = image.convert("L")
-    if image.size == (SIDE, SIDE) and np.median(image) <= 25:
+    if image.size == (SIDE, SIDE) and np.median(np.asarray(image)) <= 25:
         return image
     factor = np.clip(max(image.size), 4 * SIDE, _WORKING_SIDE) / max(image.size)
     ink = _ink(_resized(np.asarray(image, dtype=np.float64), factor))

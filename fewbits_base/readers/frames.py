@@ -1,7 +1,7 @@
 """A data frame of pandas or Polars as a table. Neither is imported: a frame is whatever has named columns."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ def table_of_frame(frame: Any) -> Table:
     return table_of_columns([tidy(str(key)) for key in keys], [frame[key] for key in keys], "the data frame")
 
 
-def table_of_columns(names: Sequence[str], series: Sequence[Any], source: str) -> Table:
+def table_of_columns(names: Sequence[str], series: Collection[Any], source: str) -> Table:
     """A table of arrays, lists or a frame's series."""
     arrays = [np.asarray(each) for each in series]
     if not arrays or any(array.ndim != 1 for array in arrays) or not len(arrays[0]):

@@ -140,7 +140,7 @@ def _orientation(image: "Image", source: str) -> int:
         found = 1 if image.format == "TIFF" else image.getexif().get(_ORIENTATION, 1)
     except (SyntaxError, ValueError, TypeError, struct.error):
         found = None
-    if found not in range(9):
+    if found is None or found not in range(9):
         warn(f"{source} has a damaged EXIF tag, and was read as it is stored; if that is sideways, save it again")
         return 1
     return int(found)

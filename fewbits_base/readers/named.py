@@ -37,7 +37,7 @@ def features_by_name(
     x = encode(table, features, numbers, missing)
     for row in np.flatnonzero(np.isnan(x[:, [category is None for _, category in features]]).all(axis=1)):
         if not any(table.columns[column][row] for column, category in features if category is not None):
-            raise InputError(f"{table.row(row)}: every feature is missing; complete or delete the line")
+            raise InputError(f"{table.row(int(row))}: every feature is missing; complete or delete the line")
     return x
 
 

@@ -72,7 +72,12 @@ def load_data(
         check_one_of("task", task, get_args(Task), InputError)
     options = ReadOptions(missing, decimal, encoding, header)
     folder = None if root is None else as_path(root or ".")
-    table_options = {"label": label, "features": features, "ignore": ignore, "categorical": categorical}
+    table_options: dict[str, object] = {
+        "label": label,
+        "features": features,
+        "ignore": ignore,
+        "categorical": categorical,
+    }
     table_options |= {"decimal": decimal, "encoding": encoding, "header": header}
 
     if isinstance(source, Dataset) or (isinstance(source, str) and source in BUILTIN):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -51,8 +52,8 @@ class _Splitter:
             return [Reshape((math.prod(shape) // row, *op.shape[1:])) for shape in shapes] if fits else []
         if not isinstance(op, ScaleShift | Quadratic):
             return []
-        varying = {name: np.split(v, self._starts(parts)) for name, v in vars(op).items() if len(v) > 1}
-        return [replace(op, **{k: v[i] for k, v in varying.items()}) if varying else op for i in range(len(parts))]
+        varying: dict[str, Any] = {name: np.split(v, self._starts(parts)) for name, v in vars(op).items() if len(v) > 1}
+        return [replace(op, **{k: v[i] for k, v in varying.items()}) if varying else op for i in range(len(parts))]  # type: ignore[arg-type]
 
     def _summed(self, name: str, op: Weighted, parts: list[str]) -> str:
         total = ""
@@ -69,8 +70,8 @@ class _Splitter:
             self._parts[name] = [self._summed(name, Weighted(identity, np.zeros(shape[0])), parts)]
         elif len(parts) > 1:
             images = [self._add(name, Reshape((self._made[part][0], 1, math.prod(shape[1:]))), part) for part in parts]
-            identity = Weighted(np.eye(shape[0])[:, :, None, None], np.zeros(shape[0]))
-            self._parts[name] = [self._add(name, Reshape(shape), self._summed(name, identity, images))]
+            placing = Weighted(np.eye(shape[0])[:, :, None, None], np.zeros(shape[0]))
+            self._parts[name] = [self._add(name, Reshape(shape), self._summed(name, placing, images))]
         return self._parts[name][0]
 
     def _starts(self, parts: list[str]) -> list[int]:

@@ -78,7 +78,7 @@ def closing_modules(module: nn.Module) -> set[nn.Module]:
 
 def module_steps(model: nn.Module) -> list[Step]:
     """How a model's layers and quantisers are wired. If `forward` cannot be followed, they form a chain as defined."""
-    calls: list[tuple[Hashable, nn.Module | str, Sequence[Hashable]]]
+    calls: list[tuple[Hashable, nn.Module | str | None, Sequence[Hashable]]]
     if not any(is_brevitas(layer, "QuantLayerMixin") for layer in model.modules()):
         return []
     try:

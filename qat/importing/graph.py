@@ -96,6 +96,7 @@ class Traced:
     dtype: FloatType = np.float32  # of the model's own arithmetic
     channels_last: bool = False  # whether the model takes them so; the networks here have them first in any case
     runtime: Runtime | None = field(default=None, repr=False)
+    is_regression: bool = False  # whether the file says so
     is_classifier: bool = False  # whether the model itself picks a class, which `class_names` may name
     class_names: tuple[str, ...] | None = None
     has_probabilities: bool = True

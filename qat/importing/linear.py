@@ -157,10 +157,32 @@ def pad(graph: Graph, x: Symbol, before: Sequence[int], after: Sequence[int], va
 def image_of(graph: Graph, x: Symbol) -> str:
     """A node that holds `x` as (channels, height, width)."""
     if x.pick is not None and len(graph.entries[x.node].shape) > 1:
-        raise NetworkError(
-            "a transpose or a slice ahead of it moves the pixels; arrange the data before it reaches the model"
-        )
+        return _cropped(graph, x)
     return graph.node_in(x, (x.shape[0], *per_image_axis(_spatial(x), 1)))
+
+
+def _cropped(graph: Graph, x: Symbol) -> str:
+    """Some channels, and a regular window, of an image: as a convolution with a single weight for each channel."""
+    whole = graph.entries[x.node].shape
+    shape, size = (whole[0], *per_image_axis(whole[1:], 1)), (x.shape[0], *per_image_axis(_spatial(x), 1))
+    places = graph.places(x).reshape(size)
+    channels, rows, columns = np.unravel_index(places, (shape[0], math.prod(whole[1:-1]), whole[-1]))
+    channels, rows, columns = channels[:, 0, 0], rows[0, :, 0], columns[0, 0]
+    stride = tuple(int(each[1] - each[0]) if len(each) > 1 else 1 for each in (rows, columns))
+    regular = (each[0] + step * np.arange(len(each)) for each, step in zip((rows, columns), stride, strict=True))
+    window = np.ravel_multi_index(np.ix_(channels, *regular), shape, mode="clip")
+    if len(whole) > 3 or min(stride) < 1 or not np.array_equal(places, window):
+        raise NetworkError(
+            "a transpose or an index ahead of it moves the pixels; arrange the data before it reaches the model"
+        )
+    groups = shape[0] if np.array_equal(channels, np.arange(shape[0])) else 1
+    kernel = shape[1] - rows[-1] + rows[0], shape[2] - columns[-1] + columns[0]
+    weight = np.zeros((len(channels), shape[0] // groups, *kernel))
+    weight[np.arange(len(channels)), channels % weight.shape[1], rows[0], columns[0]] = 1
+    op, source = Weighted(weight, np.zeros(len(channels)), stride, groups=groups), replace(x, pick=None)
+    place, graph.place = graph.place, replace(graph.place, name=f"{graph.place.name}.crop")
+    node, graph.place = graph.emit(op, graph.node_in(source, shape)).node, place
+    return node
 
 
 def _parameters(x: Operand, weight: Operand, bias: Operand) -> tuple[Symbol, Floats, Floats]:

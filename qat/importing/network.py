@@ -147,6 +147,9 @@ def _output_spec(traced: Traced, options: ImportOptions) -> OutputSpec:
     """Several outputs that each end in a sigmoid are as many labels, unless the model or the user picks one class."""
     names, task = name_tuple(options.get("class_names"), "class names") or traced.class_names, options.get("task")
     is_single, is_sigmoid = np.prod(traced.net.shapes[traced.net.output]) == 1, _last_step(traced) == "sigmoid"
+    is_joined = not isinstance(heads := options.get("output"), str | int | None) and len(heads) > 1
+    if task is None and not traced.dropped and (traced.is_regression or is_joined):
+        task = "regression"
     if task is None and is_single:
         task = "binary" if traced.dropped or names else "regression"
     task = task or ("multilabel" if is_sigmoid and not traced.is_classifier else "classes")

@@ -88,7 +88,7 @@ def with_graph(model: onnx.ModelProto, nodes: Iterable[onnx.NodeProto], outputs:
     result.CopyFrom(model)
     inputs = [value for value in model.graph.input if value.name in needed] or model.graph.input[:1]
     for name in ("node", "input", "output"):
-        result.graph.ClearField(name)  # type: ignore[arg-type]
+        result.graph.ClearField(name)
     result.graph.node.extend(reversed(kept))
     result.graph.input.extend(inputs)
     result.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)

@@ -72,8 +72,10 @@ def translate(graph: Graph, call: OnnxCall) -> Symbol:
 
 def substitute(graph: Graph, call: OnnxCall) -> Symbol:
     """Like `translate`, with squares for activations and sums for the pools that have no integer form."""
-    if ACTIVATION.fullmatch(plain_name(call.kind)):
+    if ACTIVATION.fullmatch(plain_name(call.kind)) or call.kind == "Erf":
         return pointwise.multiply(graph, call.x, call.x)
+    if call.kind == "Mul" and (square := pointwise.gate_as_square(graph, call.operand(0), call.operand(1))):
+        return square
     if call.kind == "GlobalMaxPool":
         return linear.adaptive_pool(graph, call.x, call.full_shape[2:], average=False)
     if call.kind == "ReduceMax":

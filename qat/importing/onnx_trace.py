@@ -66,11 +66,13 @@ def trace_onnx(
         traced = checked_trace(run, shape, batches=(batch or 2, batch or 1))
     (declared,) = (value.type.tensor_type.elem_type for value in model.graph.input if value.name == name)
     columns, first = math.prod(traced.net.shapes[traced.net.output]), scores[0] if len(scores) == 1 else Scores("")
-    is_svm = not traced.dropped and any(n.op_type == "LinearClassifier" for n in original.graph.node)
+    kinds = {node.op_type for node in original.graph.node}
+    is_svm = not traced.dropped and "LinearClassifier" in kinds
     return replace(
         traced,
         dtype=np.float64 if declared == onnx.TensorProto.DOUBLE else np.float32,
         runtime=runtime_of(original, name, batch, [each.tensor for each in scores], columns),
+        is_regression=("LinearRegressor" in kinds or original.producer_name == "skl2onnx") and not first.is_classifier,
         is_classifier=first.is_classifier,
         class_names=first.class_names,
         has_probabilities=not is_svm,
@@ -126,7 +128,9 @@ def _steps(model: onnx.ModelProto, stored: Mapping[str, Array]) -> Iterator[Step
         ):
             role = "activation"
         elif kind == "QuantizeLinear":
-            is_unsigned = zero is not None and zero.dtype.kind in "iu" and np.all(zero == np.iinfo(zero.dtype).min)
+            is_unsigned = (
+                zero is not None and zero.dtype.kind in "iu" and bool(np.all(zero == np.iinfo(zero.dtype).min))
+            )
             role = "rectifier" if is_unsigned else "quantiser"
         elif kind in QONNX:
             is_unsigned = zero is not None and not zero.any() and not attributes_of(node).get("signed", 1)
@@ -176,7 +180,8 @@ class _OnnxTracer:
         inputs = {name: self._values[name] for name in node.input if name}
         sources = [self._symbols[name] for name in inputs if name in self._symbols]
         reads_no_value = kind in _READS_ONLY_THE_SHAPE or (kind == "CastLike" and node.input[0] not in self._symbols)
-        if kind in _HAS_SUBGRAPHS or (node.domain not in ("", "ai.onnx") and kind not in QONNX):
+        is_foreign = node.domain not in ("", "ai.onnx") or not onnx.defs.has(kind)
+        if kind in _HAS_SUBGRAPHS or (is_foreign and kind not in QONNX):
             first = next(iter(inputs.values()), np.zeros(1))
             symbol = self._graph.refuse(no_integer_form(kind), sources, first.shape[1:], fatal=True)
             self._values |= dict.fromkeys(node.output, first)

@@ -56,6 +56,15 @@ def multiply(graph: Graph, x: Operand, y: Operand) -> Symbol:
     return _emit(graph, base, product, x)
 
 
+def gate_as_square(graph: Graph, x: Operand, y: Operand) -> Symbol | None:
+    """For x * sigmoid(x) and the like, whose activation is a square by now: just x squared."""
+    if not (isinstance(x, Symbol) and isinstance(y, Symbol) and x.shape == y.shape):
+        return None
+    if not (shared := _in_one_tensor(graph, x, y)) or {len(shared[1]), len(shared[2])} != {2, 3}:
+        return None
+    return _emit(graph, shared[0], _product(_X, _X), x)
+
+
 def divide(graph: Graph, x: Operand, y: Operand) -> Symbol:
     """x / y."""
     if isinstance(y, Symbol) or not y.all():

@@ -51,8 +51,8 @@ def read_pipeline(model: Any, x: Any) -> Fitted:
     name, last = type(model).__name__, model
     while isinstance(last := getattr(last, "best_estimator_", last), pipeline.Pipeline):
         *steps, (name, last) = last.steps
-        for each in steps:
-            columns = tracker.through(*each, columns)
+        for label, step in steps:
+            columns = tracker.through(label, step, columns)
     try:
         head = head_of(last)
     except NetworkError as error:

@@ -44,7 +44,7 @@ def fine_tuned(model: Fitted, y: Any, settings: dict[str, Any]) -> Network:
 def _module(head: Head, activation: type[nn.Module]) -> nn.Module:
     layers: list[nn.Module] = []
     for weight, bias in head.layers:
-        dense = nn.Linear(*weight.shape[::-1], device="meta")
+        dense = nn.Linear(weight.shape[1], len(weight), device="meta")
         dense.weight, dense.bias = (nn.Parameter(torch.tensor(each)) for each in (weight, bias))
         layers += [dense, activation()]
     return nn.Sequential(*layers[:-1])

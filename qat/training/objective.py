@@ -46,7 +46,7 @@ class Objective:
     def scores(self, outputs: Tensor) -> Tensor:
         """A model's outputs on the scale of the targets."""
         factors, shifts = outputs.new_tensor(score_terms(self.output))
-        return outputs * factors + shifts
+        return torch.addcmul(shifts, outputs, factors)
 
     def __call__(self, outputs: Tensor, labels: NDArray[Any], taught: NDArray[np.float64] | None = None) -> Tensor:
         """The mean loss of a batch. `taught` holds a teacher's scores for it."""

@@ -44,6 +44,8 @@ CASES = {
     "sums over features": (ROW, lambda m, x: (m.a(x) ** 2).sum(1) - x.mean(1)),
     "a sum over channels": (FIRST, lambda m, x: m.head(m.conv(x).sum(1).flatten(1) ** 2)),
     "joined channels": (FIRST, lambda m, x: m.head(m.other(torch.cat([m.conv(x) ** 2, x], 1)).flatten(1))),
+    "a crop": (FIRST, lambda m, x: m.head(m.conv(x[:, [2, 0, 0], 1::2, 1:-1]).flatten(1))),
+    "channels last, cropped": (LAST, lambda m, x: m.head(m.conv(channels(x[:, 2:-1, :3])).flatten(1))),
     "a transpose ahead of flatten": (FIRST, lambda m, x: m.head(last(m.conv(x) ** 2).flatten(1))),
     "channels last": (LAST, lambda m, x: m.head(last(m.conv(channels(x)) ** 2).flatten(1))),
     "channels last, flattened": (LAST, lambda m, x: m.head((x * torch.tensor([1.0, 2, 3])).flatten(1))),
@@ -112,7 +114,7 @@ def test_a_transposed_input_costs_no_layer_of_its_own_and_keeps_a_mean_for_each_
 
 def test_pixels_that_are_moved_ahead_of_a_convolution_are_refused(forward):
     module = forward(lambda m, x: m.b(m.a(x).transpose(2, 3)), a=nn.Conv2d(3, 3, 1), b=nn.Conv2d(3, 1, 2))
-    with pytest.raises(fb.NetworkError, match=r"b \(Conv2d\): a transpose or a slice ahead of it"):
+    with pytest.raises(fb.NetworkError, match=r"b \(Conv2d\): a transpose or an index ahead of it"):
         fb.from_torch(module, FIRST, (0, 1), weight_bits=8)
 
 

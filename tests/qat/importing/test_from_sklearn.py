@@ -36,6 +36,7 @@ TARGETS = {
     "binary": np.where(Z @ [1, 1, -1, 0.5] + RNG.normal(size=COUNT) > 0, "yes", "no"),
     "classes": (Z[:, :3] + RNG.normal(size=(COUNT, 3)) / 2).argmax(1) * 10,
     "regression": Z @ [30, 2, -10, 1] + 500,
+    "two": Z[:, :2] + Z[:, 2:],
     "targets": np.c_[Z @ [3e5, 2e4, 0, 1], Z[:, 3] / 100],
     "multilabel": (Z[:, :3] + RNG.normal(size=(COUNT, 3)) / 2 > 0).astype(int),
 }
@@ -181,6 +182,7 @@ def test_a_linear_model_needs_no_pytorch():
         ([decomposition.PCA(3), linear.LogisticRegression()], "classes", True),
         ([pre.MinMaxScaler(), svm.LinearSVC()], "binary", False),
         ([svm.LinearSVC()], "classes", False),
+        ([linear.Ridge()], "two", True),
         (
             [compose.make_column_transformer((pre.StandardScaler(), [3, 1]), remainder="passthrough"), linear.Ridge()],
             "regression",
@@ -195,7 +197,7 @@ def test_an_export_by_skl2onnx_keeps_its_predictions(steps, target, has_probabil
         exported = convert_sklearn(model, initial_types=[("x", FloatTensorType([None, 4]))])
     options = {"input_bits": 14, "weight_bits": 16, "fold_bits": 14, "bias_bits": 14, "sample": rows}
     net = fb.from_onnx(exported, None, (Z.min(0) - 1, Z.max(0) + 1), **options)
-    assert (net.output.task, net.output.has_probabilities) == (target, has_probabilities)
+    assert (net.output.task, net.output.has_probabilities) == (target.replace("two", "regression"), has_probabilities)
     assert_predictions_are_kept(net, model, rows)
     if target == "binary" and has_probabilities:
         chances = 1 / (1 + np.exp(-net.dequantize(net(net.quantize(rows)))[:, 0]))

@@ -107,7 +107,8 @@ def test_several_outputs():
     with pytest.raises(fb.NetworkError, match="set output to one of 'h', 'y'"):
         imported(heads)
     assert_as_onnxruntime(heads, output="y")
-    assert imported(heads, output=["y", 0], sample=X).outputs == 8
+    joined = imported(heads, output=["y", 0], sample=X)
+    assert (joined.outputs, joined.output.task) == (8, "regression")
 
 
 def test_a_git_lfs_pointer_is_named(tmp_path):
@@ -220,3 +221,10 @@ def test_every_call_works_in_any_gradient_mode(mode):
     expected = results()
     with mode():
         assert results() == expected
+
+
+@pytest.mark.parametrize("gate", ["Sigmoid", "Erf"])
+def test_an_activation_that_is_written_out_becomes_one_square(gate):
+    steps = node(gate, ["h"], ["g"]), node("Add", ["g", "one"], ["s"]), node("Mul", ["h", "s"], ["a"])
+    converted = fb.convert(model_of(DENSE, *steps, node("MatMul", ["a", "v"], ["y"]), v=W[:4], one=np.float32(1)))
+    assert np.allclose(converted(torch.tensor(X).float()).detach(), (X @ W) ** 2 @ W[:4], rtol=1e-3, atol=0.1)
