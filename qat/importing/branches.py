@@ -53,7 +53,7 @@ class _Splitter:
         if not isinstance(op, ScaleShift | Quadratic):
             return []
         varying: dict[str, Any] = {name: np.split(v, self._starts(parts)) for name, v in vars(op).items() if len(v) > 1}
-        return [replace(op, **{k: v[i] for k, v in varying.items()}) if varying else op for i in range(len(parts))]  # type: ignore[arg-type]
+        return [replace(op, **{k: v[i] for k, v in varying.items()}) if varying else op for i in range(len(parts))]
 
     def _summed(self, name: str, op: Weighted, parts: list[str]) -> str:
         total = ""
