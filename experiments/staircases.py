@@ -1,7 +1,8 @@
-"""Measure the shipped networks with staircases under encryption.
+"""Measure networks with staircases under encryption.
 
 python experiments/staircases.py speed DATA_ROOT             one image each, beside Lattigo; needs Go and 20 GB
 python experiments/staircases.py exact DATA_ROOT MODEL       four extreme inputs and 30 test images; it can be resumed
+python experiments/staircases.py exact DATA_ROOT TFC_2W2A.onnx --dataset mnist --std 255      the same for any model
 """
 
 import argparse
@@ -18,8 +19,9 @@ from typing import Any
 import numpy as np
 
 import fewbits as fb
-from fewbits.cli import planning, serving
+from fewbits.cli import planning, serving, sources
 from fewbits.evaluation import EngineFactory, evaluate
+from fewbits.loading import load_model
 from fewbits.sweep.machine import processor
 from fewbits_base.files import write_atomically
 from fiw.search import widest_input
@@ -33,12 +35,13 @@ MOST_MISPREDICTED = 0.3
 
 
 def exact(options: argparse.Namespace) -> int:
-    net = fb.pretrained(options.model)
-    images = fb.load_data(net.notes["dataset"], root=options.root).test.x[:TEST_IMAGES]
+    net = load_model(options.model, sources.importing(options))
+    images = fb.load_data(net.notes.get("dataset", options.dataset), root=options.root).test.x[: options.images]
     black, noise = np.zeros_like(images[0]), np.random.default_rng(0).choice([0, 255], images[0].shape)
     x = np.concatenate([widest_input(net), net.quantize(np.stack([black, black + 255, noise, *images]))])
     engine = EngineFactory(options.backend, options.workers, options.ray)
-    done = evaluate(net, x, None, partial(planning.plan_for, net, options), engine, RESULTS / f"{options.model}.json")
+    record = RESULTS / f"{Path(options.model).stem}.json"
+    done = evaluate(net, x, None, partial(planning.plan_for, net, options), engine, record)
     print(f"{done.record.exact} inputs are exact, with at least {done.record.least_budget_bits} bits of noise budget")
     return 0
 
@@ -87,8 +90,11 @@ def speed(options: argparse.Namespace) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["speed", "exact"])
-    parser.add_argument("root", type=Path, help="holds CIFAR-10; if it does not, that is downloaded")
-    parser.add_argument("model", nargs="?", choices=MODELS, default=MODELS[0])
+    parser.add_argument("root", type=Path, help="holds the data set; if it does not, that is downloaded")
+    parser.add_argument("model", nargs="?", default=MODELS[0], help="a shipped model, or a network or ONNX file")
+    parser.add_argument("--dataset", default="cifar10", help="for a model that does not name its own")
+    parser.add_argument("--images", type=int, default=TEST_IMAGES, help="how many test images to run")
+    sources.add_onnx_arguments(parser)
     serving.add_server_arguments(parser)
     planning.add_arguments(parser, default_goal="latency")
     options = parser.parse_args()
