@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 from fewbits_base.errors import FileError, InputError
 from fewbits_base.files import PathLike
 from fewbits_base.readers import arrays, frames
-from fewbits_base.readers.cells import read_numbers
+from fewbits_base.readers.cells import is_number, read_numbers
 from fewbits_base.readers.checks import ReadOptions, existing_path, listing, warn
-from fewbits_base.readers.csv_file import TABLE_SUFFIXES, read_table
+from fewbits_base.readers.csv_file import TABLE_SUFFIXES, first_row, read_table
 from fewbits_base.readers.images import IMAGE_SUFFIXES, find_images, read_images
 from fewbits_base.readers.named import features_by_name, readings, source_columns
 from fewbits_base.readers.table import ID_NAME, LABEL_NAMES, BadColumns, Table
 from fiw.processing import InputSpec
+
+_MOST_LEFT_OUT = 100  # columns, ahead of the first feature of a file with no header
 
 
 def read_inputs(
@@ -66,11 +68,20 @@ def read_image_inputs(files: Sequence[Path], spec: InputSpec) -> NDArray[Any]:
 def table_for(path: Path, spec: InputSpec, options: ReadOptions) -> Table:
     """A CSV file, with its columns under the names that the network knows."""
     names = _names_of(spec)
-    is_numbered = bool(names) and all(column.isdecimal() for column in source_columns(names))
-    expected = [] if is_numbered else [column for name in names for column, _ in readings(name)]
-    table = read_table(path, expected, options.encoding, options.header)
-    has_no_header = options.header is False or (is_numbered and all(map(str.isdecimal, table.names)))
-    return _named_by_place(table, spec) if has_no_header else table
+    columns, header = source_columns(names), options.header
+    if header is None and columns and all(map(str.isdecimal, columns)):
+        first = first_row(path, columns, options.encoding)
+        are_places = int(columns[0]) < _MOST_LEFT_OUT  # and not years, say, which only a header can give
+        header = not are_places or _are_numbered_names(first, columns) or not any(map(is_number, first))
+    table = read_table(path, [column for name in names for column, _ in readings(name)], options.encoding, header)
+    return table if table.has_header or not names else _named_by_place(table, spec)
+
+
+def _are_numbered_names(first: Sequence[str], wanted: Sequence[str]) -> bool:
+    """Whether a first row is a header that has the `wanted` names, as years or as pandas numbers them, and no data."""
+    numbers = sorted(int(cell) if cell.isdecimal() else -2 for cell in first if is_number(cell))
+    counts_up = bool(numbers) and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    return set(wanted) <= set(first) and (max(map(int, wanted)) >= len(first) or counts_up)
 
 
 def rows_of(table: Table, spec: InputSpec, options: ReadOptions) -> NDArray[Any]:

@@ -63,7 +63,10 @@ def measure_network(net: Network, data: Dataset | Split) -> dict[str, Any]:
         x = net.quantize(split.x)
     classes = max(net.outputs, 2)
     if split.y[0].size != (net.outputs if net.output.task in ("regression", "multilabel") else 1):
-        raise InputError(f"each example has {split.y[0].size} label(s); give data like the training data")
+        raise InputError(
+            f"each example has {split.y[0].size} label(s), and the task is {net.output.task!r}; "
+            "give data like the training data, or import the model with another task"
+        )
     if net.output.task != "regression" and (split.y.dtype.kind == "f" or split.y.max() >= classes):
         raise InputError(f"the labels are not the network's {classes} classes; give data like its training data")
     return measure_logits(net.output, net(x), split.y)

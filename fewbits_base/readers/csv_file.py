@@ -31,20 +31,10 @@ def read_table(path: Path, expected: Iterable[str], encoding: str | None, has_he
     The columns of a file without a header are called 0, 1, 2 and so on.
     """
     source, keys = str(path), {loose(name) for name in expected}
-    text = decode(read_bytes(path, MAX_TABLE_BYTES), encoding, source)
-    delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate, keys))
-    if _is_spaced(text, delimiter, keys):
-        text, delimiter = re.sub(r"(?m)^# +", "", text.replace("\t", " ")), " "
-    if (
-        cells := text.count(delimiter) - text.count("  ") * (delimiter == " ") + max(text.count("\n"), text.count("\r"))
-    ) > MAX_CELLS:
-        raise InputError(f"{source} has {cells:,} cells and the limit is {MAX_CELLS:,}; save the arrays as .npz")
-    rows = list(_rows(text, delimiter, source))
-    if not rows:
-        raise FileError(f"{source} is empty; give a header and a row for each example")
-
+    delimiter, rows = _read_rows(path, keys, encoding)
     start = _header_index(rows[:_HEAD_ROWS], set() if has_header is False else keys)
     header = rows[start][1]
+    is_told = has_header is not None
     if has_header is None and not keys:
         has_header = _counts_up(header) or not any(re.fullmatch(r"[\W\deE]*\d\W*", cell) for cell in header)
     elif has_header is None and _is_like_the_rest(header, [row for _, row in rows[start + 1 : _HEAD_ROWS]], keys):
@@ -53,8 +43,8 @@ def read_table(path: Path, expected: Iterable[str], encoding: str | None, has_he
             "(--no-header), which calls the columns 0, 1, 2 and so on; if these are names, set header=True"
         )
     if has_header is False:
-        body = rows[start:]
-        header = [str(i) if any(any(row[i : i + 1]) for _, row in body) else "" for i in range(len(header))]
+        body = _without_titles(rows, start, source)
+        header = [str(i) if is_told or any(any(row[i : i + 1]) for _, row in body) else "" for i in range(len(header))]
     else:
         body = [row for row in rows[start + 1 :] if row[1] != header]
     body = _without_summary(body, source)
@@ -70,7 +60,37 @@ def read_table(path: Path, expected: Iterable[str], encoding: str | None, has_he
     padded = itertools.zip_longest(header, *(row for _, row in body), fillvalue="")
     used = [column for column in padded if any(column)]
     names = tuple(tidy(column[0].lstrip("#") if i == 0 else column[0]) or column[0] for i, column in enumerate(used))
-    return Table(source, delimiter, names, tuple(column[1:] for column in used), tuple(line for line, _ in body))
+    columns, lines = tuple(column[1:] for column in used), tuple(line for line, _ in body)
+    return Table(source, delimiter, names, columns, lines, has_header=has_header is not False)
+
+
+def first_row(path: Path, expected: Iterable[str], encoding: str | None) -> list[str]:
+    """The cells of the row that is the header, if the file has one."""
+    rows = _read_rows(path, keys := {loose(name) for name in expected}, encoding)[1]
+    return rows[_header_index(rows[:_HEAD_ROWS], keys)][1]
+
+
+def _read_rows(path: Path, keys: set[str], encoding: str | None) -> tuple[str, list[_Row]]:
+    source = str(path)
+    text = decode(read_bytes(path, MAX_TABLE_BYTES), encoding, source)
+    delimiter = max(_DELIMITERS, key=lambda candidate: _fit(text, candidate, keys))
+    if _is_spaced(text, delimiter, keys):
+        text, delimiter = re.sub(r"(?m)^# +", "", text.replace("\t", " ")), " "
+    gaps = len(re.findall(" +", text)) if delimiter == " " else text.count(delimiter)
+    if (cells := gaps + max(text.count("\n"), text.count("\r"))) > MAX_CELLS:
+        raise InputError(f"{source} has {cells:,} cells and the limit is {MAX_CELLS:,}; save the arrays as .npz")
+    rows = list(_rows(text, delimiter, source))
+    if not rows:
+        raise FileError(f"{source} is empty; give a header and a row for each example")
+    return delimiter, rows
+
+
+def _without_titles(rows: list[_Row], fullest: int, source: str) -> list[_Row]:
+    """The rows of a file with no header. One with every cell and a number is data, however many are empty."""
+    is_data = (len(row) == len(rows[fullest][1]) and any(map(is_number, row)) for _, row in rows[:fullest])
+    if start := next(itertools.compress(itertools.count(), is_data), fullest):
+        warn(f"{source}: the {start} row(s) above line {rows[start][0]} were taken for a title, and left out")
+    return rows[start:]
 
 
 def _rows(text: str, delimiter: str, source: str) -> Iterator[_Row]:
@@ -106,7 +126,7 @@ def _fit(text: str, delimiter: str, keys: set[str]) -> tuple[int, bool, int, int
 def _is_spaced(text: str, delimiter: str, keys: set[str]) -> bool:
     """Whether spaces part the cells: `delimiter` finds no name, and leaves numbers side by side in a cell."""
     lines = [line for line in text[: 2**20].splitlines()[:_HEAD_ROWS] if line.strip()]
-    if not lines or _fit(text, delimiter, keys)[0]:
+    if not lines or _fit(text, delimiter, {key for key in keys if not key.isdecimal()})[0]:
         return False
     cells = lines[-1].split(delimiter)
     words = max((cell.split() for cell in cells), key=len)

@@ -32,6 +32,7 @@ class Table:
     lines: tuple[int, ...]
     numbers: Mapping[int, NDArray[np.float64]] = field(default_factory=dict)  # the columns of a frame that are numbers
     categorical: frozenset[int] = frozenset()  # and those that it marks as categories
+    has_header: bool = True  # if not, the names are the columns' numbers
 
     def find(self, name: str) -> int | None:
         """The column with this name, or else the one that differs from it only in case or in how words are joined."""

@@ -17,16 +17,17 @@ from fewbits_base.files import PathLike, as_path
 from fewbits_base.readers.arrays import as_inputs, check_complete, read_arrays
 from fewbits_base.readers.checks import ReadOptions, existing_path, listing
 from fewbits_base.readers.csv_file import TABLE_SUFFIXES, read_table
-from fewbits_base.readers.frames import column_names, is_categorical, is_frame, table_of_frame
-from fewbits_base.readers.table import LABEL_NAMES, Table
+from fewbits_base.readers.frames import is_frame, table_of_frame
+from fewbits_base.readers.table import LABEL_NAMES
 from fewbits_base.readers.text import tidy
 from fiw.processing import Task
-from qat.data.arrays import as_labels, from_memory, from_named, is_pair
+from qat.data.arrays import from_memory, from_named
 from qat.data.builtin import BUILTIN, load_builtin
 from qat.data.dataset import Dataset
 from qat.data.examples import Examples, make_dataset
 from qat.data.features import Columns, read_examples
 from qat.data.folders import read_image_folder
+from qat.data.frames import as_named, as_one_table, frames_in, holds_text
 from qat.data.quantiser import with_ranges
 
 DEFAULT_TEST_SHARE = 0.2
@@ -95,12 +96,12 @@ def load_data(
     if is_frame(source):
         _refuse("a data frame", encoding=encoding, header=header)
         examples = _shaped(read_examples(table_of_frame(source), options, columns), sizes)
-    elif is_pair(source) and is_frame(source[0]) and (_holds_text(source[0]) or any(table_options.values())):
+    elif (frames := frames_in(source)) and (holds_text(frames) or any(table_options.values())):
         _refuse("a data frame with its labels beside it", label=label, encoding=encoding, header=header)
-        examples = _shaped(_with_labels(table_of_frame(source[0]), source[1], options, columns, task), sizes)
+        examples = _shaped(as_one_table(frames, options, columns, task), sizes)
     elif not isinstance(source, str | os.PathLike):
         _refuse("data in memory", **table_options)
-        examples = from_memory(source, sizes, task)
+        examples = from_memory(as_named(frames, source) if frames else source, sizes, task)
     else:
         path = _locate(source, folder)
         name = tidy(Path(os.path.abspath(path)).name) or "the data"
@@ -121,22 +122,6 @@ def load_data(
         name, examples, task=task, class_names=_names(class_names), validation=validation, test=test_share, seed=seed
     )
     return with_ranges(replace(data, path=path and path.absolute()), ranges)
-
-
-def _holds_text(frame: Any) -> bool:
-    """Whether a frame has a column of text, or one that it marks as categories."""
-    columns = [frame[key] for key in frame.columns]
-    arrays = (array for each in columns if (array := np.asarray(each)).dtype.kind not in "biuf")
-    return any(map(is_categorical, columns)) or any(isinstance(cell, str) for array in arrays for cell in array.flat)
-
-
-def _with_labels(table: Table, y: object, options: ReadOptions, columns: Columns, task: Task | None) -> Examples:
-    if len(labels := as_labels(y, task)) != len(table.lines):
-        raise InputError(
-            f"the data has {len(table.lines):,} inputs for {len(labels):,} labels; give one for each input"
-        )
-    names = column_names(y) if labels.ndim == 2 else None
-    return replace(read_examples(table, options, columns, labels), class_names=names, indexed=True)
 
 
 def _shaped(examples: Examples, shape: Shape | None) -> Examples:

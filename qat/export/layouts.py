@@ -6,8 +6,10 @@ it with a kernel, a stride and a padding that are C times as wide, and nothing h
 
 import math
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fewbits_base.arrays import Shape
 from fiw.graph import INPUT, Node, unused
@@ -15,12 +17,22 @@ from fiw.layers import Conv, Dense, Reshape
 from fiw.network import Network
 
 
-def in_shape(net: Network, shape: Shape | None) -> Network:
-    """The network for inputs of `shape`: its own, or that with the channels last, or without its single channel."""
-    if shape is None or shape == net.input.shape:
-        return net
-    if net.input.shape[0] > 1:
+class Layout(NamedTuple):
+    """How a model takes one input."""
+
+    shape: Shape
+    channels_last: bool = False
+
+    def from_channels_first(self, x: NDArray[Any]) -> NDArray[Any]:
+        return (np.moveaxis(x, 1, -1) if self.channels_last else x).reshape(len(x), *self.shape)
+
+
+def in_layout(net: Network, layout: Layout | None) -> Network:
+    """The network for inputs with their channels last, or with a single channel elsewhere or left out."""
+    if layout is not None and layout.channels_last:
         return with_channels_last(net)
+    if layout is None or (shape := layout.shape) == net.input.shape:
+        return net
     name = unused("input.channels", {node.name for node in net.nodes})
     nodes = [Node(name, Reshape(net.input.shape), (INPUT,)), *(_reading(node, {INPUT: name}) for node in net.nodes)]
     return Network(replace(net.input, shape=shape, feature_names=None), _tidied(nodes), net.output, net.notes)

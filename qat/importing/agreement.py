@@ -21,6 +21,12 @@ def agreement(
     theirs = np.concatenate([model(raw[at : at + _CHUNK].astype(np.float64)) for at in range(0, len(raw), _CHUNK)])
     logits, task = network(network.quantize(raw)), network.output.task
     ours = through(last, network.dequantize(logits))
+    if task == "regression":  # the worst target speaks for all
+        with np.errstate(all="ignore"):
+            worst = np.nan_to_num(
+                np.abs(ours - theirs).mean(0) / (theirs.std(0) + 1e-3 * np.abs(theirs).mean(0))
+            ).argmax()
+        ours, theirs = ours[:, [worst]], theirs[:, [worst]]
     unit = np.abs(theirs).max() or 1.0
     error, size, spread = (
         unit * np.sqrt(np.mean((v / unit) ** 2)) for v in (ours - theirs, theirs, theirs - theirs.mean(0))

@@ -158,6 +158,10 @@ class Graph:
         """For each value of `x`, in its shape, where it lies in its node."""
         return (np.arange(self.size(x)) if x.pick is None else x.pick).reshape(x.shape)
 
+    def values_of(self, x: Symbol, of_node: Floats) -> Floats:
+        """[batch, values]: those of `x`, given those of its node."""
+        return of_node.reshape(self.batch, -1)[:, self.places(x).ravel()]
+
     def picked(self, x: Symbol, places: NDArray[np.intp]) -> Symbol:
         """The tensor that has these `places` of the node of `x`."""
         if not places.size:

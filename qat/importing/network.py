@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from fewbits_base.arrays import whole_numbers
 from fewbits_base.checks import check_one_of, name_tuple
 from fewbits_base.errors import InputError, NetworkError
+from fiw.graph import unused
 from fiw.layers import Conv, Dense, Staircase
 from fiw.network import Network
 from fiw.processing import InputSpec, OutOfRange, OutputSpec, Task
@@ -22,7 +23,7 @@ from qat.export.layouts import with_channels_last
 from qat.export.lowering import Precision
 from qat.export.ptq import PtqScale, WeightBits, bits_by_layer
 from qat.export.whole import all_whole, export_whole, is_whole
-from qat.floatnet import FloatNet, FloatNode, Weighted
+from qat.floatnet import FloatNet, FloatNode, ScaleShift, Weighted
 from qat.importing.agreement import agreement
 from qat.importing.first_quantiser import first_quantiser, split, with_own_edges
 from qat.importing.graph import Choice, Traced
@@ -30,6 +31,7 @@ from qat.importing.inputs import InputRange, RawInput
 from qat.importing.obstacles import TooWide, check_obstacles
 from qat.importing.refusals import AgreementWarning, RoundingWarning, plain_name
 
+_TRIALS, _UNLIKE = 32, 8
 _CLOSER = "raise weight_bits or input_bits, check input_range, mean and std, or fine-tune the model with fb.train"
 _TIES = (
     "sums often lie right on a step of {layers}, where the model's own float errors decide, so its scores will differ "
@@ -97,7 +99,8 @@ def _with_squares(traced: Traced, raw: RawInput, output: OutputSpec, options: Im
     if weight_bits is None and all(is_whole(node.op) for node in net.nodes):
         network = export_whole(net, spec, output, notes)
     else:
-        result = export(stepped, spec, output=output, **_given(options, Precision.__annotations__))
+        balanced, output = _with_units(stepped, spec, output)
+        result = export(balanced, spec, output=output, **_given(options, Precision.__annotations__))
         network = result.network
         _check_weights_are_left(stepped, network)
         notes["input"] = _input_note(spec, is_whole=raw.is_whole(traced.quantiser))
@@ -107,6 +110,20 @@ def _with_squares(traced: Traced, raw: RawInput, output: OutputSpec, options: Im
             notes["fold costs"] = ", ".join(costs)
         notes["agreement"] = "not measured; pass raw inputs as sample= (--sample) to see what the rounding changed"
     return replace(network, notes=notes)
+
+
+def _with_units(net: FloatNet, spec: InputSpec, output: OutputSpec) -> tuple[FloatNet, OutputSpec]:
+    """Bring targets of very different sizes to one, so that a step for the largest does not erase the others."""
+    if output.task != "regression" or len(shape := net.shapes[net.output]) > 1 or shape == (1,):
+        return net, output
+    with np.errstate(all="ignore"):
+        sizes = net(np.random.default_rng(0).integers(*spec.range, (_TRIALS, *spec.shape), endpoint=True)).std(axis=0)
+    if not (np.isfinite(sizes) & (sizes > 0)).all() or sizes.max() < _UNLIKE * sizes.min():
+        return net, output
+    factors = 2.0 ** np.rint(np.log2(sizes))
+    name = unused("output.units", {node.name for node in net.nodes})
+    last = FloatNode(name, ScaleShift(1 / factors, np.zeros(1)), (net.output,))
+    return replace(net, nodes=(*net.nodes, last)), replace(output, units=tuple((each, 0.0) for each in factors))
 
 
 def _with_staircases(traced: Traced, raw: RawInput, output: OutputSpec, options: ImportOptions) -> Network:

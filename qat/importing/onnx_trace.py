@@ -67,7 +67,9 @@ def trace_onnx(
     (declared,) = (value.type.tensor_type.elem_type for value in model.graph.input if value.name == name)
     columns, first = math.prod(traced.net.shapes[traced.net.output]), scores[0] if len(scores) == 1 else Scores("")
     kinds = {node.op_type for node in original.graph.node}
-    is_svm = not traced.dropped and "LinearClassifier" in kinds
+    is_svm = not traced.dropped and (
+        "LinearClassifier" in kinds or (original.producer_name == "skl2onnx" and first.is_classifier)
+    )
     return replace(
         traced,
         dtype=np.float64 if declared == onnx.TensorProto.DOUBLE else np.float32,
@@ -210,7 +212,7 @@ class _OnnxTracer:
                     self._ahead_of_sigmoid[symbol.node] = inputs[node.input[0]]
                 elif kind == "Concat" and all(head is not None for head in heads):
                     self._ahead_of_sigmoid[symbol.node] = np.hstack(
-                        [np.reshape(h, (shape[0], -1)) for h in heads if h is not None]
+                        [self._graph.values_of(x, h) for x, h in zip(sources, heads, strict=True) if h is not None]
                     )
 
     def _evaluate(self, node: onnx.NodeProto, kind: str, inputs: dict[str, Array], attributes: Attributes) -> None:

@@ -43,10 +43,10 @@ def read_pipeline(model: Any, x: Any) -> Fitted:
         raise InputError(f"a {type(model).__name__} is no fitted scikit-learn model; call its fit() first") from error
     model, tracker = getattr(model, "best_estimator_", model), Tracker()
     x = x if frames.is_frame(x) else as_array(x.toarray() if hasattr(x, "toarray") else x, "the rows")
-    is_named = hasattr(model, "feature_names_in_")
+    is_named = bool(keys := _fitted_names(model))
     if len(x.shape) != 2 or not x.shape[0] or (not frames.is_frame(x) and is_named):
         raise InputError("x holds no rows like those that the model was fitted on; give such a data frame or array")
-    names = [tidy(each) for each in model.feature_names_in_] if is_named else [f"x{i}" for i in range(x.shape[1])]
+    names = [tidy(each) for each in keys] if is_named else [f"x{i}" for i in range(x.shape[1])]
     columns: list[Column] = [Raw(name) for name in names]
     name, last = type(model).__name__, model
     while isinstance(last := getattr(last, "best_estimator_", last), pipeline.Pipeline):
@@ -60,7 +60,7 @@ def read_pipeline(model: Any, x: Any) -> Fitted:
     if tracker.offences:
         raise UnsupportedModelError(tracker.offences)
     try:
-        predicted, chances = own_scores(model, head, x[list(model.feature_names_in_)] if is_named else x)
+        predicted, chances = own_scores(model, head, x[keys] if is_named else x)
     except Exception as error:  # scikit-learn and the frames' libraries each raise their own kinds
         raise InputError(f"the model fails on x ({error!r}); give rows like those that it was fitted on") from error
 
@@ -84,6 +84,13 @@ def read_pipeline(model: Any, x: Any) -> Fitted:
         predicted,
         chances,
     )
+
+
+def _fitted_names(model: Any) -> list[str]:
+    """The columns that the first real step was fitted on, if they had names."""
+    while isinstance(model := getattr(model, "best_estimator_", model), pipeline.Pipeline):
+        model = next(step for _, step in model.steps if step not in (None, "passthrough"))
+    return list(getattr(model, "feature_names_in_", ()))
 
 
 def _in_order(tracker: Tracker, columns: list[str], is_named: bool) -> list[str]:

@@ -139,7 +139,12 @@ class Tracker:
     def _encoded(self, step: Any, columns: Sequence[Raw]) -> list[Column]:
         """Ask the encoder what each category becomes. An unknown one sets no feature, and so gives the constants."""
         usual = np.array([categories[0] for categories in step.categories_], dtype=object)
-        stray = getattr(step, "handle_unknown", "error") in ("infrequent_if_exist", "warn", "ignore")
+        stray = getattr(step, "handle_unknown", "error") in (
+            "infrequent_if_exist",
+            "warn",
+            "ignore",
+            "use_encoded_value",
+        )
         widths = _widths(step)
         found: list[Column] = []
         for index, (column, categories) in enumerate(zip(columns, step.categories_, strict=True)):

@@ -190,7 +190,7 @@ class _Tracer(TorchDispatchMode):
         arguments = tree_map_only(torch.Tensor, lambda t: self.symbol(t) or _array(t), by_name(func, args, kwargs))
         ahead = _array(args[0]) if name == "sigmoid" else None
         if name == "cat" and all(x.node in self.ahead_of_sigmoid for x in sources):
-            ahead = np.hstack([self.ahead_of_sigmoid[x.node].reshape(self.graph.batch, -1) for x in sources])
+            ahead = np.hstack([self.graph.values_of(x, self.ahead_of_sigmoid[x.node]) for x in sources])
         if name == "index" and any(getattr(each, "dtype", None) == torch.bool for each in args[1]):
             arguments["indices"] = [
                 np.flatnonzero(each) if isinstance(each, np.ndarray) else each for each in arguments["indices"]

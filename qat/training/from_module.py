@@ -13,13 +13,14 @@ from torch import nn
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
 from fewbits_base.files import PathLike, as_path
-from fewbits_base.readers.arrays import arranged
+from fewbits_base.readers.arrays import arranged, looks_channels_last
 from fiw.graph import INPUT, unused
 from fiw.network import Network
 from qat.data.dataset import Dataset, Split
 from qat.data.sources import load_data
 from qat.export.absorb import Absorber
 from qat.export.fold import after, after_reshape, fold, on_integers
+from qat.export.layouts import Layout
 from qat.floatnet import FloatNet, FloatNode, ScaleShift, Weighted
 from qat.importing.float_module import FloatModule
 from qat.importing.graph import Traced
@@ -71,7 +72,7 @@ def train(
         std = 255.0 if dataset.train.x.dtype == np.uint8 else 1.0
     if any(each is not None and not callable(each) for each in (loss, callback)):
         raise ConfigError("loss and callback are functions; pass the function itself, such as nn.L1Loss()")
-    traced, dataset, shape = _in_its_layout(module, dataset, quant)
+    traced, dataset, layout = _in_its_layout(module, dataset, quant)
     dataset = _for_outputs(dataset, int(np.prod(traced.shapes[traced.output])))
     normalise = RawInput(traced.input_shape, mean=mean, std=std).normalisation
     origin: dict[str, Any] = {"module": digest(module), "normalise": [normalise.scale, normalise.shift]}
@@ -86,7 +87,7 @@ def train(
         net = _with_whole_shift(net)
     model = Model(spec, [ModelNode(node.name, node.op, node.inputs) for node in net.nodes], quant).to(job.device())
     _start_from(model, net, job)
-    network = run(job, model, teacher_from(teacher, normalise, shape, job), folder, shape).network
+    network = run(job, model, teacher_from(teacher, normalise, layout, job), folder, layout).network
     assert network is not None
     return network
 
@@ -105,13 +106,14 @@ def _split(settings: dict[str, Any]) -> tuple[QuantSettings, TrainSettings]:
     return quant, options
 
 
-def _in_its_layout(module: nn.Module, data: Dataset, quant: QuantSettings) -> tuple[FloatNet, Dataset, Shape]:
-    """The module as a network, the data as that takes it, and the shape in which the module itself takes an input.
+def _in_its_layout(module: nn.Module, data: Dataset, quant: QuantSettings) -> tuple[FloatNet, Dataset, Layout]:
+    """The module as a network, the data as that takes it, and how the module itself takes an input.
 
     The module is tried on images as they were given, with their channels first or last, and without a single one.
     """
     own = data.train.x.shape[1:]
     shapes = [own, *([(*own[1:], own[0]), own[1:] if own[0] == 1 else own] if len(own) == 3 else ())]
+    shapes += [(own[2], *own[:2])] if looks_channels_last(own) else []
     shapes += [(1, *own), (*own, 1)] if len(own) == 2 else []
     if isinstance(module, FloatModule):
         shapes = [module.input_shape]
@@ -124,25 +126,27 @@ def _in_its_layout(module: nn.Module, data: Dataset, quant: QuantSettings) -> tu
         except NetworkError as error:
             errors.append(error)
             continue
-        net = traced.net
-        if (
-            net.input_shape != own
-            and len(own) == 3
-            and own[0] == 1
-            and [n for n in shape if n > 1] == [n for n in own if n > 1]
-        ):
-            return after_reshape(own, net), data, shape
-        return net, _arranged(data, shape, traced.channels_last) if net.input_shape != own else data, shape
+        net, layout = traced.net, Layout(shape, traced.channels_last)
+        is_grey = len(own) == 3 and own[0] == 1 and [n for n in shape if n > 1] == [n for n in own if n > 1]
+        if is_grey and not layout.channels_last:
+            return net if shape == own else after_reshape(own, net), data, layout
+        is_as_given = shape != own == net.input_shape if layout.channels_last else shape == own
+        return net, data if is_as_given else _arranged(data, layout), layout
     raise next((error for error in errors if isinstance(error, UnsupportedModelError)), errors[0])
 
 
-def _arranged(data: Dataset, shape: Shape, channels_last: bool) -> Dataset:
+def _arranged(data: Dataset, layout: Layout) -> Dataset:
     def moved(x: NDArray[Any]) -> NDArray[Any]:
-        return np.moveaxis(arranged(x, shape, data.name), -1 if channels_last else 1, 1)
+        is_last = x.ndim == 4 and layout.shape == (*x.shape[2:], x.shape[1]) != x.shape[1:]
+        x = np.moveaxis(x, 1, -1) if is_last else arranged(x, layout.shape, data.name)
+        return np.moveaxis(x, -1, 1) if layout.channels_last else x
 
+    if len(set(data.ranges or ())) > 1:
+        raise ConfigError("ranges go by the data's first axis, and the module's channels are another; give one for all")
+    ranges = data.ranges and data.ranges[:1] * moved(data.train.x[:1]).shape[1]
     splits = {name: Split(moved(each.x), each.y) for name, each in vars(data).items() if isinstance(each, Split)}
     redraw = data.redraw
-    return replace(data, **splits, feature_names=None, redraw=redraw and (lambda at: moved(redraw(at))))  # type: ignore[arg-type]
+    return replace(data, **splits, feature_names=None, ranges=ranges, redraw=redraw and (lambda at: moved(redraw(at))))  # type: ignore[arg-type]
 
 
 def _traced(module: nn.Module, shape: Shape, quant: QuantSettings) -> Traced:

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
-from fewbits_base.arrays import Shape
 from fewbits_base.progress import progress_bar
 from fewbits_base.records import refusing
 from fiw.network import Network
 from fiw.tables import tables
 from qat.data.quantiser import clipped_shares, look_for
 from qat.export.integer import Export, export
-from qat.export.layouts import in_shape
+from qat.export.layouts import Layout, in_layout
 from qat.export.ptq import PtqScale, rounded_at_fixed_scale
 from qat.metrics import clipping_note, headline, measure_network
 from qat.training.accumulator import listed, misfits
@@ -38,10 +37,10 @@ class Result:
     metrics: dict[str, Any]
 
 
-def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None, shape: Shape | None = None) -> Result:
+def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None, layout: Layout | None = None) -> Result:
     """Train, resuming from `folder` if it holds this job's checkpoint, and export the best epoch.
 
-    The network takes its images in `shape`, if that has their channels last or left out.
+    The network takes its inputs in `layout`, or else as the data has them.
     """
     if folder is not None:
         check_outputs(folder, [path for path in (job.data.path, *(each.path for each in job.earlier.values())) if path])
@@ -66,7 +65,9 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None, sh
             metrics["integer"] = {name: measure_network(exported.network, split) for name, split in splits.items()}
             notes |= {name: headline(figures) for name, figures in metrics["integer"].items()}
             spec = replace(exported.network.input, look=look_for(job.data))
-            network = in_shape(replace(exported.network, input=spec, notes={**exported.network.notes, **notes}), shape)
+            network = in_layout(
+                replace(exported.network, input=spec, notes={**exported.network.notes, **notes}), layout
+            )
             metrics["proven_bits"] = network.proven_range.bits
             metrics["fold_cost_bits"] = {cost.name: cost.bits for cost in exported.fold_costs}
     faults = {}

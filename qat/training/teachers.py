@@ -15,6 +15,7 @@ from fewbits_base.extras import require_extra
 from fewbits_base.files import PathLike, reading
 from fewbits_base.readers.arrays import arranged
 from qat.channels import by_channel
+from qat.export.layouts import Layout
 from qat.floatnet import Floats, ScaleShift
 from qat.importing import trace
 from qat.importing.graph import Runtime
@@ -44,19 +45,18 @@ def identity_of(teacher: Any) -> str:
         return hashlib.sha256(file.read()).hexdigest()
 
 
-def teacher_from(teacher: Any, normalise: ScaleShift, shape: Shape, job: Job) -> Teacher | None:
-    """A module gets what the student does: normalised inputs of `shape`. Probabilities are taken back to scores."""
+def teacher_from(teacher: Any, normalise: ScaleShift, layout: Layout, job: Job) -> Teacher | None:
+    """A module gets what the student does: normalised inputs in `layout`. Probabilities are taken back to scores."""
     if teacher is None:
         return None
     if "teacher" in job.earlier:
         return teacher_from_run(job)
-    run, shape = _runtime(teacher, shape, job)
+    run, shape = _runtime(teacher, layout.shape, job)
 
     def scores(raw: NDArray[Any]) -> Floats:
         scale, shift = (by_channel(values, raw.ndim - 1) for values in (normalise.scale, normalise.shift))
-        x = raw * scale + shift
+        x = layout.from_channels_first(raw * scale + shift)
         try:
-            x = np.moveaxis(x, 1, -1) if shape == (*x.shape[2:], x.shape[1]) != x.shape[1:] else x
             return run(arranged(x, shape, "the data")).reshape(len(raw), job.data.outputs)
         except (RuntimeError, AttributeError, ValueError, FewbitsError) as error:
             raise ConfigError(f"the teacher fails ({error}); give it the student's inputs and outputs") from error

@@ -125,3 +125,27 @@ def test_several_labels_or_targets():
         "classes",
         "multilabel",
     ]
+
+
+@pytest.mark.parametrize("names", [("2019", "2020", "2021"), ("0", "1", "2")])
+def test_columns_that_are_named_by_numbers_are_matched_by_name(tmp_path, names):
+    (a, b, c), spec = names, InputSpec((3,), (0, 9), feature_names=names)
+    for text in f"{c},{b},{a}\n7,6,5\n", f"id,{a},{b},{c},label\n1,5,6,7,0\n":
+        (tmp_path / "t.csv").write_text(text)
+        for header in None, True:
+            assert fb.read_inputs(tmp_path / "t.csv", spec, header=header).tolist() == [[5, 6, 7]]
+
+
+def test_gaps_in_a_file_with_no_header_shift_nothing(tmp_path):
+    spec = InputSpec((3,), (0, 200), feature_names=("1", "2", "3"), fill=(7, 8, 9))
+    for text, expected in ("1,0.5,,101", [[0.5, 8, 101]]), ("1,2,,\n5,6,3,4", [[2, 8, 9], [6, 3, 4]]):
+        (tmp_path / "t.csv").write_text(text)
+        assert fb.read_inputs(tmp_path / "t.csv", spec).tolist() == expected
+
+
+@pytest.mark.parametrize("columns", [["Größe (cm)", "alone"], ["Größe (cm)", "port"]])
+def test_the_frames_of_each_split_are_matched_by_name(columns):
+    x, y = FRAME[columns].fillna({"Größe (cm)": 170}), FRAME.survived
+    turned = x[columns[::-1]]
+    for source in {"train": (x, y), "test": (turned, y)}, {"x_train": x, "y_train": y, "x_test": turned, "y_test": y}:
+        assert fb.load_data(source).test.x[:, 0].tolist() == x["Größe (cm)"].tolist()

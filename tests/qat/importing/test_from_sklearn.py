@@ -121,6 +121,7 @@ def on_the_frame(encoder, estimator):
     "encoder",
     [
         pre.OneHotEncoder(handle_unknown="ignore"),
+        pre.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-9, encoded_missing_value=7),
         pre.OneHotEncoder(handle_unknown="infrequent_if_exist", min_frequency=70, drop="first"),
         make_pipeline(impute.SimpleImputer(strategy="most_frequent"), pre.OneHotEncoder(handle_unknown="ignore")),
     ],
@@ -180,9 +181,11 @@ def test_a_linear_model_needs_no_pytorch():
     [
         ([pre.StandardScaler(), linear.LogisticRegression()], "binary", True),
         ([decomposition.PCA(3), linear.LogisticRegression()], "classes", True),
-        ([pre.MinMaxScaler(), svm.LinearSVC()], "binary", False),
+        ([svm.LinearSVC()], "binary", False),
         ([svm.LinearSVC()], "classes", False),
         ([linear.Ridge()], "two", True),
+        ([linear.SGDClassifier(random_state=0)], "classes", False),
+        ([multiclass.OneVsRestClassifier(linear.LogisticRegression())], "classes", False),
         (
             [compose.make_column_transformer((pre.StandardScaler(), [3, 1]), remainder="passthrough"), linear.Ridge()],
             "regression",
@@ -192,7 +195,7 @@ def test_a_linear_model_needs_no_pytorch():
     ],
 )
 def test_an_export_by_skl2onnx_keeps_its_predictions(steps, target, has_probabilities):
-    model, rows = make_pipeline(*steps).fit(Z, TARGETS[target]), Z.astype(np.float32)
+    model, rows = (make_pipeline(*steps) if steps[1:] else steps[0]).fit(Z, TARGETS[target]), Z.astype(np.float32)
     with warnings.catch_warnings(action="ignore"):
         exported = convert_sklearn(model, initial_types=[("x", FloatTensorType([None, 4]))])
     options = {"input_bits": 14, "weight_bits": 16, "fold_bits": 14, "bias_bits": 14, "sample": rows}
@@ -202,3 +205,9 @@ def test_an_export_by_skl2onnx_keeps_its_predictions(steps, target, has_probabil
     if target == "binary" and has_probabilities:
         chances = 1 / (1 + np.exp(-net.dequantize(net(net.quantize(rows)))[:, 0]))
         assert np.allclose(chances, model.predict_proba(rows)[:, 1], atol=0.01)
+
+
+def test_names_are_kept_behind_a_step_that_does_nothing():
+    rows = FRAME[["noise", "children"]]
+    model = make_pipeline("passthrough", linear.Ridge()).fit(rows, TARGETS["regression"])
+    assert fb.from_sklearn(model, rows).input.feature_names == ("noise", "children")

@@ -228,3 +228,12 @@ def test_an_activation_that_is_written_out_becomes_one_square(gate):
     steps = node(gate, ["h"], ["g"]), node("Add", ["g", "one"], ["s"]), node("Mul", ["h", "s"], ["a"])
     converted = fb.convert(model_of(DENSE, *steps, node("MatMul", ["a", "v"], ["y"]), v=W[:4], one=np.float32(1)))
     assert np.allclose(converted(torch.tensor(X).float()).detach(), (X @ W) ** 2 @ W[:4], rtol=1e-3, atol=0.1)
+
+
+def test_a_small_target_is_kept_beside_a_large_one():
+    layer = nn.Linear(8, 2)
+    layer.weight.data *= torch.tensor([[1e5], [1e-2]])
+    layer.bias.data *= torch.tensor([1e5, 1e-2])
+    net = fb.from_torch(layer, (8,), (0, 15), weight_bits=8, task="regression")
+    expected = layer(torch.tensor(X).float()).detach().numpy()
+    assert (np.abs(net.dequantize(net(X)) - expected).max(axis=0) < 0.1 * expected.std(axis=0)).all()

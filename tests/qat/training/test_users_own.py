@@ -139,7 +139,7 @@ def test_an_onnx_original_teaches_its_conversion(tmp_path):
     x = (RNG.random((300, 1, 1, 3)) * np.ones((6, 5, 3))).astype(np.float32)
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(original, (torch.tensor(x[:1]),), path := tmp_path / "m.onnx", dynamo=False)
-    options = {"weight_bits": 8, "input_bits": 8, "epochs": 15, "distill": 1.0}
+    options = {"weight_bits": 8, "input_bits": 8, "epochs": 60, "distill": 1.0}
     classes = original(torch.tensor(x)).argmax(1).numpy()
     data = {"train": (x, np.arange(300) % 3), "validation": (x, classes)}  # the training labels say nothing
     net = fb.train(fb.convert(path), data, teacher=path, **options)
@@ -206,3 +206,17 @@ def test_a_config_names_a_module_and_a_quantiser(folder, capsys):
     ]:
         assert train(*words) == 2
         assert message in capsys.readouterr().err
+
+
+class Sequence(nn.Conv1d):
+    def forward(self, x):
+        return super().forward(x.transpose(1, 2)).flatten(1)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.float32])
+@pytest.mark.parametrize("width", [6, 8])
+def test_a_module_that_transposes_its_input_gets_it_as_given(kind, width):
+    module, x = Sequence(width, 2, 8), RNG.integers(256, size=(60, 8, width)).astype(kind)
+    net = fb.train(module, (x, np.arange(60) % 2), std=255, weight_bits=8, input_bits=8, epochs=0)
+    expected = module(torch.tensor(x) / 255).detach().numpy()
+    assert np.abs(net.dequantize(net(net.quantize(x))) - expected).max() < 0.05 * np.abs(expected).max()
