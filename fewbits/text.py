@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 import sys
-import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
+from rich.console import Console
 from rich.filesize import decimal
+from rich.text import Text
 
 _LEAST_CELL = 24  # a column is not wrapped to less
 
@@ -51,7 +52,7 @@ def _block(rows: Sequence[Sequence[str]], sizes: dict[int, int], left_columns: i
 
 
 def _wrapped(text: str, size: int) -> list[str]:
-    return [part for line in textwrap.wrap(text, size, break_on_hyphens=False) for part in chop_cells(line, size)]
+    return [line.plain.rstrip() for line in Text(text).wrap(Console(), size, overflow="fold")]
 
 
 def printable(text: str) -> str:

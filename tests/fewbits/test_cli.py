@@ -109,13 +109,13 @@ def test_a_users_own_model_needs_no_python(fewbits, tmp_path):
         (["train", "quant.weight_bits=9"], "pick one of"),
         (["train", "quant.bits=2"], "bits"),
         (["train", "model.name=../up"], "no slash"),
-        (["train", "--config-dir=.", "model=headless"], "very first line"),
+        (["train", "--config-dir=.", "model=headless"], "lacks its header"),
         (["train", "--multirun", "quant.weight_bits=two,9"], "two"),
     ],
 )
 def test_bad_input_gets_a_message(fewbits, small, tmp_path, words, message):
     (tmp_path / "model").mkdir()
-    (tmp_path / "model" / "headless.yaml").write_text("---\n# @package _global_\nmodel: {name: a, layers: []}")
+    (tmp_path / "model" / "headless.yaml").write_text("---\nmodel: {name: a, layers: []}")
     (tmp_path / "cut.fbn").write_bytes(small.to_bytes()[:-1])
     for name, x in {"shape": np.zeros((2, 5)), "range": np.full((1, 4), 9), "nan": np.full((1, 4), np.nan)}.items():
         np.save(f"{name}.npy", x)

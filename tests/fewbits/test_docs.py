@@ -21,7 +21,7 @@ from fiw.layers import Dense, Reshape
 SELF_CONTAINED = [
     "README.md",
     *(f"docs/{name}.md" for name in ("concepts", "encryption", "forecast", "importing")),
-    *(f"docs/{name}.md" for name in ("packings", "planner", "report", "staircases", "widths")),
+    *(f"docs/{name}.md" for name in ("packings", "planner", "report", "scikit-learn", "staircases", "widths")),
 ]
 WITH_A_SETTING = ["docs/cluster.md", "docs/data.md", "docs/pyfhel.md"]
 ONE_BLOCK_RUN_BY = {
@@ -95,7 +95,7 @@ def test_the_code_on_pyfhel_makes_a_client():
 
 def test_the_model_config_of_the_manual_trains(fewbits, tmp_path):
     (tmp_path / "mine" / "model").mkdir(parents=True)
-    (tmp_path / "mine" / "model" / "residual.yaml").write_text(*blocks("docs/training.md", "yaml"))
+    (tmp_path / "mine" / "model" / "residual.yaml").write_text(blocks("docs/training.md", "yaml")[0])
     code, out, _ = fewbits("train", "--config-dir=mine", "model=residual", f"data.root={SAMPLE_ROOT}", "train.epochs=1")
     assert code == 0
     assert float(re.search(r"test accuracy ([\d.]+)%", out)[1]) > 70

@@ -58,7 +58,7 @@ def test_every_other_command_takes_an_onnx_file(fewbits, model):
 
 def test_a_client_of_version_1_still_reads_a_digit_models_spec():
     with running(fb.pretrained("lola-mnist-2bit")) as service, fb.connect(service.url) as remote:
-        raw = ask(service, "GET", "/v1/spec").body
+        raw = ask(service.port, "GET /v1/spec").body
         assert (raw[24], formats.read_spec(io.BytesIO(raw), "spec").plan_id) == (1, remote.spec.plan_id)
         assert remote.spec.input.look == "digit"
 

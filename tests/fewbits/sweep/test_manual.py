@@ -44,7 +44,7 @@ def test_the_reference_has_every_key_with_its_default():
         name: asdict(kind()) for name, kind in (GROUPS | {"quant": QuantSettings, "train": TrainSettings}).items()
     }
     groups["data"] = dict.fromkeys(arguments(fb.load_data)) | shipped("data")["files"] | config["data"] | {"source": ""}
-    groups["model"] = dict.fromkeys(config["model"], "")
+    groups["model"] = dict.fromkeys([*config["model"], "module"], "")
     real = {key: value for key, value in config.items() if key not in groups} | {"output_root": "outputs"}
     real |= {f"{group}.{key}": value for group, values in groups.items() for key, value in values.items()}
 

@@ -151,7 +151,7 @@ def test_a_run_that_is_killed_takes_no_other_along(sweep):
         (["output_dir=run"], "set output_root instead"),
         (["experiment=given,trained"], "one experiment"),
         (["experiment=typo"], "lr_peak"),
-        (["experiment=headless"], "very first line"),
+        (["experiment=headless"], "lacks its header"),
         (["experiment=picks"], "override /data: NAME"),
         (["experiment=bare"], "train"),
     ],

@@ -142,7 +142,7 @@ def test_the_cost_of_folds_is_reported(fit):
         ("+data.colour=red", "colour is no setting"),
         ("model=resnet", "Available options in 'model'"),
         ("output_root=null", "give a folder's path"),
-        ("train.teacher=[a,b]", "give a folder's path"),
+        ("train.teacher=[a,b]", "give the output folder of a training run"),
         ("train.epochs=0", "set train.init"),
         ("train.device=abacus", "not available here"),
         ("train.class_weights=[1,2]", "10 positive numbers"),
