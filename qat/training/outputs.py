@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fewbits_base.files import all_or_nothing, check_distinct, check_output, write_atomically
+from fewbits_base.readers.images import IMAGE_SUFFIXES
 from fiw.network import Network
-from qat.readers.images import IMAGE_SUFFIXES
 from qat.training.folder import NETWORK_FILE
 
 METRICS_FILE = "metrics.json"
@@ -20,6 +20,7 @@ _PANELS: dict[str, dict[str, str | None]] = {
     "Loss": {"train_loss": "training", "loss": "validation"},
     "Validation accuracy": {"accuracy": None},
     "Validation AUC": {"auc": None},
+    "Validation average precision": {"average_precision": None},
     "Validation RMSE": {"rmse": None},
     "Proven width (bits)": {"proven_bits": None},
 }

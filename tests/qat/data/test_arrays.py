@@ -7,11 +7,11 @@ from PIL import Image
 
 from fewbits.inputs import read_inputs
 from fewbits_base.errors import FileError, InputError
+from fewbits_base.readers import checks
+from fewbits_base.readers.arrays import read_arrays
+from fewbits_base.readers.checks import DataWarning
 from fiw.processing import InputSpec
 from qat.data.sources import load_data
-from qat.readers import checks
-from qat.readers.arrays import read_arrays
-from qat.readers.checks import DataWarning
 
 X = np.arange(40.0).reshape(20, 2)
 Y = np.arange(20) % 2
@@ -102,7 +102,9 @@ def test_tasks(labels, options, task, names, codes):
         ((X, ["a", "b"] * 10), {"class_names": ["a", "c"]}, "lacks the label.* 'b'"),
         ((X, 0 * Y), {}, "every example has the label '0'"),
         ((X, Y[1:]), {}, "20 inputs for 19 labels"),
-        ((X, X), {}, "one class or one target"),
+        ((X, X[:, :, None]), {}, "one class, or one row of numbers"),
+        ((X, X), {"task": "classes"}, "for classes give one"),
+        ((X, Y), {"task": "multilabel"}, "several labels"),
         ((X, np.where(Y, np.nan, 1)), {}, "the labels holds nan"),
         ((np.where(X == 3, np.inf, X), Y), {}, r"inf at index \[1, 1\]"),
         ((np.where(X == 3, np.nan, X), Y), {"missing": "refuse"}, "missing value"),

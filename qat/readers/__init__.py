@@ -1,1 +1,0 @@
-"""Read tables, images and arrays from files. Nothing here knows of data sets, or imports PyTorch."""
