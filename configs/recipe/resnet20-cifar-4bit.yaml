@@ -5,4 +5,11 @@ defaults:
   - resnet20-cifar-rough
 
 data: {validation: 0.04}
-train: {init: resnet20-cifar-rough, teacher: resnet20-cifar-float, epochs: 5, lr: 0.0007, settle: 10.0, shift: 2}
+train:
+  init: resnet20-cifar-rough
+  teacher: resnet20-cifar-float
+  epochs: 5
+  lr: 0.0007
+  settle: 10.0
+  shift: 2
+  best_by: loss

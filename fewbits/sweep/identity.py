@@ -73,7 +73,7 @@ def settled(config: Config) -> Config:
         floats = floats if floats["init"] or floats["teacher"] else asdict(FloatSettings())
     else:
         quant, floats = replace(quant, quantiser=None), floats | {"init": False, "teacher": False}
-    training = {"model": config["model"], "quant": quant.recorded(), "train": asdict(train), "floats": floats}
+    training = {"model": config["model"], "quant": quant.recorded(), "train": train.recorded(), "floats": floats}
     return {**training, "data": config["data"], **later}
 
 
@@ -135,7 +135,12 @@ def sha256_of(net: Network) -> str:
 
 def _float_config(config: Config, quant: QuantSettings, train: TrainSettings) -> Config:
     inputs_only = QuantSettings(method="float", input_bits=quant.input_bits, centred_input=quant.centred_input)
-    return {"model": config["model"], "quant": inputs_only.recorded(), "train": asdict(train), "data": config["data"]}
+    return {
+        "model": config["model"],
+        "quant": inputs_only.recorded(),
+        "train": train.recorded(),
+        "data": config["data"],
+    }
 
 
 def _checkpoint_digest(folder: str) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ class Job:
         for split in (self.data.train, self.data.validation):
             digest.update(np.ascontiguousarray(split.x).data)
             digest.update(np.ascontiguousarray(split.y).data)
-        train = asdict(replace(self.settings, device="auto"))
+        train = replace(self.settings, device="auto").recorded()
         train |= {"init": None, "teacher": None} if self.in_sweep else {}
         identity = {**self.origin, "data": digest.hexdigest(), "quant": self.quant.recorded(), "train": train}
         identity |= {"ranges": self.data.ranges} if self.data.ranges else {}

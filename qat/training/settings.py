@@ -113,6 +113,11 @@ class TrainSettings:
     teacher: Any = None  # the folder of a finished run to distil from; from Python, also a module
     distill: float = 0.7  # the teacher's share of the loss
     temperature: float = 2.0
+    best_by: str = "accuracy"  # or "loss": the figure on the validation split that picks a classifier's best epoch
+
+    def recorded(self) -> dict[str, Any]:
+        """The settings as a run's identity holds them. Version 1 lacks `best_by`, so its default does not count."""
+        return {name: value for name, value in asdict(self).items() if (name, value) != ("best_by", "accuracy")}
 
     def __post_init__(self) -> None:
         _make_plain(self)
@@ -131,6 +136,7 @@ class TrainSettings:
         within("train.prune", self.prune, 0.0, 0.99)
         within("train.distill", self.distill, 0.0, 1.0)
         within("train.temperature", self.temperature, 0.01, 100.0)
+        one_of("train.best_by", self.best_by, ("accuracy", "loss"))
 
 
 def check_group(name: str, value: object) -> None:

@@ -186,5 +186,8 @@ class Trainer:
         return value
 
     def _merit(self, record: dict[str, Any]) -> tuple[float, float]:
-        """Accuracy for classes. For the other tasks the loss, which is steadier on a small validation split."""
-        return record["accuracy"] if self.data.task == "classes" else 0.0, -record["loss"]
+        """By default, accuracy for classes. Otherwise the loss, which is steadier on a small validation split."""
+        return record["accuracy"] if (self.data.task, self.settings.best_by) == (
+            "classes",
+            "accuracy",
+        ) else 0.0, -record["loss"]
