@@ -1,6 +1,6 @@
 """Measure each shipped model, as an integer network, on the full test set of its data.
 
-python experiments/accuracy.py DATA_ROOT
+python experiments/accuracy.py DATA_ROOT [MODEL...]
 """
 
 import argparse
@@ -11,8 +11,8 @@ from time import perf_counter
 from typing import Any
 
 import fewbits as fb
-from fewbits.cli.output import print_table
 from fewbits_base.files import write_atomically
+from fiw.tables import tables
 
 
 def figures(name: str, root: Path) -> dict[str, Any]:
@@ -23,17 +23,17 @@ def figures(name: str, root: Path) -> dict[str, Any]:
     start = perf_counter()
     correct = int((net(x).argmax(axis=1) == test.y).sum())
     evaluated = perf_counter()
+    scored = {"images": len(test), "correct": correct, "evaluate_s": round(evaluated - start, 1)}
+    if found := tables(net):  # the width of its logits sets no cost
+        return scored | {"accumulator_bits": max(table.accumulator.bits for table in found)}
     proven_bits = net.proven_range.bits
     proved = perf_counter()
     report = fb.analyze(net, x, search=True)
-    return {
-        "images": len(test),
-        "correct": correct,
+    return scored | {
         "observed_bits": report.observed_bits,
         "found_bits": report.found_bits,
         "proven_bits": proven_bits,
         "interval_bits": report.interval_bits,
-        "evaluate_s": round(evaluated - start, 1),
         "prove_s": round(proved - evaluated, 1),
     }
 
@@ -41,12 +41,13 @@ def figures(name: str, root: Path) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("root", type=Path, help="holds MNIST and CIFAR-10; what is missing is downloaded")
+    parser.add_argument("models", nargs="*", help="measure only these, and keep the figures of the others")
     parser.add_argument("--output", type=Path, default=Path(__file__).parent / "results" / "accuracy.json")
     options = parser.parse_args()
-    results = {name: figures(name, options.root) for name in fb.pretrained_names()}
+    results = json.loads(options.output.read_text()) if options.models else {}
+    results |= {name: figures(name, options.root) for name in options.models or fb.pretrained_names()}
     write_atomically(options.output, json.dumps(results, indent=1).encode() + b"\n")
-    rows = [[name, *map(str, result.values())] for name, result in results.items()]
-    print_table([["model", *next(iter(results.values()))], *rows], left_columns=1)
+    print(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":

@@ -9,12 +9,12 @@ from typing import Any
 
 from architectures import CIFAR, MNIST
 
-import fewbits as fb
 from bench.networks import network, outline
 from bfv_runtime.compiler.methods import METHODS
 
 HCNN, LOLA, PADDED = "hcnn-mnist-2bit", "lola-mnist-2bit", "hcnn-cifar-padded-2bit"
 OTHER_MODELS = ("hcnn-mnist-2bit-narrow", "hcnn-mnist-4bit", "hcnn-cifar-2bit")
+WITH_SQUARES = tuple(sorted((HCNN, LOLA, PADDED, *OTHER_MODELS)))
 PAPERS_METHODS = tuple(method for method in METHODS if method not in ("auto", "coefficient"))
 FASTEST_METHODS = ("hyphen", "orion-hybrid", "orion-partitioned")  # on HCNN, by the study of all methods
 WEIGHT_BITS, KERNELS, WIDENINGS = (2, 4, 8), (3, 5, 7), (1, 4, 13)
@@ -108,7 +108,7 @@ def studies() -> Iterator[Contender]:
     """What takes too long for every run. Those that may fill the memory have a heat each."""
     for entrant, workers in (("native", 1), ("two workers", 2)):
         yield replace(batch(f"cifar batch/{workers}/{entrant}", "hcnn-cifar-2bit", workers=workers), limit_s=900)
-    for model in fb.pretrained_names():
+    for model in WITH_SQUARES:
         for method in ("auto", *PAPERS_METHODS):
             # In raster order, CIFAR-10's strides would take some 15 GB of keys.
             limit = 16e9 if method == "toeplitz" and "cifar" in model else None

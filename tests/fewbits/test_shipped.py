@@ -3,7 +3,8 @@ import pytest
 
 import fewbits as fb
 from fewbits.shipped import CONFIGS
-from fiw.layers import Conv, Dense
+from fiw.layers import Conv, Dense, Staircase
+from fiw.tables import obstacles, tables
 from qat.training.architecture import build_nodes
 from qat.training.hydra_app import compose_config
 
@@ -15,12 +16,12 @@ WIDEST = {
     "hcnn-mnist-4bit": 53,
     "lola-mnist-2bit": 40,
 }
-NOT_SHIPPED = {"resnet20-cifar-4bit", "fast-cifar-4bit"}
+TABLE_CALLS = {"resnet20-cifar-4bit": 19, "fast-cifar-4bit": 8}
 
 
 def test_every_model_has_a_recipe():
-    recipes = [path.stem for path in (CONFIGS / "recipe").iterdir() if not path.stem.endswith("-float")]
-    assert fb.pretrained_names() == sorted(set(recipes) - NOT_SHIPPED) == sorted(WIDEST)
+    recipes = [path.stem for path in (CONFIGS / "recipe").iterdir() if not path.stem.endswith(("-float", "-rough"))]
+    assert fb.pretrained_names() == sorted(recipes) == sorted(WIDEST | TABLE_CALLS)
 
 
 @pytest.mark.parametrize("name", WIDEST)
@@ -38,3 +39,13 @@ def test_a_model_is_what_its_recipe_describes_and_no_wider_than_promised(name):
 def test_an_mnist_model_reads_the_sample(name):
     net, test = fb.pretrained(name), fb.sample_mnist().test
     assert (net(net.quantize(test.x)).argmax(1) == test.y).mean() > 0.975
+
+
+@pytest.mark.parametrize("name", TABLE_CALLS)
+def test_a_model_with_staircases_has_4_bits_within_and_fits_its_table_calls(name):
+    net = fb.pretrained(name)
+    first, *within, last = (node.layer.weight for node in net.nodes if isinstance(node.layer, Conv | Dense))
+    assert max(np.abs(weight).max() for weight in (first, last)) <= 31
+    assert {np.abs(weight).max() for weight in within if weight.shape[2:] == (3, 3)} <= set(range(1, 9))
+    assert {node.layer.thresholds.shape[1] for node in net.nodes if isinstance(node.layer, Staircase)} == {15}
+    assert (obstacles(net), sum(table.calls for table in tables(net))) == ({}, TABLE_CALLS[name])

@@ -38,7 +38,7 @@ def test_the_estimate_is_within_twice_the_peak(goal, monkeypatch):
     assert peak / 2 < estimate(monkeypatch, net, goal=goal) < 2 * peak
 
 
-@pytest.mark.parametrize("name", pretrained_names())
+@pytest.mark.parametrize("name", [name for name in pretrained_names() if name.startswith(("hcnn", "lola"))])
 def test_a_shipped_model_fits_a_small_laptop(name, monkeypatch):
     assert estimate(monkeypatch, pretrained(name), zero_skipping=False) < 4e9
 

@@ -1,7 +1,6 @@
 """Whole runs from a config."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -182,10 +181,10 @@ def test_the_fixed_scale_rounds_every_layer_at_one_size(fit, input_bits):
 
 
 @pytest.mark.parametrize(("best_by", "kept"), [("accuracy", 1), ("loss", 2)])
-def test_the_best_epoch_goes_by_the_figure_that_is_asked_for(monkeypatch, best_by, kept):
+def test_the_best_epoch_goes_by_the_figure_that_is_asked_for(monkeypatch, tmp_path, best_by, kept):
     figures = iter([{"accuracy": 0.9, "loss": 0.5}, {"accuracy": 0.8, "loss": 0.4}])
     monkeypatch.setattr("qat.training.trainer.Trainer.evaluate", lambda *_: next(figures))
     monkeypatch.setattr("qat.training.run.headline", str)
     x = np.random.default_rng(0).normal(size=(40, 3))
-    fb.train(torch.nn.Linear(3, 2), (x, (x[:, 0] > 0).astype(int)), epochs=2, best_by=best_by, output_dir="run")
-    assert json.loads(Path("run/metrics.json").read_text())["best_epoch"] == kept
+    fb.train(torch.nn.Linear(3, 2), (x, (x[:, 0] > 0).astype(int)), epochs=2, best_by=best_by, output_dir=tmp_path)
+    assert json.loads((tmp_path / "metrics.json").read_text())["best_epoch"] == kept
