@@ -29,3 +29,7 @@ class ServiceError(FewbitsError):
 
 class PlanReplacedError(ServiceError):
     """The service runs another plan than the one that a client's key was made for."""
+
+
+class BatchWarning(UserWarning):
+    """A request that holds far fewer inputs than its plan runs at once, and costs as much as a full one."""

@@ -7,10 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bfv_runtime.backends.calibration import calibrate
-from bfv_runtime.client import Client
+from bfv_runtime.client import Client, PublicClient
 from bfv_runtime.cluster import ClusterError
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.errors import MessageError, NoiseError, ParameterError, PlanReplacedError, ServiceError, WrapError
+from bfv_runtime.errors import (
+    BatchWarning,
+    MessageError,
+    NoiseError,
+    ParameterError,
+    PlanReplacedError,
+    ServiceError,
+    WrapError,
+)
 from bfv_runtime.formats import load_keys, load_plan, load_request, load_response, load_spec
 from bfv_runtime.plan import ClientSpec, Plan, operation_counts
 from bfv_runtime.remote.client import Remote, connect
@@ -57,6 +65,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AgreementWarning",
+    "BatchWarning",
     "CapacityError",
     "Client",
     "ClientSpec",
@@ -76,6 +85,7 @@ __all__ = [
     "ParameterError",
     "Plan",
     "PlanReplacedError",
+    "PublicClient",
     "Remote",
     "RoundingWarning",
     "RunRecord",

@@ -5,14 +5,16 @@ an underscore.
 """
 
 MEMBERS = {
-    "Client": "decrypt dequantize encrypt evaluation_keys key_id load noise_budget_bits quantize save spec with_cipher",
-    "ClientSpec": "input key_bytes logit_dtype output params plan_id program_id request_bytes request_size "
-    "response_bytes response_size save width",
+    "Client": "decrypt dequantize encrypt evaluation_keys fits for_spec key_id load noise_budget_bits public_client "
+    "quantize request_size save spec with_cipher",
+    "ClientSpec": "input key_bytes keys_id logit_dtype output params plan_id program_id request_bytes "
+    "request_size response_bytes response_size save width",
     "Engine": "backend close closed cores encrypted healthy plan",
     "Network": "dequantize input intervals logit_dtype nodes notes output outputs proven_range quantize save shapes "
     "tight_intervals to_bytes",
     "Plan": "batch_size client_spec exact layers miss_chance params peak_bytes predicted_budget_bits predicted_seconds "
     "save scheme table_calls weight_bytes working_bytes",
+    "PublicClient": "encrypt key_id load quantize request_size save spec",
     "Remote": "client close drop_keys logits predict run spec url",
     "RunRecord": "reached row save settings table_calls",
     "Server": "backend close cores on plan run",

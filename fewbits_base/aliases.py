@@ -61,6 +61,10 @@ ALIASES: dict[str, dict[str, str]] = {
     "bfv_runtime.engine": {"bfv_runtime.server.engine": ""},
     "bfv_runtime.errors": {"bfv_runtime.errors": "", "fewbits_base.errors": "CapacityError"},
     "bfv_runtime.executors": {"bfv_runtime.server.executors": "", "bfv_runtime.server.workers": "Answer"},
+    "bfv_runtime.formats.messages": {
+        "bfv_runtime.formats.messages": "",
+        "bfv_runtime.formats.keys": "KEYS keys_chunks read_keys load_keys",
+    },
     "bfv_runtime.formats.specs": {
         "bfv_runtime.formats.specs": "",
         "bfv_runtime.formats.v1.specs": "MAX_CIPHERTEXTS",
@@ -92,7 +96,7 @@ ALIASES: dict[str, dict[str, str]] = {
     "bfv_runtime.remote.retries": {"bfv_runtime.remote.replies": ""},
     "bfv_runtime.residues": {"bfv_runtime.schemes.residues": ""},
     "bfv_runtime.seal_format": {"bfv_runtime.adapters.seal": ""},
-    "bfv_runtime.service.bodies": {"bfv_runtime.service.bodies": "Answer=HeldResponse"},
+    "bfv_runtime.service.bodies": {"bfv_runtime.service.bodies": "Answer=HeldResponse check_length=checked_length"},
     "bfv_runtime.service.connections": {
         "bfv_runtime.service.connections": "",
         "bfv_runtime.service.uvicorn_adapter": "MAX_HEADER_BYTES MAX_PIPELINED Connection=BoundedHttp",

@@ -23,7 +23,17 @@ SIGNATURE = struct.Struct("<8s16sI")
 """How every file of ours starts: the magic, the kind and the version."""
 
 SECRET_KEY = "secret key"
-KINDS = ("network", "plan", "client spec", SECRET_KEY, "evaluation keys", "request", "response", "input names")
+KINDS = (
+    "network",
+    "plan",
+    "client spec",
+    SECRET_KEY,
+    "public key",
+    "evaluation keys",
+    "request",
+    "response",
+    "input names",
+)
 
 _MAGIC = b"\x89fewbits"
 _TREE_BYTES = struct.Struct("<Q")

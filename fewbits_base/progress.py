@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 
 from rich.console import Console
@@ -25,6 +25,12 @@ def progress_bar(label: str, total: float | None = None, done: int = 0) -> Itera
             _shown.set(progress := stack.enter_context(_display(total)))
             task = progress.add_task(label, total=total, completed=done)
         yield lambda steps=1, label=None: progress.update(task, advance=steps, description=label)
+
+
+def inner_bar(label: str, total: float) -> AbstractContextManager[Callable[..., None]]:
+    """The same for work that is often short. It appears only within another bar."""
+    outer = _shown.get()
+    return progress_bar(label, total) if outer is not None and outer.live.is_started else nullcontext(lambda *_: None)
 
 
 def _display(total: float | None) -> Progress:

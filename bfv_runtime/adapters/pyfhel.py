@@ -83,6 +83,11 @@ class PyfhelContext:
                 found[rotation] = np.reshape(whole, (level, 2, primes, n)).take([*range(level), -1], axis=2)
         return found
 
+    def public_key(self) -> Residues:
+        """The residues [2, primes of q, n] of the public key, in NTT form."""
+        raw = self.he.to_bytes_public_key(UNCOMPRESSED)
+        return np.frombuffer(raw, np.uint64, offset=DATA_OFFSET).reshape(2, -1, self.params.n)
+
     def keys_fit(self) -> bool:
         """Whether the public key is for these parameters. `he.qi` cannot tell: `load_context` leaves it empty."""
         parms_id: bytes = self.he.to_bytes_public_key(UNCOMPRESSED)[HEADER.size : _FIELDS_OFFSET]

@@ -18,6 +18,7 @@ from bfv_runtime.adapters.seal_bytes import (
     read_ciphertext,
     read_lone_key,
     read_secret_key,
+    read_transformed,
     secret_key_bytes,
 )
 from bfv_runtime.schemes.base import Residues
@@ -56,6 +57,16 @@ class SealContext:
         """The residues [2, level, n] of a ciphertext."""
         return read_ciphertext(ciphertext.to_string(), self.params.n)
 
+    def transformed(self, residues: Residues, inverse: bool = False) -> Residues:
+        """Residues [2, level, n] in NTT form; or with `inverse`, out of it."""
+        both, evaluator = (
+            self.context.from_cipher_str(self.ciphertext_bytes(residues, inverse)),
+            seal.Evaluator(self.context),
+        )
+        if inverse:
+            return self.residues(evaluator.transform_from_ntt(both))
+        return read_transformed(evaluator.transform_to_ntt(both).to_string(), *residues.shape[1:])
+
     def secret_key(self, key: seal.SecretKey) -> seal.SecretKey:
         """A key of another plaintext modulus, relabelled for this one."""
         return self.secret_key_from(self.secret_residues(key))
@@ -77,6 +88,10 @@ class SealContext:
             generator.create_galois_keys([rotation % (self.params.n // 2)], keys)  # to SEAL, 0 swaps the rows
             raw = keys.to_string()
         return read_lone_key(raw, self.params, self.key_index(rotation), level)
+
+    def make_public_key(self, generator: seal.KeyGenerator) -> Residues:
+        """A new public key, [2, primes of q, n] in NTT form."""
+        return read_transformed(generator.create_public_key().to_string(), len(self.params.q), self.params.n)
 
     def relin_keys(self, keys: Mapping[Rotation, Residues]) -> seal.RelinKeys:
         """The relinearisation key among `keys`, if any."""
@@ -111,3 +126,23 @@ class SealContext:
                 *(self.ciphertext_bytes(d, ntt_form=True) for d in whole),
             ]
         return framed(self.parms_id(top + 1), COUNT.pack(places), *(piece for entry in table for piece in entry))
+
+
+class ErrorSampler:
+    """SEAL's errors, out of fresh samples (e - a s, a) on one prime. Their secret s is zero, so e lies open."""
+
+    def __init__(self, n: int, prime: int) -> None:
+        settings = seal.EncryptionParameters(seal.scheme_type.bfv)
+        settings.set_poly_modulus_degree(n)
+        settings.set_coeff_modulus([seal.Modulus(prime)])
+        settings.set_plain_modulus(2)
+        context = seal.SEALContext(settings, False, seal.sec_level_type.none)
+        parms_id, zeros = PARMS_ID.pack(*context.key_context_data().parms_id()), np.zeros((1, n), dtype=np.uint64)
+        self._n, self._prime = n, prime
+        self._encryptor = seal.Encryptor(context, context.from_secret_str(secret_key_bytes(parms_id, zeros)))
+
+    def __call__(self) -> NDArray[np.int64]:
+        """The coefficients of a fresh error."""
+        sample = self._encryptor.encrypt_symmetric(seal.Plaintext())
+        residues = read_ciphertext(sample.to_string(), self._n)[0, 0].astype(np.int64)
+        return np.where(residues > self._prime // 2, residues - self._prime, residues)

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from bfv_runtime.adapters.seal_bytes import (
     PARMS_ID,
     ciphertext_bytes,
-    read_ciphertext,
     read_secret_key,
     read_transformed,
     secret_key_bytes,
 )
+from bfv_runtime.adapters.seal_public import public_key_in
+from bfv_runtime.plan.messages import PublicKey
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.ckks import SCALE, CkksParams
 from bfv_runtime.schemes.embedding import exponents
@@ -49,26 +50,16 @@ def fresh_secret(params: CkksParams) -> Residues:
 
 
 class Sampler:
-    """SEAL's randomness, out of fresh samples (e - a s, a). Their secret s is zero, so e lies open."""
+    """SEAL's uniform randomness: the a of fresh samples (e - a s, a), whose secret is zero."""
 
     def __init__(self, params: CkksParams) -> None:
-        self._n, self._prime, self._context = params.n, params.q[0], _context(params.n, params.q[:2])
+        self._n, self._context = params.n, _context(params.n, params.q[:2])
         zero = _secret_key(self._context, np.zeros((2, params.n), dtype=np.uint64))
         self._generator = seal.KeyGenerator(self._context, zero)
 
-    def error(self) -> NDArray[np.int64]:
-        """The coefficients of a fresh error."""
-        sample = _ciphertext(self._context, self._sample(), ntt_form=True)
-        seal.Evaluator(self._context).transform_from_ntt_inplace(sample)
-        residues = np.array(read_ciphertext(sample.to_string(), self._n)[0, 0], dtype=np.int64)
-        return np.where(residues > self._prime // 2, residues - self._prime, residues)
-
     def uniform(self) -> NDArray[np.int64]:
         """n fresh residues, uniform below the first prime."""
-        return np.array(self._sample()[1, 0], dtype=np.int64)
-
-    def _sample(self) -> Residues:
-        return read_transformed(self._generator.create_public_key().to_string(), 2, self._n)[:, :1]
+        return np.array(read_transformed(self._generator.create_public_key().to_string(), 2, self._n)[1, 0], np.int64)
 
 
 class Transformer:
@@ -90,17 +81,27 @@ class Transformer:
 
 
 class SealCkks:
-    """Encryption and decryption under `secret`, for ciphertexts at one level."""
+    """Encryption and decryption for ciphertexts at one level. With a public key, encryption alone."""
 
-    def __init__(self, params: CkksParams, level: int, secret: Residues) -> None:
-        self._n, self._level, self._context = params.n, level, _context(params.n, params.q[: level + 1])
-        self._key, self._encoder = _secret_key(self._context, secret[: level + 1]), seal.CKKSEncoder(self._context)
+    def __init__(self, params: CkksParams, level: int, key: Residues | PublicKey) -> None:
+        self._n, self._level, self._context = params.n, level, _context(params.n, params.public_primes(level))
+        self._encoder = seal.CKKSEncoder(self._context)
+        if isinstance(key, PublicKey):
+            self._encrypt = seal.Encryptor(self._context, public_key_in(self._context, key.residues)).encrypt
+        else:
+            self._key = _secret_key(self._context, key[: level + 1])
+            self._encrypt = seal.Encryptor(self._context, self._key).encrypt_symmetric
+
+    def make_public_key(self) -> Residues:
+        """A new public key, [2, level + 1, n] in NTT form."""
+        raw = seal.KeyGenerator(self._context, self._key).create_public_key().to_string()
+        return read_transformed(raw, self._level + 1, self._n)
 
     def encrypt(self, slots: NDArray[np.float64]) -> Residues:
         ordered = np.empty(len(slots))
         ordered[self._seal_slots()] = slots
-        ciphertext = seal.Encryptor(self._context, self._key).encrypt_symmetric(self._encoder.encode(ordered, SCALE))
-        return read_transformed(ciphertext.to_string(), self._level, self._n, SCALE)
+        raw = self._encrypt(self._encoder.encode(ordered, SCALE)).to_string()
+        return read_transformed(raw, self._level, self._n, SCALE)
 
     def decrypt(self, residues: Residues) -> NDArray[np.float64]:
         """The real part of each slot."""

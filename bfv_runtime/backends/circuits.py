@@ -14,8 +14,9 @@ from bfv_runtime.plan.messages import Watch, out_of_range
 from bfv_runtime.program import circuit as gates
 from bfv_runtime.program.circuit import Circuit, Operation
 from bfv_runtime.schemes.base import Residues
-from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, SCALE, KeyName, public_limb
+from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, SCALE, KeyName
 from bfv_runtime.schemes.embedding import Slots, to_coefficients
+from bfv_runtime.schemes.seeds import with_public_halves
 
 _CONCEALING = 2.0**10  # the size of the noise in slots that hold no logit; their mask leaves 2^-38 of what they held
 
@@ -106,9 +107,5 @@ class NativeCircuit:
     def _load_key(self, key: SeededKey) -> _core.SwitchKey:
         params, level = self._circuit.params, key.name.level
         basis = params.basis_of(key.name)
-        whole = np.empty(basis.key_shape(level, params.n), dtype=np.uint64)
-        whole[:, 0] = key.residues
-        for digit, limbs in enumerate(whole[:, 1]):
-            for limb, prime in zip(limbs, basis.key_primes(level), strict=True):
-                limb[:] = public_limb(key.seed, digit, prime, params.n)
+        whole = with_public_halves(key.seed, key.residues, basis.key_primes(level))
         return self._ring.load_key(params.geometry.galois_element(key.name.rotation), level, basis.digit_size, whole)

@@ -1,12 +1,15 @@
 """What a client does with slots: SEAL's encryption, or none at all in a simulation."""
 
-from typing import Protocol
+from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import seal
 from numpy.typing import NDArray
 
 from bfv_runtime.adapters.seal import SealContext
+from bfv_runtime.client import seeding
+from bfv_runtime.plan.messages import PublicKey
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.bfv import BfvParams
 from bfv_runtime.schemes.geometry import Rotation
@@ -27,12 +30,19 @@ class Cipher(Protocol):
     def noise_budget_bits(self, residues: Residues, modulus: int) -> int: ...
 
 
+@runtime_checkable
+class HasPublicKey(Protocol):
+    """A cipher whose responses a server can hide."""
+
+    def public_key(self) -> Residues:
+        """[2, primes of q, n], in NTT form."""
+
+
 class SealCipher:
     """One secret key for all plaintext moduli: a fresh one, or else `secret`. Each ciphertext has fresh randomness."""
 
     def __init__(self, params: BfvParams, secret: Residues | None = None) -> None:
-        _check_memory(len(params.moduli) * len(params.q) ** 2 * params.n * _TABLE_BYTES, "its parameters")
-        self._contexts = [SealContext(params, t) for t in params.moduli]
+        self._params, self._contexts = params, contexts_for(params)
         first = self._contexts[0]
         self._generator = seal.KeyGenerator(first.context, *([] if secret is None else [first.secret_key_from(secret)]))
         keyed = [(each.context, each.secret_key(self._generator.secret_key())) for each in self._contexts]
@@ -44,9 +54,26 @@ class SealCipher:
         return self._contexts[0].secret_residues(self._generator.secret_key())
 
     def evaluation_keys(self, levels: dict[Rotation, int]) -> dict[Rotation, Residues]:
-        _check_memory(self._contexts[0].params.key_bytes(levels), "its evaluation keys")
+        _check_memory(self._params.key_bytes(levels), "its evaluation keys")
         make = self._contexts[0].make_key
         return {rotation: make(self._generator, rotation, level) for rotation, level in levels.items()}
+
+    def seed_keys(self, keys: dict[Rotation, Residues]) -> dict[Rotation, bytes]:
+        """Replace each key by a seeded one, and give the seeds."""
+        seeds, secret = {}, self.secret()
+        for rotation, key in keys.items():
+            level = len(key)
+            primes = self._params.basis.key_primes(level)
+            seeds[rotation], keys[rotation] = seeding.seeded(key, secret[[*range(level), -1]], primes)
+        return seeds
+
+    def seeded_public_key(self, level: int) -> PublicKey:
+        sample, limbs = self._contexts[0].make_public_key(self._generator), [*range(level), -1]
+        return seeding.seeded_public_key(sample[:, limbs], self.secret()[limbs], self._params.public_primes(level))
+
+    @cached_property
+    def encrypt_with_mask(self) -> seeding.MaskedEncryption:
+        return seeding.masked_encryption(self._params, self.secret(), self._contexts[0], self.encrypt)
 
     def encrypt(self, slots: NDArray[np.int64], modulus: int) -> Residues:
         context = self._contexts[modulus]
@@ -78,6 +105,12 @@ class NoCipher:
 
     def noise_budget_bits(self, residues: Residues, modulus: int) -> int:
         return self._params.q_bits
+
+
+def contexts_for(params: BfvParams) -> list[SealContext]:
+    """SEAL's context for each plaintext modulus."""
+    _check_memory(len(params.moduli) * len(params.q) ** 2 * params.n * _TABLE_BYTES, "its parameters")
+    return [SealContext(params, t) for t in params.moduli]
 
 
 def _check_memory(needed: int, what: str) -> None:

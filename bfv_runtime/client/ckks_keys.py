@@ -1,4 +1,4 @@
-"""CKKS's evaluation keys, from SEAL's fresh samples. This is all the arithmetic of ours that touches a secret key.
+"""CKKS's evaluation keys, from SEAL's fresh samples. Besides seeding.py, no arithmetic of ours touches a secret key.
 
 SEAL draws the secret s, and a fresh error e for each digit of each key. A public seed gives a uniform a, and the digit
 is (e - a s + P t, a), where t is the secret that the key switches away from. No error and no seed is used twice.
@@ -13,23 +13,26 @@ from typing import assert_never
 import numpy as np
 from numpy.typing import NDArray
 
+from bfv_runtime.adapters.seal import ErrorSampler
 from bfv_runtime.adapters.seal_ckks import Sampler, Transformer
 from bfv_runtime.plan.keys import SeededKey
 from bfv_runtime.schemes.base import Residues
-from bfv_runtime.schemes.ckks import SEED_BYTES, CkksParams, KeyName, public_limb
+from bfv_runtime.schemes.ckks import CkksParams, KeyName
 from bfv_runtime.schemes.residues import multiply
 from bfv_runtime.schemes.security import SPARSE_WEIGHT
+from bfv_runtime.schemes.seeds import SEED_BYTES, public_limb
 
 
 def make_keys(params: CkksParams, secret: Residues, names: Iterable[KeyName]) -> Iterator[SeededKey]:
     """The keys for `secret`, with a sparse secret of their own, which is then forgotten."""
     sampler, transform, dense = Sampler(params), Transformer(params), secret.view(np.int64)
+    fresh_error = ErrorSampler(params.n, params.q[0])
     sparse = np.stack([limb for limb, _ in transform(np.stack([sparse_secret(sampler, params.n)] * 2), len(params.q))])
 
     @cache
     def errors(primes: int) -> Iterator[NDArray[np.int64]]:
         while True:
-            yield from np.stack(list(transform(np.stack([sampler.error(), sampler.error()]), primes)), axis=1)
+            yield from np.stack(list(transform(np.stack([fresh_error(), fresh_error()]), primes)), axis=1)
 
     for name in names:
         basis, under = params.basis_of(name), sparse if name.kind == "to sparse" else dense

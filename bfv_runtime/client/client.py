@@ -1,8 +1,8 @@
 """A client: it makes keys, encrypts inputs and decrypts logits."""
 
-import math
 import secrets
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 from weakref import WeakKeyDictionary
@@ -10,9 +10,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bfv_runtime.client.ciphers import Cipher, NoCipher, SealCipher
+from bfv_runtime.client.ciphers import Cipher, HasPublicKey, NoCipher, SealCipher
+from bfv_runtime.client.public import PublicClient, public_form
 from bfv_runtime.client.reals import ClearReals, SealReals, finished, rounded
+from bfv_runtime.client.sender import Sender, within_memory
 from bfv_runtime.errors import MessageError, NoiseError, ParameterError, WrapError
+from bfv_runtime.formats.public_keys import StoredPublicKey
 from bfv_runtime.formats.secret_keys import SecretKey, key_id, load_secret_key, save_secret_key
 from bfv_runtime.plan import ClientSpec
 from bfv_runtime.plan.keys import Keys, KeyStream
@@ -20,21 +23,19 @@ from bfv_runtime.plan.messages import (
     EvaluationKeys,
     Instance,
     Origin,
-    Part,
+    PublicKey,
     Request,
     Response,
     check_request,
     instances,
-    part_members,
     with_ranges_checked,
 )
-from bfv_runtime.plan.sizes import EAGER_REQUEST_BYTES
 from bfv_runtime.schemes import CLEAR, Params, scheme_of
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.ckks import CkksParams
+from bfv_runtime.schemes.forms import Form
 from fewbits_base.arrays import Integers
 from fewbits_base.files import PathLike
-from fewbits_base.resources import memory_guard
 from fiw.crt import reconstruct
 
 # Not "send it again": a retry would tell the server that decryption failed, and that leaks the key.
@@ -44,19 +45,18 @@ _NOT_THE_PLAN = (
 )
 
 _Reals = SealReals | ClearReals
-_within_memory = memory_guard("the client", "use fewer inputs at a time, or ask for a smaller plan")
+_Sealed = SealCipher | SealReals
 
 
-class Client:
+class Client(Sender):
     """Makes a fresh secret key, which leaves this object only by `save`.
 
     With `backend="clear"` it encrypts nothing, and suits only a server on that back end.
     """
 
-    @_within_memory
+    @within_memory
     def __init__(self, spec: ClientSpec, backend: str = "native") -> None:
-        if not isinstance(spec, ClientSpec):
-            raise ParameterError(f"Client() takes a client spec, not a {type(spec).__name__}; pass plan.client_spec")
+        _check_spec(spec, "Client()")
         if scheme_of(backend, params := spec.params).encrypts:
             self._start(spec, _sealed(params))
         else:
@@ -71,7 +71,7 @@ class Client:
         return client
 
     @classmethod
-    @_within_memory
+    @within_memory
     def load(cls, path: PathLike) -> Self:
         """The client that `save` wrote. Evaluation keys that it made before still serve."""
         (spec, secret), client = load_secret_key(path), cls.__new__(cls)
@@ -80,16 +80,38 @@ class Client:
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the secret key and the spec to a file that only its owner can read. Never send that file."""
-        if not isinstance(self._cipher, SealCipher | SealReals):
-            raise ParameterError("this client has no secret key of SEAL's to save; make it with Client(spec)")
-        save_secret_key(SecretKey(self.spec, self._cipher.secret()), path, overwrite)
+        save_secret_key(SecretKey(self.spec, self._sealed().secret()), path, overwrite)
 
-    @property
-    def key_id(self) -> str:
-        """The public fingerprint of the secret key, which every message of this client carries."""
-        return self._origin.key_id
+    def fits(self, spec: ClientSpec) -> bool:
+        """Whether the secret key serves that plan too. It belongs to the ring and its primes, and not to weights."""
+        ours, theirs = self.spec.params, spec.params
+        return (ours.n, ours.q) == (theirs.n, theirs.q) and (ours == theirs or isinstance(self._cipher, _Sealed))
 
-    @_within_memory
+    @within_memory
+    def for_spec(self, spec: ClientSpec) -> Self:
+        """A client with the same secret key, for another plan that it `fits`.
+
+        If that was compiled with `keys_of` this one, the evaluation keys that a server has already serve it too.
+        """
+        _check_spec(spec, "for_spec()")
+        if not self.fits(spec):
+            raise ParameterError(
+                f"plan {spec.plan_id} has other parameters than this key, which is for plan {self.spec.plan_id}; "
+                "make a new key, or compile that plan with keys_of= (--keys-of) this one"
+            )
+        client, is_same = type(self).__new__(type(self)), spec.params == self.spec.params
+        client._start(spec, self._cipher if is_same else _sealed(spec.params, self._sealed().secret()))
+        client._origin = replace(self._origin, plan_id=spec.plan_id)
+        return client
+
+    @within_memory
+    def public_client(self) -> PublicClient:
+        """A client for devices, which encrypts under a public key and cannot decrypt. This one reads the responses."""
+        public_form(self.spec)
+        key = self._sealed().seeded_public_key(self.spec.params.top_level)
+        return PublicClient(StoredPublicKey(self.spec, self.key_id, key))
+
+    @within_memory
     def evaluation_keys(self) -> Keys:
         """The public keys that the server needs: only those that the plan uses.
 
@@ -97,26 +119,12 @@ class Client:
         """
         return self._keys
 
-    def quantize(self, raw: ArrayLike) -> NDArray[np.int64]:
-        """Raw inputs -> the integers to encrypt, as the network's own `quantize` gives them."""
-        return self.spec.input.quantize(raw)
-
-    @_within_memory
-    def encrypt(self, x: ArrayLike) -> Request:
-        """A request for any number of integer inputs [batch, *shape]. Bad input is refused here, before any work."""
-        spec = self.spec
-        inputs = spec.input.check(x).reshape(-1, math.prod(spec.input.shape))
-        nbytes = Request.size(spec, len(inputs), self._origin.scheme)
-        parts = (
-            partial(self._parts, inputs) if nbytes > EAGER_REQUEST_BYTES else partial(iter, list(self._parts(inputs)))
-        )
-        return Request(self._origin, len(inputs), nbytes, parts, spec.params, request_id=secrets.token_hex(8))
-
-    @_within_memory
+    @within_memory
     def decrypt(self, response: Response, request: Request | None = None) -> Integers:
         """The exact logits [batch, outputs], as the integer network gives them.
 
-        With `request`, a response to any other request is refused.
+        With `request`, a response to any other request is refused. An error that depends on the secret key is raised
+        only once all the work is done, so that the time does not show it.
         """
         spec, found_instances = self.spec, self._instances(response)
         if request is not None:
@@ -126,16 +134,23 @@ class Client:
         least_bits = spec.params.q_bits
         for instance in found_instances:
             integers, budget_bits = self._decrypted(instance)
-            if (least_bits := min(least_bits, budget_bits)) <= 0:
-                raise NoiseError(f"the response has no noise budget left: {_NOT_THE_PLAN}")
+            least_bits = min(least_bits, budget_bits)
             found[instance.modulus].append(integers)
         self._measured_bits[response] = least_bits
-        joined = [np.concatenate(each) for each in found]
-        logits = reconstruct(joined, spec.params.moduli) if spec.finish is None else finished(joined[0], spec.finish)
-        if logits is None:
+        joined, accepted = [np.concatenate(each) for each in found], spec.width.accepted
+        if spec.finish is None:
+            logits, are_logits = reconstruct(joined, spec.params.moduli), True
+        else:
+            logits, are_logits = finished(joined[0], spec.finish)
+        outside = np.flatnonzero(((logits < accepted.low) | (logits > accepted.high)).any(axis=1))
+        result: Integers = logits.clip(accepted.low, accepted.high).astype(spec.logit_dtype)
+        if least_bits <= 0:
+            raise NoiseError(f"the response has no noise budget left: {_NOT_THE_PLAN}")
+        if not are_logits:
             raise WrapError(f"a logit is outside the proven range: {_NOT_THE_PLAN}")
-        self._check_range(logits)
-        return logits.astype(spec.logit_dtype)
+        if len(outside):
+            raise self._wrapped(outside)
+        return result
 
     def dequantize(self, logits: ArrayLike) -> NDArray[np.float64]:
         """Logits -> floats on the scale of the trained model, as the network's own `dequantize` gives them."""
@@ -148,45 +163,47 @@ class Client:
             return self._measured_bits[response]
         return min((self._decrypted(each)[1] for each in found_instances), default=self.spec.params.q_bits)
 
-    def __repr__(self) -> str:
-        return f"Client(plan={self._origin.plan_id}, key={self._origin.key_id})"
-
     def __reduce__(self) -> str:
         raise ParameterError("a client holds a secret key and cannot be copied; send its evaluation_keys() instead")
 
     def _start(self, spec: ClientSpec, cipher: Cipher | _Reals) -> None:
-        name = key_id(cipher.secret()) if isinstance(cipher, SealCipher | SealReals) else secrets.token_hex(8)
+        name = key_id(cipher.secret()) if isinstance(cipher, _Sealed) else secrets.token_hex(8)
         scheme = CLEAR if isinstance(cipher, NoCipher | ClearReals) else spec.params.scheme
         self.spec, self._cipher = spec, cipher
         self._measured_bits: WeakKeyDictionary[Response, int] = WeakKeyDictionary()  # the budgets that decrypt found
         self._origin = Origin(spec.plan_id, name, scheme)
+        whole = Form() if spec.transport and isinstance(cipher, HasPublicKey) else None
+        self._form = spec.request_form if isinstance(cipher, _Sealed) else whole
+
+    def _sealed(self) -> _Sealed:
+        if not isinstance(self._cipher, _Sealed):
+            raise ParameterError("this client has no secret key of SEAL's to save or share; make it with Client(spec)")
+        return self._cipher
 
     @cached_property
     def _keys(self) -> Keys:
-        spec, cipher = self.spec, self._cipher
+        spec, cipher, public = self.spec, self._cipher, None
+        origin = replace(self._origin, plan_id=spec.keys_id)
+        if self._form is not None and isinstance(cipher, _Sealed):
+            public = cipher.seeded_public_key(spec.params.public_level)
+        elif self._form is not None and isinstance(cipher, HasPublicKey):
+            public = PublicKey(cipher.public_key())
         if not isinstance(cipher, _Reals):
-            return EvaluationKeys(self._origin, cipher.evaluation_keys(spec.key_levels), spec.bfv)
+            keys = cipher.evaluation_keys(spec.key_levels)
+            seeds = cipher.seed_keys(keys) if public and isinstance(cipher, SealCipher) else {}
+            return EvaluationKeys(origin, keys, spec.bfv, public, seeds)
         assert isinstance(spec.params, CkksParams)
-        names = spec.key_names if self._origin.scheme.encrypts else ()
-        return KeyStream(self._origin, names, partial(cipher.keys, names), spec.params)
+        names = spec.key_names if origin.scheme.encrypts else ()
+        return KeyStream(origin, names, partial(cipher.keys, names), spec.params, public)
 
-    def _parts(self, inputs: NDArray[np.int64]) -> Iterator[Part]:
-        packing, params = self.spec.packing, self.spec.params
-        shape = self._origin.scheme.ciphertext_shape(params, params.top_level)
-        for batch, start in enumerate(range(0, len(inputs), packing.batch_size)):
-            values = inputs[start : start + packing.batch_size]
-            for modulus in range(params.instances):
-                for index, members in enumerate(part_members(packing.request_ciphertexts)):
-                    residues = np.empty((len(members), *shape), dtype=np.uint64)
-                    for place, each in enumerate(members):
-                        residues[place] = self._encrypted(values, each, modulus)
-                    yield Part(batch, modulus, index, residues)
-
-    def _encrypted(self, batch: NDArray[np.int64], ciphertext: int, modulus: int) -> Residues:
-        packing, cipher = self.spec.packing, self._cipher
-        if isinstance(cipher, _Reals):
-            return cipher.encrypt(packing.slots(batch, ciphertext))
-        return cipher.encrypt(packing.pack(batch, ciphertext, self.spec.params.moduli[modulus]), modulus)
+    def _encrypted(self, slots: NDArray[np.int64], modulus: int, mask: Residues | None) -> Residues:
+        cipher = self._cipher
+        if isinstance(cipher, SealReals):
+            assert mask is not None
+            return cipher.encrypt_with_mask(slots, mask)
+        if isinstance(cipher, SealCipher) and mask is not None:
+            return cipher.encrypt_with_mask(slots, modulus, mask)
+        return cipher.encrypt(slots) if isinstance(cipher, ClearReals) else cipher.encrypt(slots, modulus)
 
     def _instances(self, response: Response) -> Iterator[Instance]:
         if not isinstance(response, Response):
@@ -205,17 +222,20 @@ class Client:
         slots = [cipher.decrypt(each, modulus) for each in ciphertexts]
         return packing.unpack(slots, instance.count, self.spec.params.moduli[modulus]), budget_bits
 
-    def _check_range(self, logits: NDArray[np.object_]) -> None:
+    def _wrapped(self, outside: NDArray[np.intp]) -> WrapError:
         width = self.spec.width
-        outside = np.flatnonzero(((logits < width.accepted.low) | (logits > width.accepted.high)).any(axis=1))
-        if len(outside) and width.proven:
-            raise WrapError(f"a logit of input {outside[0]} is outside the proven range: {_NOT_THE_PLAN}")
-        if len(outside):
-            raise WrapError(
-                f"{len(outside)} input(s), the first at index {outside[0]}, have logits wider than the "
-                f"{width.accepted.bits} bits that width='observed' allows, and may have wrapped; "
-                "compile with width='proven', or with more headroom_bits"
-            )
+        if width.proven:
+            return WrapError(f"a logit of input {outside[0]} is outside the proven range: {_NOT_THE_PLAN}")
+        return WrapError(
+            f"{len(outside)} input(s), the first at index {outside[0]}, have logits wider than the "
+            f"{width.accepted.bits} bits that width='observed' allows, and may have wrapped; "
+            "compile with width='proven', or with more headroom_bits"
+        )
+
+
+def _check_spec(spec: object, call: str) -> None:
+    if not isinstance(spec, ClientSpec):
+        raise ParameterError(f"{call} takes a client spec, not a {type(spec).__name__}; pass plan.client_spec")
 
 
 def check_takes_ciphers(spec: ClientSpec) -> None:
@@ -224,5 +244,5 @@ def check_takes_ciphers(spec: ClientSpec) -> None:
         raise ParameterError("this plan has staircases, and only Client(spec) makes keys for those; use that")
 
 
-def _sealed(params: Params, secret: Residues | None = None) -> SealCipher | SealReals:
+def _sealed(params: Params, secret: Residues | None = None) -> _Sealed:
     return SealReals(params, secret) if isinstance(params, CkksParams) else SealCipher(params, secret)

@@ -49,6 +49,9 @@ class PyfhelCipher:
             keys |= self._relinearisation_key(levels[RELINEARISATION])
         return {rotation: keys[rotation] for rotation in levels}
 
+    def public_key(self) -> Residues:
+        return self._contexts[0].public_key()
+
     def encrypt(self, slots: NDArray[np.int64], modulus: int) -> Residues:
         context = self._contexts[modulus]
         return context.residues(context.he.encryptPtxt(context.encode(slots)))

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime.adapters.seal_ckks import SealCkks, fresh_secret
+from bfv_runtime.client import seeding
 from bfv_runtime.client.ckks_keys import make_keys
 from bfv_runtime.plan.keys import SeededKey
+from bfv_runtime.plan.messages import PublicKey
 from bfv_runtime.plan.spec import Finish
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, SCALE, CkksParams, KeyName
@@ -34,8 +36,16 @@ class SealReals:
     def keys(self, names: Iterable[KeyName]) -> Iterator[SeededKey]:
         return make_keys(self._params, self._secret, names)
 
-    def encrypt(self, slots: NDArray[np.int64]) -> Residues:
-        return self._encrypting.encrypt(slots.astype(np.float64))
+    def seeded_public_key(self, level: int) -> PublicKey:
+        sample, primes = (
+            SealCkks(self._params, level, self._secret).make_public_key(),
+            self._params.public_primes(level),
+        )
+        return seeding.seeded_public_key(sample, self._secret[: level + 1], primes)
+
+    def encrypt_with_mask(self, slots: NDArray[np.int64], mask: Residues) -> Residues:
+        sample, level = self._encrypting.encrypt(slots.astype(np.float64)), len(mask)
+        return seeding.with_mask(sample, mask, self._secret[:level], self._params.q[:level])
 
     def decrypt(self, residues: Residues) -> NDArray[np.float64]:
         return self._decrypting.decrypt(residues)
@@ -72,10 +82,9 @@ def rounded(values: NDArray[np.float64]) -> tuple[NDArray[np.int64], int]:
     return nearest.astype(np.int64), math.floor(-math.log2(2 * np.abs(values - nearest).max(initial=1 / SCALE)))
 
 
-def finished(integers: NDArray[np.int64], finish: Finish) -> NDArray[np.object_] | None:
-    """The logits [input, logit] for decrypted integers, or None if one of them stands for no logit."""
+def finished(integers: NDArray[np.int64], finish: Finish) -> tuple[NDArray[np.object_], bool]:
+    """The logits [input, logit] for decrypted integers, and whether each of those stands for a logit."""
     if not len(finish.levels):
-        return np.asarray(integers.astype(object) * finish.factors + finish.offsets)
-    if ((integers < 0) | (integers >= finish.levels.shape[1])).any():
-        return None
-    return np.take_along_axis(finish.levels, integers.T, axis=1).T.astype(object)
+        return np.asarray(integers.astype(object) * finish.factors + finish.offsets), True
+    places = integers.clip(0, finish.levels.shape[1] - 1)
+    return np.take_along_axis(finish.levels, places.T, axis=1).T.astype(object), bool((places == integers).all())

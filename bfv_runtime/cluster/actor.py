@@ -13,7 +13,7 @@ import ray
 
 from bfv_runtime.cluster.errors import WorkerLost
 from bfv_runtime.plan.keys import Keys, KeyStream
-from bfv_runtime.plan.messages import EvaluationKeys, Instance, Origin
+from bfv_runtime.plan.messages import EvaluationKeys, Instance, Origin, PublicKey
 from bfv_runtime.schemes.ckks import CkksParams, KeyName
 from bfv_runtime.server.workers import Answer, Worker
 
@@ -25,6 +25,7 @@ class StoredStream(NamedTuple):
     names: tuple[KeyName, ...]
     references: list[Any]
     params: CkksParams
+    public: PublicKey | None
 
 
 def release() -> str:
@@ -77,5 +78,5 @@ class Actor:
 def _own(keys: EvaluationKeys | StoredStream) -> Keys:
     """Keys that no back end holds a view of. The core copies those of a stream as it loads them."""
     if isinstance(keys, StoredStream):
-        return KeyStream(keys.origin, keys.names, lambda: map(ray.get, keys.references), keys.params)
+        return KeyStream(keys.origin, keys.names, lambda: map(ray.get, keys.references), keys.params, keys.public)
     return deepcopy(keys)

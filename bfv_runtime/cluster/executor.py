@@ -50,7 +50,7 @@ class RayWorkers:
 
     def runner(self, keys: Keys) -> Runner:
         if isinstance(keys, KeyStream):
-            stored = _put(StoredStream(keys.origin, keys.names, list(map(_put, keys)), keys.params))
+            stored = _put(StoredStream(keys.origin, keys.names, list(map(_put, keys)), keys.params, keys.public))
         else:
             stored = _put(keys)
         submit = partial(self._submit, stored)

@@ -11,6 +11,7 @@ from bfv_runtime.compiler.bfv.parameters import Candidate
 from bfv_runtime.compiler.ckks.planner import plan_tables
 from bfv_runtime.compiler.frontend.stages import MAX_PRODUCTS, products
 from bfv_runtime.compiler.frontend.width import choose_width, miss_chance
+from bfv_runtime.compiler.lowering.detours import no_fit
 from bfv_runtime.compiler.lowering.draft import Draft, Note
 from bfv_runtime.compiler.methods import Method
 from bfv_runtime.compiler.options import Goal, Options
@@ -19,6 +20,7 @@ from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer, Width
 from bfv_runtime.program import Hoisting, key_levels
 from bfv_runtime.program.schedule import count_operations
+from bfv_runtime.schemes.ckks import CkksParams
 from fewbits_base.resources import check_memory, memory_guard
 from fiw.accumulators import table_nodes
 from fiw.network import Network
@@ -45,14 +47,24 @@ def compile(
     sample: ArrayLike | None = None,
     headroom_bits: int = 2,
     check_bits: int = 10,
+    batch_size: int | None = None,
+    link_mbit: float | None = None,
+    keys_of: Plan | ClientSpec | None = None,
+    public_key: bool = Options.public_key,
+    flooding_bits: int | None = None,
 ) -> Plan:
     """Lay out `net` on ciphertexts, and choose 128-bit parameters under which it decrypts exactly.
 
-    A network with staircases or max pools runs under CKKS, and takes only the goal and the limits. Any other runs
-    under BFV.
+    A network with staircases or max pools runs under CKKS, and any other under BFV. Only BFV takes a method, fixed
+    parameters, a width or flooding.
 
     goal="latency" runs one input at a time, and goal="throughput" thousands at once. The planner chooses all the
     rest, unless a `method`, by name or of your own, or `n`, `q` and `moduli` are fixed. Limits are in bytes.
+
+    `batch_size` asks for the least time for that many inputs, and `link_mbit` counts the transfers over such a link.
+    `keys_of`, an earlier plan or its spec, makes this one run on the same secret and evaluation keys. `public_key`
+    makes sure of room for the noise of `Client.public_client()`. `flooding_bits`, such as 40, hides the noise of each
+    response to that statistical level.
 
     width="observed" sizes the plaintext moduli by the integer inputs in `sample` and not by the proof. That can save
     instances, but an input whose logits pass the sample's by more than `headroom_bits` is then refused at decryption,
@@ -61,6 +73,8 @@ def compile(
     if not isinstance(net, Network):
         raise ParameterError(f"compile() takes an integer network, not a {type(net).__name__}; see from_torch()")
     check_compilable(net, options := Options.among(locals()))
+    if options.keys_of and bool(table_nodes(net)) != isinstance(options.keys_of.params, CkksParams):
+        raise no_fit("one has staircases, and the other has none")
     if table_nodes(net):
         if width != "proven" or sample is not None:
             raise ParameterError("a table takes every value of its proven range; leave out width and sample")
@@ -81,18 +95,20 @@ def plan_at(net: Network, planner: Planner, width: Width) -> Plan:
     """The best plan for logits of this width. Raises the planner's refusal if there is none."""
     if not isinstance(best := planner.best(width.modulus_bits), Candidate):
         raise best
-    draft = best.outline
+    draft, earlier = best.outline, planner.options.keys_of
     assert isinstance(draft, Draft)
     spec = ClientSpec(
         plan_id="",  # the plan sets it
         params=best.params,
-        key_levels=key_levels(best.steps),
+        key_levels=earlier.key_levels if earlier else key_levels(best.steps),
         packing=draft.packing,
         response_level=best.steps[-1].level,
         input=net.input,
         output=net.output,
         width=width,
         logit_dtype=net.logit_dtype,
+        transport=best.transport,
+        keys_of=earlier.keys_id if earlier else "",
     )
     layers = []
     for name, members in groupby(range(len(best.steps)), key=lambda index: best.steps[index].layer):

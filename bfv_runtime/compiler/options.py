@@ -9,13 +9,16 @@ from typing import Any, Literal, get_args
 from bfv_runtime.compiler.methods import METHODS, BaseMethod, Method
 from bfv_runtime.compiler.methods.throughput import Throughput
 from bfv_runtime.errors import ParameterError
+from bfv_runtime.plan import ClientSpec, Plan
 from bfv_runtime.program import Hoisting
 from bfv_runtime.schemes.security import MAX_Q_BITS
-from fewbits_base.checks import check_one_of, store_checked
+from fewbits_base.checks import check_one_of, check_within, store_checked
 from fewbits_base.errors import CapacityError
 
 Goal = Literal["latency", "throughput"]
 LIMITS = {"max_key_bytes": "keys", "max_request_bytes": "a request", "max_memory": "memory"}
+MAX_BATCH, MAX_FLOODING_BITS = 2**30, 128
+_FOR_TABLES = ("batch_size", "link_mbit", "keys_of", "public_key")
 
 Needs = dict[str, int]
 """Bytes, by the name of the option that limits them."""
@@ -36,11 +39,16 @@ class Options:
     max_memory: float | None = None
     max_key_bytes: float | None = None
     max_request_bytes: float | None = None
+    batch_size: int | None = None
+    link_mbit: float | None = None
+    keys_of: ClientSpec | None = None  # a plan stands for its spec
+    public_key: bool = False
+    flooding_bits: int | None = None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Options":
         """The options among the arguments of a call, a command or a sweep."""
-        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
 
     def __post_init__(self) -> None:
         store_checked(self, q=_as_tuple("q", self.q), moduli=_as_tuple("moduli", self.moduli))
@@ -68,6 +76,34 @@ class Options:
         for name, limit in self.limits.items():
             if isinstance(limit, bool) or not (isinstance(limit, Real) and 0 <= float(limit) < math.inf):
                 raise ParameterError(f"{name}={limit!r} is unusable; give a number of bytes, such as 2e9")
+        self._check_deployment()
+
+    def _check_deployment(self) -> None:
+        check_one_of("public_key", self.public_key, (True, False), ParameterError)
+        for name, most in (("batch_size", MAX_BATCH), ("flooding_bits", MAX_FLOODING_BITS)):
+            if (value := getattr(self, name)) is not None:
+                if not _is_whole(value) or value > most:
+                    raise ParameterError(f"{name}={value!r} is unusable; give a whole number from 1 to {most:,}")
+                store_checked(self, **{name: int(value)})
+        if self.link_mbit is not None:
+            check_within("link_mbit", self.link_mbit, 0.001, 1e9, ParameterError)
+        if self.batch_size is not None and self.goal == "throughput":
+            raise ParameterError("goal='throughput' fills the ring with inputs; leave out either that or batch_size")
+        if (self.batch_size or 1) > 1 and not self.chosen_method.takes_batches:
+            raise ParameterError(f"method={self.method!r} runs one input at a time; leave out batch_size")
+        if isinstance(self.keys_of, Plan):
+            store_checked(self, keys_of=self.keys_of.client_spec)
+        if not isinstance(self.keys_of, ClientSpec | None):
+            raise ParameterError(f"keys_of takes a plan or its client spec, not a {type(self.keys_of).__name__}")
+        if self.keys_of and self.keys_of.transport and self.flooding_bits is None:  # a retraining must not drop it
+            store_checked(self, flooding_bits=self.keys_of.transport.flooding_bits or None)
+        if self.keys_of and (self.n or self.q):
+            raise ParameterError("keys_of fixes the ring and q; leave out n and q")
+
+    @property
+    def side_by_side(self) -> int:
+        """How many inputs share a ciphertext at least: `batch_size`, up to the next power of two."""
+        return 1 << ((self.batch_size or 1) - 1).bit_length()
 
     @property
     def chosen_method(self) -> BaseMethod:
@@ -78,7 +114,7 @@ class Options:
 
     def for_tables(self) -> "Options":
         """Only the options that a network with staircases takes."""
-        return Options.among(vars(Options(self.goal)) | self.limits)
+        return Options(self.goal, **{name: getattr(self, name) for name in (*LIMITS, *_FOR_TABLES)})
 
     @property
     def limits(self) -> dict[str, float]:

@@ -6,16 +6,8 @@ docs/formats.md describes them. Whatever is read is checked first, and nothing i
 from collections.abc import Iterator
 
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.formats.messages import (
-    keys_chunks,
-    load_keys,
-    load_request,
-    load_response,
-    message_chunks,
-    read_keys,
-    read_request,
-    read_response,
-)
+from bfv_runtime.formats.keys import keys_chunks, load_keys, read_keys
+from bfv_runtime.formats.messages import load_request, load_response, message_chunks, read_request, read_response
 from bfv_runtime.formats.plans import load_plan, plan_chunks, program_id
 from bfv_runtime.formats.specs import fingerprinted_tree, load_spec, plan_id, read_spec, spec_chunks
 from bfv_runtime.plan import ClientSpec, Plan

@@ -27,7 +27,8 @@ MAX_SPEC_BYTES = 2**28
 
 def oldest(form: container.Format, spec: ClientSpec) -> container.Format:
     """The oldest version of a format that holds `spec`, and so the one that the most releases read."""
-    return replace(form, version=1 if isinstance(spec.params, BfvParams) and holds(spec.input, spec.output) else 2)
+    is_old = isinstance(spec.params, BfvParams) and holds(spec.input, spec.output)
+    return replace(form, version=1 if is_old and spec.transport is None and not spec.keys_of else 2)
 
 
 def spec_chunks(spec: ClientSpec) -> Iterator[container.Chunk]:
@@ -60,13 +61,14 @@ def spec_tree(spec: ClientSpec) -> dict[str, Any]:
 
 
 def fingerprinted_tree(spec: ClientSpec) -> dict[str, Any]:
-    """What `plan_id` covers: all of the spec's tree but itself, and but the look of its images."""
-    return {key: value for key, value in spec_tree(without_look(spec)).items() if key != "plan_id"}
+    """What `plan_id` covers: the tree of the spec's core, but for `plan_id` itself."""
+    return {key: value for key, value in spec_tree(core_of(spec)).items() if key != "plan_id"}
 
 
-def without_look(spec: ClientSpec) -> ClientSpec:
-    """A spec for the same plan and the same keys, which version 1 may hold where it does not hold `spec`."""
-    return replace(spec, input=spec.input.without_look())
+def core_of(spec: ClientSpec) -> ClientSpec:
+    """The same plan without the look of its images, its transport and `keys_of`, which version 1 does not hold."""
+    transport = None if isinstance(spec.params, BfvParams) else spec.transport
+    return replace(spec, input=spec.input.without_look(), transport=transport, keys_of="")
 
 
 def plan_id(spec: ClientSpec) -> str:

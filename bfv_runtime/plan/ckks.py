@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from bfv_runtime.plan import circuit_costs
 from bfv_runtime.plan.plan import Plan, SchemeName
-from bfv_runtime.plan.sizes import seeded_keys_size
+from bfv_runtime.plan.sizes import key_size
 from bfv_runtime.program import Diagonals, deviations
 from bfv_runtime.program.circuit import Circuit
 from bfv_runtime.program.expansion import circuit_of
@@ -28,7 +28,7 @@ class CkksPlan(Plan):
 
     @cached_property
     def circuit(self) -> Circuit:
-        return circuit_of(self.steps, self.schedule, self.params)
+        return circuit_of(self.steps, self.schedule, self.params, self.client_spec.key_names)
 
     @cached_property
     def deviations(self) -> deviations.Deviations:
@@ -45,7 +45,7 @@ class CkksPlan(Plan):
         return circuit_costs.working_bytes(self.circuit)
 
     def peak_bytes(self, workers: int = 1) -> int:
-        sizes = [seeded_keys_size(self.params, [name]) for name in self.client_spec.key_names]
+        sizes = [key_size(self.params, name) for name in self.client_spec.key_names]
         return 2 * sum(sizes) + self.weight_bytes + max(_LOADING * max(sizes, default=0), workers * self.working_bytes)
 
     def __getstate__(self) -> dict[str, object]:

@@ -6,12 +6,14 @@ from functools import partial
 from typing import Any
 
 from bfv_runtime.errors import MessageError
-from bfv_runtime.plan.messages import EvaluationKeys, Origin, check_ranges, check_shape
-from bfv_runtime.plan.sizes import seeded_keys_size
+from bfv_runtime.plan.messages import EvaluationKeys, Origin, PublicKey, check_ranges, check_shape
+from bfv_runtime.plan.sizes import HEADER_BYTES, SEEDED, key_size, stream_size
 from bfv_runtime.plan.spec import ClientSpec
 from bfv_runtime.plan.storage import Saved
 from bfv_runtime.schemes.base import Residues
-from bfv_runtime.schemes.ckks import SEED_BYTES, CkksParams, KeyName
+from bfv_runtime.schemes.ckks import CkksParams, KeyName
+from bfv_runtime.schemes.forms import Form
+from bfv_runtime.schemes.seeds import SEED_BYTES
 from fewbits_base.progress import progress_bar
 
 
@@ -32,16 +34,25 @@ class KeyStream(Saved):
     names: tuple[KeyName, ...] = field(repr=False)
     source: Callable[[], Iterable[SeededKey]] = field(repr=False)
     params: CkksParams = field(repr=False)
+    public: PublicKey | None = field(default=None, repr=False)  # which hides responses; a simulation has none
+
+    @property
+    def form(self) -> Form | None:
+        return SEEDED if self.public else None
 
     @property
     def nbytes(self) -> int:
         """The size on the wire."""
-        return seeded_keys_size(self.params, self.names)
+        return stream_size(self.params, self.names) if self.public else HEADER_BYTES
 
     def check(self, spec: ClientSpec) -> None:
         """Refuse any other keys than those of `spec`. Their contents are checked as they are read."""
-        if (self.params, self.names) != (spec.params, spec.key_names if self.origin.scheme.encrypts else ()):
+        encrypts = self.origin.scheme.encrypts
+        wanted = spec.params.q, spec.key_names if encrypts else (), encrypts
+        if (self.params.q, self.names, self.public is not None) != wanted:
             raise MessageError("these are not the keys that the plan needs; make them from its client spec")
+        if self.public is not None:
+            self.public.check(self.params, self.params.public_level)
 
     def __iter__(self) -> Iterator[SeededKey]:
         keys, params, what = iter(self.source()), self.params, "an evaluation key"
@@ -52,13 +63,13 @@ class KeyStream(Saved):
                 check_shape(key.residues, params.half_shape(name), what)
                 check_ranges(key.residues, params.basis_of(name).key_primes(name.level), what)
                 yield key
-                advance(seeded_keys_size(params, [name]))
+                advance(key_size(params, name))
         if next(keys, None) is not None:
             raise MessageError("there are more evaluation keys than the plan has; send them again")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets the keys themselves, and never their source, which may hold the secret key."""
-        return KeyStream, (self.origin, self.names, partial(iter, list(self)), self.params)
+        return KeyStream, (self.origin, self.names, partial(iter, list(self)), self.params, self.public)
 
 
 Keys = EvaluationKeys | KeyStream

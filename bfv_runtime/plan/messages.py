@@ -17,6 +17,7 @@ from bfv_runtime.plan.storage import Saved
 from bfv_runtime.schemes import Params
 from bfv_runtime.schemes.base import Residues, Scheme
 from bfv_runtime.schemes.bfv import BfvParams
+from bfv_runtime.schemes.forms import Form
 from bfv_runtime.schemes.geometry import Rotation
 
 NO_REQUEST = "0" * 16
@@ -51,6 +52,11 @@ class Origin:
                 "use one secret key, or one Client, for the evaluation keys, for encrypting and for decrypting"
             )
 
+    def check_keys(self, spec: ClientSpec, what: str) -> None:
+        """Refuse `what`, keys that come from here, unless they are for that plan or for the one whose keys it fits."""
+        if self.plan_id != spec.keys_id:
+            self.check_plan(spec.plan_id, what)
+
     def check_plan(self, plan_id: str, what: str) -> None:
         """Refuse `what`, a message that comes from here, unless it is for that plan."""
         if self.plan_id != plan_id:
@@ -61,17 +67,41 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
+class PublicKey:
+    """An encryption of zero, [2, primes, n] in NTT form. It encrypts at the level below its number of primes."""
+
+    residues: Residues = field(repr=False)
+    seed: bytes = b""  # that gives its second polynomial, if one does
+
+    @property
+    def level(self) -> int:
+        return int(self.residues.shape[1]) - 1
+
+    def check(self, params: Params, level: int) -> None:
+        check_shape(self.residues, (2, level + 1, params.n), "the public key")
+        check_ranges(self.residues, params.public_primes(level), "the public key")
+        if not self.residues[1].any(axis=-1).all():
+            raise MessageError("the public key hides nothing; make the keys again")
+
+
+@dataclass(frozen=True, eq=False)
 class EvaluationKeys(Saved):
     """The public keys that a plan uses. Each has the shape that `params.basis` gives, in NTT form."""
 
     origin: Origin
     keys: dict[Rotation, Residues] = field(repr=False)
     params: BfvParams = field(repr=False)
+    public: PublicKey | None = field(default=None, repr=False)  # which hides responses; keys of version 1 have none
+    seeds: dict[Rotation, bytes] = field(default_factory=dict, repr=False)  # if the public key has one
+
+    @property
+    def form(self) -> Form | None:
+        return Form(seeded=bool(self.public.seed)) if self.public else None
 
     @property
     def nbytes(self) -> int:
         """The size on the wire."""
-        return keys_size(self.params, self.levels.values())
+        return keys_size(self.params, self.levels.values(), self.form)
 
     @property
     def levels(self) -> dict[Rotation, int]:
@@ -84,6 +114,8 @@ class EvaluationKeys(Saved):
         for rotation, level in self.origin.scheme.keys_needed(spec.key_levels).items():
             check_shape(self.keys.get(rotation), basis.key_shape(level, spec.params.n), what)
             check_ranges(self.keys[rotation], basis.key_primes(level), what)
+        if self.public is not None:
+            self.public.check(spec.params, spec.params.public_level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +126,7 @@ class Part:
     modulus: int  # an index into the plan's moduli
     index: int  # among the parts of that batch and modulus
     residues: Residues = field(repr=False)
+    seed: bytes = field(default=b"", repr=False)  # that gives their second polynomials, in a seeded form
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +144,7 @@ class Message(Saved):
     params: Params = field(repr=False)
     request_id: str = NO_REQUEST
     """Drawn at random for each request, and repeated by its response."""
+    form: Form | None = field(default=None, repr=False)
 
     def __iter__(self) -> Iterator[Part]:
         return iter(self.parts())
@@ -121,9 +155,14 @@ class Message(Saved):
         raise NotImplementedError
 
     @classmethod
-    def size(cls, spec: ClientSpec, count: int, scheme: Scheme) -> int:
+    def size(cls, spec: ClientSpec, count: int, scheme: Scheme, form: Form | None = None) -> int:
         """The size on the wire for `count` inputs."""
-        return message_size(spec.params, *cls.extent(spec), spec.packing.batches(count), scheme)
+        return message_size(spec.params, *cls.extent(spec), spec.packing.batches(count), scheme, form)
+
+    @classmethod
+    def most_bytes(cls, spec: ClientSpec, count: int) -> int:
+        """The size for `count` inputs in the largest form."""
+        return max(cls.size(spec, count, spec.params.scheme, form) for form in (None, Form()))
 
 
 class Request(Message):
@@ -134,9 +173,10 @@ class Request(Message):
         return spec.packing.request_ciphertexts, spec.params.top_level
 
     def answered_by(self, parts: list[Part], spec: ClientSpec) -> "Response":
-        """The response that holds `parts`, and names this request."""
-        nbytes = Response.size(spec, self.count, self.origin.scheme)
-        return Response(self.origin, self.count, nbytes, partial(iter, parts), self.params, self.request_id)
+        """The response that holds `parts`, and names this request. It is of version 1 if the request is."""
+        form = self.form and (spec.response_form or Form())
+        nbytes = Response.size(spec, self.count, self.origin.scheme, form)
+        return Response(self.origin, self.count, nbytes, partial(iter, parts), self.params, self.request_id, form)
 
 
 class Response(Message):

@@ -1,14 +1,14 @@
-"""Exact sizes on the wire, where a residue takes whole bytes, and as few as its prime needs. See docs/formats.md."""
+"""Exact sizes on the wire. See docs/formats.md."""
 
-import math
 from collections.abc import Iterable
 
 from bfv_runtime.schemes import BFV, Params, Scheme
 from bfv_runtime.schemes.base import residue_widths
 from bfv_runtime.schemes.bfv import BfvParams
-from bfv_runtime.schemes.ckks import RESIDUE_BYTES, SEED_BYTES, CkksParams, KeyName
+from bfv_runtime.schemes.ckks import CkksParams, KeyName
+from bfv_runtime.schemes.forms import Form
 
-HEADER_BYTES = 85
+HEADER_BYTES, FORM_BYTES = 85, 3
 FRAME_BYTES = 24
 """What each part has besides its residues: a length before them, and a checksum after."""
 
@@ -16,25 +16,47 @@ PART_CIPHERTEXTS = 32
 """The most ciphertexts in one part."""
 
 EAGER_REQUEST_BYTES = 2**26
-"""A request up to this size is complete when `encrypt` returns. A larger one is encrypted as it is read."""
+"""A request that version 1 holds in so many bytes is made at once. A larger one is encrypted as it is read."""
+
+SEEDED = Form(seeded=True)
 
 
-def keys_size(params: BfvParams, levels: Iterable[int]) -> int:
-    """The size of evaluation keys, each for ciphertexts up to its level."""
-    basis = params.basis
-    payloads = (basis.digits(level) * 2 * params.n * sum(residue_widths(basis.key_primes(level))) for level in levels)
-    return HEADER_BYTES + sum(FRAME_BYTES + payload for payload in payloads)
+def header_size(form: Form | None) -> int:
+    return HEADER_BYTES + (form is not None) * FORM_BYTES
 
 
-def seeded_keys_size(params: CkksParams, names: Iterable[KeyName]) -> int:
-    """The size of CKKS's evaluation keys. Each is two parts: its seed, and the half that the seed does not give."""
-    halves = (math.prod(params.half_shape(name)) * RESIDUE_BYTES for name in names)
-    return HEADER_BYTES + sum(2 * FRAME_BYTES + SEED_BYTES + half for half in halves)
+def keys_size(params: BfvParams, levels: Iterable[int], form: Form | None = None) -> int:
+    """The size of evaluation keys, each for ciphertexts up to its level. With a form, a public key is among them."""
+    shapes = [(params.basis.digits(level), params.basis.key_primes(level)) for level in levels]
+    if form is not None:
+        return _keys_size(params, shapes, form)
+    return HEADER_BYTES + sum(FRAME_BYTES + digits * 2 * params.n * sum(residue_widths(q)) for digits, q in shapes)
 
 
-def message_size(params: Params, ciphertexts: int, level: int, batches: int = 1, scheme: Scheme = BFV) -> int:
+def stream_size(params: CkksParams, names: Iterable[KeyName]) -> int:
+    """The size of CKKS's evaluation keys."""
+    return _keys_size(params, [], SEEDED) + sum(FRAME_BYTES + key_size(params, name) for name in names)
+
+
+def key_size(params: CkksParams, name: KeyName) -> int:
+    """The size of one of CKKS's keys."""
+    basis = params.basis_of(name)
+    return SEEDED.nbytes(basis.digits(name.level), basis.key_primes(name.level), params.n)
+
+
+def message_size(
+    params: Params, ciphertexts: int, level: int, batches: int = 1, scheme: Scheme = BFV, form: Form | None = None
+) -> int:
     """The size of a request or a response that has that many ciphertexts for each batch and plaintext modulus."""
     polynomials, _, n = scheme.ciphertext_shape(params, level)
-    each = polynomials * n * sum(scheme.limb_widths(params, level))
-    instance = ciphertexts * each + -(-ciphertexts // PART_CIPHERTEXTS) * FRAME_BYTES
-    return HEADER_BYTES + batches * params.instances * instance
+    lead, each = 0, polynomials * n * sum(scheme.limb_widths(params, level))
+    if form is not None:
+        lead = form.nbytes(0, params.q[:level], n)
+        each = form.nbytes(1, params.q[:level], n) - lead
+    instance = ciphertexts * each + -(-ciphertexts // PART_CIPHERTEXTS) * (FRAME_BYTES + lead)
+    return header_size(form) + batches * params.instances * instance
+
+
+def _keys_size(params: Params, shapes: list[tuple[int, tuple[int, ...]]], form: Form) -> int:
+    parts = [(1, params.public_primes(params.public_level)), *shapes]
+    return header_size(form) + sum(FRAME_BYTES + form.nbytes(digits, primes, params.n) for digits, primes in parts)

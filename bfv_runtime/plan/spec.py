@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from bfv_runtime.plan import sizes
 from bfv_runtime.plan.storage import Saved
 from bfv_runtime.program.packing import Packing
-from bfv_runtime.schemes import CLEAR, Params, Scheme
+from bfv_runtime.schemes import CLEAR, Params
 from bfv_runtime.schemes.bfv import BfvParams
 from bfv_runtime.schemes.ckks import CkksParams, KeyName
+from bfv_runtime.schemes.forms import Form, Trims
 from bfv_runtime.schemes.geometry import Rotation
 from fiw.bounds import Range
 from fiw.processing import InputSpec, OutputSpec
@@ -38,11 +39,22 @@ class Finish:
     levels: NDArray[np.int64]
 
 
+@dataclass(frozen=True)
+class Transport:
+    """What a plan's noise leaves room for on the wire. Its keys and requests are seeded, and its responses hidden."""
+
+    request_trim: int = 0
+    public_trims: Trims | None = (0, 0)  # of a request under the public key; None if the noise has no room for one
+    response_trims: Trims = (0, 0)
+    flooding_bits: int = 0  # the statistical level to which a response's noise is hidden
+
+
 @dataclass(frozen=True, eq=False)
 class ClientSpec(Saved):
     """All that a client needs in order to make keys, encrypt and decrypt. It holds no weights.
 
-    Its plan sets `program_id`, the fingerprint of the steps and their weights, and `plan_id`, which covers all fields.
+    Its plan sets `program_id`, the fingerprint of the steps and their weights, and `plan_id`. That covers all
+    fields but the last two, so that a client of version 1, which never sees those, has the same plan.
     """
 
     plan_id: str
@@ -57,6 +69,23 @@ class ClientSpec(Saved):
     program_id: str = field(default="", repr=False)
     key_names: tuple[KeyName, ...] = field(default=(), repr=False)  # CKKS's keys; BFV's are in `key_levels`
     finish: Finish | None = field(default=None, repr=False)  # CKKS's alone
+    transport: Transport | None = field(default=None, repr=False)  # None in a file of version 1
+    keys_of: str = field(default="", repr=False)  # the earlier plan whose keys this one was compiled to fit
+
+    @property
+    def keys_id(self) -> str:
+        """The fingerprint that evaluation keys carry. Plans that have the same one run on the same keys."""
+        return self.keys_of or self.plan_id
+
+    @property
+    def request_form(self) -> Form | None:
+        """The form of a request under the secret key."""
+        return Form(seeded=True, trims=(self.transport.request_trim, 0)) if self.transport else None
+
+    @property
+    def response_form(self) -> Form | None:
+        """The form of the response to a request that has one."""
+        return Form(trims=self.transport.response_trims) if self.transport else None
 
     @property
     def bfv(self) -> BfvParams:
@@ -68,8 +97,16 @@ class ClientSpec(Saved):
     def key_bytes(self) -> int:
         """The size of the evaluation keys on the wire."""
         if isinstance(self.params, CkksParams):
-            return sizes.seeded_keys_size(self.params, self.key_names)
-        return sizes.keys_size(self.params, self.key_levels.values())
+            return sizes.stream_size(self.params, self.key_names)
+        return sizes.keys_size(self.params, self.key_levels.values(), sizes.SEEDED if self.transport else None)
+
+    @property
+    def most_key_bytes(self) -> int:
+        """The size of the evaluation keys in the largest form that a client may send."""
+        if isinstance(self.params, CkksParams):
+            return self.key_bytes
+        levels = self.key_levels.values()
+        return max(sizes.keys_size(self.params, levels, form) for form in (None, Form()))
 
     @property
     def request_bytes(self) -> int:
@@ -83,21 +120,22 @@ class ClientSpec(Saved):
 
     def request_size(self, count: int, encrypted: bool = True) -> int:
         """The size on the wire of the request for `count` inputs."""
-        ciphertexts, batches = self.packing.request_ciphertexts, self.packing.batches(count)
-        return sizes.message_size(self.params, ciphertexts, self.params.top_level, batches, self._scheme(encrypted))
+        extent = self.packing.request_ciphertexts, self.params.top_level
+        return self._size(extent, count, encrypted, self.request_form)
 
     def response_size(self, count: int, encrypted: bool = True) -> int:
         """The size on the wire of the response for `count` inputs."""
-        ciphertexts, batches = self.packing.response_ciphertexts, self.packing.batches(count)
-        return sizes.message_size(self.params, ciphertexts, self.response_level, batches, self._scheme(encrypted))
+        extent = self.packing.response_ciphertexts, self.response_level
+        return self._size(extent, count, encrypted, self.response_form)
 
     def tree(self) -> dict[str, Any]:
-        """All fields but `plan_id`, as a file holds them."""
+        """The fields that `plan_id` covers, as a file holds them."""
         return self.codec.fingerprinted_tree(self)
 
     def fingerprint(self) -> str:
         """What `plan_id` must be. A client can work it out, so an edited spec cannot pose as the plan's own."""
         return self.codec.plan_id(self)
 
-    def _scheme(self, encrypted: bool) -> Scheme:
-        return self.params.scheme if encrypted else CLEAR
+    def _size(self, extent: tuple[int, int], count: int, encrypted: bool, form: Form | None) -> int:
+        scheme, form = (self.params.scheme, form) if encrypted else (CLEAR, None)
+        return sizes.message_size(self.params, *extent, self.packing.batches(count), scheme, form)

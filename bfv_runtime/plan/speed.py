@@ -11,10 +11,19 @@ _ntt_seconds = REFERENCE_NTT_SECONDS
 
 def seconds(cost: float, n: int) -> float:
     """The time on one thread for `cost` NTTs of degree `n`."""
-    return cost * _ntt_seconds * n * math.log2(n) / (REFERENCE_DEGREE * math.log2(REFERENCE_DEGREE))
+    return _ntts(cost, n) * _ntt_seconds
+
+
+def reference_seconds(cost: float, n: int) -> float:
+    """The same on the reference machine. The planner goes by that, so that every machine compiles the same plan."""
+    return _ntts(cost, n) * REFERENCE_NTT_SECONDS
 
 
 def predict_by(ntt_seconds: float) -> None:
     """From now on, predict for a machine that takes this long for one NTT of the reference degree."""
     global _ntt_seconds
     _ntt_seconds = ntt_seconds
+
+
+def _ntts(cost: float, n: int) -> float:
+    return cost * n * math.log2(n) / (REFERENCE_DEGREE * math.log2(REFERENCE_DEGREE))

@@ -11,6 +11,7 @@ from bfv_runtime.program.steps import (
     Square,
     SquareSums,
     Step,
+    has_keys,
     key_levels,
 )
 
@@ -25,5 +26,6 @@ __all__ = [
     "Square",
     "SquareSums",
     "Step",
+    "has_keys",
     "key_levels",
 ]

@@ -123,10 +123,10 @@ class Gate(NamedTuple):
 
 
 class Circuit:
-    """Gates in the order in which they run."""
+    """Gates in the order in which they run. `held` are the keys that exist, if those are settled already."""
 
-    def __init__(self, params: CkksParams) -> None:
-        self.params, self.layer, self._wires = params, "", 0
+    def __init__(self, params: CkksParams, held: Sequence[KeyName] = ()) -> None:
+        self.params, self.held, self.layer, self._wires = params, held, "", 0
         self.gates: list[Gate] = []
         self.request: list[Wire] = []
         self.response: list[Wire] = []
@@ -149,7 +149,7 @@ class Circuit:
     def rotation_key(self, rotation: int, level: int) -> KeyName | None:
         """The key that moves the slots to the left, if they move at all."""
         rotation %= self.params.geometry.slots
-        return KeyName(self.params.tier(level), "rotation", rotation) if rotation else None
+        return self._lowest(KeyName(self.params.tier(level), "rotation", rotation)) if rotation else None
 
     def rotate_sum(self, terms: Sequence[tuple[Wire, int]], level: int, scale: float) -> Wire:
         keys = [self.rotation_key(rotation, level) for _, rotation in terms]
@@ -157,7 +157,7 @@ class Circuit:
 
     def twice_real(self, x: Wire, tier: int = 0) -> Wire:
         """x plus its complex conjugate, by the key of `tier` if that is higher than x needs."""
-        key = KeyName(self.params.tier(max(x.level, tier)), "rotation", self.params.geometry.swap)
+        key = self._lowest(KeyName(self.params.tier(max(x.level, tier)), "rotation", self.params.geometry.swap))
         return self.add(RotateSum(x.level, [x, x], [None, key]), x.scale)[0]
 
     def add_plain(self, x: Wire, values: Slots, level: int) -> Wire:
@@ -173,7 +173,11 @@ class Circuit:
         return self.add(product, scale, drops=1)[0]
 
     def square_key(self, level: int) -> KeyName:
-        return KeyName(self.params.tier(level), "square")
+        return self._lowest(KeyName(self.params.tier(level), "square"))
+
+    def _lowest(self, key: KeyName) -> KeyName:
+        """The lowest of the keys that exist that does the work of `key`; or else `key`."""
+        return min((each for each in self.held if each[1:] == key[1:] and each.level >= key.level), default=key)
 
     def keys(self) -> tuple[KeyName, ...]:
         """Every key that a gate uses, in the order in which they are sent."""

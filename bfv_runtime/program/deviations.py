@@ -97,7 +97,9 @@ def follow(
                 return [look_up(step, task.step, x, places) for x, places in zip(operands, rows, strict=True)]
             case program.Conceal():
                 shown = packing.logit_mask(1)[tile.start : tile.stop, :lanes]
-                own = rounding**2 + (encoding(params.n // 2, 1) * max(2.0**10, *(x[0].max() for x in operands))) ** 2
+                own = (
+                    2 * rounding**2 + (encoding(params.n // 2, 1) * max(2.0**10, *(x[0].max() for x in operands))) ** 2
+                )
                 masked = [x * mask for x, mask in zip(operands, shown, strict=True)]
                 found.read[task.step] = max(_greatest(x, own) for x in masked)
                 return [(x, own) for x in masked]
@@ -113,9 +115,8 @@ def follow(
         found.total[task.step] = max(found.total[task.step], *map(_greatest, outputs))
         return outputs
 
-    encrypted = np.full(
-        lanes, (_FRESH / SCALE) ** 2 * params.n / 2 + encoding(params.n // 2, largest_input / 2**6) ** 2
-    )
+    # Encryption under a public key has the noise of a rounding, which is more than that under a secret key.
+    encrypted = np.full(lanes, rounding**2 + encoding(params.n // 2, largest_input / 2**6) ** 2)
     sizes = (packing.inputs != EMPTY) * float(largest_input)
     schedule.walk([np.stack([row, encrypted, np.zeros(lanes)]) for row in sizes], apply)
     return found

@@ -1,5 +1,6 @@
 """Expand the steps of a CKKS program into its circuit, and say what each takes of the levels."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import assert_never
@@ -12,7 +13,7 @@ from bfv_runtime.program.bootstrap import LOOKUP_LEVEL, TableCalls, raised_level
 from bfv_runtime.program.circuit import Circuit, Conceal, Plaintexts, Products, Wire
 from bfv_runtime.program.schedule import Schedule, Task
 from bfv_runtime.program.steps import Step
-from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, SCALE, CkksParams
+from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, SCALE, CkksParams, KeyName
 
 MAX_CALLS = 2**12
 """The most table calls in a program. They would take hours, and their circuit a tenth of a gigabyte."""
@@ -38,9 +39,12 @@ def highest_level(steps: tuple[Step, ...]) -> int:
     return max((raised_level(step) for step in steps if isinstance(step, program.Lookup)), default=0)
 
 
-def circuit_of(steps: tuple[Step, ...], schedule: Schedule, params: CkksParams) -> Circuit:
-    circuit = Circuit(params)
-    calls = TableCalls(circuit, highest_level(steps))
+def circuit_of(
+    steps: tuple[Step, ...], schedule: Schedule, params: CkksParams, held: Sequence[KeyName] = ()
+) -> Circuit:
+    """The circuit, on the keys `held` as far as they serve. With none it takes the smallest that it can."""
+    circuit = Circuit(params, held)
+    calls = TableCalls(circuit, max([highest_level(steps), *(key.level for key in held if key.kind == "from sparse")]))
 
     def expand(task: Task, operands: list[Wire]) -> list[Wire]:
         step, start, stop = steps[task.step], task.tile.start, task.tile.stop
@@ -51,7 +55,7 @@ def circuit_of(steps: tuple[Step, ...], schedule: Schedule, params: CkksParams) 
             case program.RotateSum():
                 sources = iter(operands)
                 rows = ([(next(sources), rotation) for _, rotation in row] for row in step.rows[start:stop])
-                return [circuit.rotate_sum(terms, level, SCALE) for terms in rows]
+                return [circuit.rotate_sum(terms, level, terms[0][0].scale) for terms in rows]
             case program.AddPlain():
                 biases = step.plaintexts[start:stop].astype(np.float64)
                 return [circuit.add_plain(x, row, level) for x, row in zip(operands, biases, strict=True)]

@@ -356,6 +356,11 @@ def key_levels(steps: tuple[Step, ...]) -> dict[Rotation, int]:
     return dict(sorted(levels.items()))
 
 
+def has_keys(steps: tuple[Step, ...], levels: dict[Rotation, int]) -> bool:
+    """Whether keys up to these levels serve the program."""
+    return all(levels.get(rotation, 0) >= level for rotation, level in key_levels(steps).items())
+
+
 def _additions(lengths: Iterable[int]) -> int:
     """How many additions make sums with these numbers of terms."""
     return sum(max(length - 1, 0) for length in lengths)

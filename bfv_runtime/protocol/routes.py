@@ -1,15 +1,24 @@
 """The routes, headers and error codes of the service. docs/service.md describes them."""
 
 import ipaddress
+import re
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Self
+from typing import Annotated, Literal, Self
+
+import msgspec
 
 from bfv_runtime import formats
 from bfv_runtime.plan.keys import Keys
 from bfv_runtime.plan.messages import Message
 
 SPEC_ROUTE, KEYS_ROUTE, RUN_ROUTE = "/v1/spec", "/v1/keys", "/v1/run"
+UPLOAD_ROUTE, JOB_ROUTE, RESULT_ROUTE = "/v2/keys", "/v2/jobs/{job}", "/v2/jobs/{job}/result"
+MODELS_ROUTE = "/v2/models"
+MODEL_PREFIX = "/models/{model}"
+"""Ahead of a route, it names one of several models. Without it, a route is the first model's."""
+
+MODEL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 CONTENT_TYPE = "application/octet-stream"
 
 PLAN_HEADER = "Fewbits-Plan"
@@ -25,8 +34,18 @@ FORMAT_HEADER = "Fewbits-Format"
 """Asks for the whole spec. A client that leaves it out gets version 1, if that holds all that the keys rest on."""
 
 PROBE_HEADER = "Fewbits-Probe"
-"""Asks only whether the service has room for a body. It answers 202, or with the refusal that the body would get."""
+"""Asks only whether the service has room for a body of so many bytes. It answers 202, or with a refusal."""
 
+BATCH_HEADER = "Fewbits-Batch-Milliseconds"
+"""With the spec: the predicted time of one batch. A service that gives it has the routes under /v2."""
+
+OFFSET_HEADER, TOTAL_HEADER = "Fewbits-Offset", "Fewbits-Total"
+"""With a piece of a key set: where it starts, and the size of the whole, in bytes."""
+
+WAIT_HEADER, MAX_WAIT_MILLISECONDS = "Fewbits-Wait", 10_000
+"""Asks for the state of a job or an upload once its work has ended, or else after so many milliseconds."""
+
+MAX_PIECE_BYTES = 2**26
 _SLICE_BYTES = 2**19
 
 
@@ -45,24 +64,59 @@ class Code(StrEnum):
     FORBIDDEN = "forbidden", 403
     NO_ROUTE = "no_route", 404
     UNKNOWN_KEYS = "unknown_keys", 404
+    UNKNOWN_MODEL = "unknown_model", 404
+    UNKNOWN_JOB = "unknown_job", 404
     TOO_SLOW = "too_slow", 408
     PLAN_REPLACED = "plan_replaced", 409
+    WRONG_OFFSET = "wrong_offset", 409
+    NOT_DONE = "not_done", 409
     NO_LENGTH = "no_length", 411
     TOO_LARGE = "too_large", 413
     QUEUE_FULL = "queue_full", 429
     KEYS_FULL = "keys_full", 429
+    UPLOADS_FULL = "uploads_full", 429
+    JOBS_FULL = "jobs_full", 429
+    OVER_QUOTA = "over_quota", 429
     FAILED = "failed", 500
     NO_WORKERS = "no_workers", 503
+    STOPPING = "stopping", 503
 
 
-def body_headers(body: Keys | Message) -> dict[str, str]:
-    return {"Content-Type": CONTENT_TYPE, "Content-Length": str(body.nbytes)}
+class UploadState(msgspec.Struct, frozen=True):
+    """How far a key set has come. `received` counts the bytes of one that is on its way."""
+
+    state: Literal["none", "receiving", "loading", "ready"]
+    received: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
-def body_slices(body: Keys | Message) -> Iterator[memoryview]:
+class JobState(msgspec.Struct, frozen=True):
+    """`progress` is the share of the job's work that is done."""
+
+    state: Literal["queued", "running", "done"]
+    progress: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0
+
+
+Body = Keys | Message | bytes
+
+
+def body_headers(body: Body) -> dict[str, str]:
+    return {"Content-Type": CONTENT_TYPE, "Content-Length": str(len(body) if isinstance(body, bytes) else body.nbytes)}
+
+
+def body_slices(body: Body) -> Iterator[memoryview]:
     """The bytes of `body` in small slices, since a timeout applies to the sending of each."""
-    for view in (memoryview(chunk).cast("B") for chunk in formats.chunks(body)):
+    for chunk in [body] if isinstance(body, bytes) else formats.chunks(body):
+        view = memoryview(chunk)
         yield from (view[start : start + _SLICE_BYTES] for start in range(0, len(view), _SLICE_BYTES))
+
+
+def whole_number(text: str) -> int | None:
+    """The value of a header, if that is a count.
+
+    >>> [whole_number(text) for text in ("12", "", "-1", "1e3", "9" * 30)]
+    [12, None, None, None, None]
+    """
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 20 else None
 
 
 def is_loopback(host: str) -> bool:

@@ -5,25 +5,33 @@ import os
 import re
 import ssl
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import httpx
 
 from bfv_runtime.errors import MessageError, ParameterError, ServiceError
-from bfv_runtime.plan.keys import Keys
-from bfv_runtime.plan.messages import Request
-from bfv_runtime.protocol.routes import PROBE_HEADER, SPEC_ROUTE, body_headers, body_slices, is_loopback
+from bfv_runtime.protocol.routes import (
+    PROBE_HEADER,
+    SPEC_ROUTE,
+    WAIT_HEADER,
+    Body,
+    body_headers,
+    body_slices,
+    is_loopback,
+)
 from bfv_runtime.protocol.tokens import check_token
-from bfv_runtime.remote.replies import Reply, UnreachableError
+from bfv_runtime.remote.replies import Reply, Result, SilenceError, UnreachableError
 from fewbits_base.errors import FileError
 from fewbits_base.files import PathLike, as_path
 
 LARGE_BODY_BYTES = 2**24
 """httpx sends a whole body before it reads the answer. So before a larger one, an empty one asks if there is room."""
 
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS, _PROMPT_SECONDS = 10, 45
 _REFUSAL_BYTES = 2**14
 
 
@@ -53,21 +61,22 @@ class Link:
         self,
         method: str,
         route: str,
-        body: Keys | Request | None = None,
+        body: Body | None = None,
         reply_bytes: int = 0,
         timeout_seconds: float = math.inf,
         headers: dict[str, str] | None = None,
+        on_sent: Callable[[int], None] = lambda count: None,
     ) -> Reply:
         """The reply, which is a success of at most `reply_bytes`. A refusal is raised as the error that it means."""
-        if body is not None and body.nbytes > LARGE_BODY_BYTES:
+        if not isinstance(body, bytes | None) and body.nbytes > LARGE_BODY_BYTES:
             with suppress(MessageError):  # an older service refuses a probe that has passed, for its empty body
-                self.send(method, route, headers={PROBE_HEADER: "1"})
+                self.send(method, route, None, reply_bytes, headers=(headers or {}) | {PROBE_HEADER: str(body.nbytes)})
         seconds = min(self.timeout_seconds, timeout_seconds)
         request = httpx.Request(
             method,
             self.url + route,
-            content=body and body_slices(body),  # type: ignore[arg-type]  # views, which spare a copy
-            headers=self.headers | (body_headers(body) if body else headers or {}),
+            content=None if body is None else _counted(body, on_sent),  # type: ignore[arg-type]  # views, which spare a copy
+            headers=self.headers | (headers or {}) | ({} if body is None else body_headers(body)),
             extensions={"timeout": httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)).as_dict()},
         )
         try:
@@ -86,6 +95,18 @@ class Link:
             raise MessageError(f"the reply of {self.url} has over {limit_bytes:,} bytes; check that it is the service")
         return reply
 
+    def state(self, method: str, route: str, kind: type[Result], body: Body | None = None, **options: Any) -> Result:
+        """The state of an upload or a job. The service answers once its work has ended, or after a second."""
+        wait = {WAIT_HEADER: str(int(1000 * min(self.timeout_seconds / 2, 1)))} | options.pop("headers", {})
+        return self.promptly(method, route, body, _REFUSAL_BYTES, headers=wait, **options).state(kind)
+
+    def promptly(self, method: str, route: str, body: Body | None, reply_bytes: int, **options: Any) -> Reply:
+        """As `send`, for a route that waits for no work. Silence then means that the connection was lost."""
+        try:
+            return self.send(method, route, body, reply_bytes, _PROMPT_SECONDS, **options)
+        except SilenceError as error:
+            raise UnreachableError(f"{self.url} fell silent; check the network, and that the service runs") from error
+
     def close(self) -> None:
         if (transport := self._transports.pop(os.getpid(), None)) is not None:
             transport.close()
@@ -101,11 +122,17 @@ class Link:
                 "it names, and for a private authority give its certificate with --ca-file (ca_file=)"
             )
         if isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout):
-            return ServiceError(f"{self.url} did not answer in time; raise the timeout from {timeout_seconds:g} s")
+            return SilenceError(f"{self.url} did not answer in time; raise the timeout from {timeout_seconds:g} s")
         if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout) and not isinstance(cause, ssl.SSLError):
             reason = getattr(cause, "strerror", None) or cause
             return UnreachableError(f"cannot reach {self.url}: {reason}; check the address, and that the service runs")
         return UnreachableError(f"{self.url} broke off; check that the service runs there, and not on {other_scheme}")
+
+
+def _counted(body: Body, on_sent: Callable[[int], None]) -> Iterator[memoryview]:
+    for view in body_slices(body):
+        yield view
+        on_sent(len(view))
 
 
 def _checked_url(url: str) -> str:

@@ -14,6 +14,9 @@ from fiw.primes import is_prime
 NATIVE_PRIME_BITS = 48
 """The native core takes primes under 2^48, so the compiler picks no others."""
 
+FLOODED_BUDGET_BITS = 6
+"""The noise budget that flooding leaves at least, and less than one bit more at most."""
+
 
 def bfv_geometry(n: int) -> SlotGeometry:
     """BFV's slots at ring degree `n`."""
@@ -85,6 +88,19 @@ class BfvParams:
     def top_level(self) -> int:
         """The level of a fresh ciphertext."""
         return len(self.q) - 1
+
+    @property
+    def public_level(self) -> int:
+        """The level of the public key among the evaluation keys. It serves the responses of any plan."""
+        return self.top_level
+
+    def public_primes(self, level: int) -> tuple[int, ...]:
+        """The primes of a public key that encrypts at `level`."""
+        return self.basis.key_primes(level)
+
+    def flood_bits(self, level: int, t: int) -> int:
+        """Flooding adds noise from -2^this to 2^this, whatever the weights are."""
+        return (math.prod(self.q[:level]) // t).bit_length() - 2 - FLOODED_BUDGET_BITS
 
     def ciphertext_bytes(self, level: int) -> int:
         """The memory of one ciphertext. On the wire it takes less: see plan/sizes.py."""

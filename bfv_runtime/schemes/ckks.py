@@ -1,16 +1,13 @@
 """CKKS: its parameters, checked once, and the keys that it takes. docs/tables.md has the method."""
 
-import hashlib
 import math
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.schemes.base import Residues, Rlwe, Scheme
+from bfv_runtime.schemes.base import Rlwe, Scheme
 from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS
 from bfv_runtime.schemes.geometry import Rotation, SlotGeometry
 from bfv_runtime.schemes.keyswitch import KeySwitchBasis
@@ -25,7 +22,6 @@ SCALE = 2.0**NATIVE_PRIME_BITS
 """Between steps, a slot holds its value times this."""
 
 RESPONSE_LEVEL = 2
-SEED_BYTES = 32
 RESIDUE_BYTES = NATIVE_PRIME_BITS // 8
 
 KeyKind = Literal["rotation", "square", "to sparse", "from sparse"]
@@ -97,6 +93,15 @@ class CkksParams:
         """The size of the largest prime."""
         return max(self.q).bit_length()
 
+    @property
+    def public_level(self) -> int:
+        """The level of the public key among the evaluation keys. It serves the responses of any plan."""
+        return RESPONSE_LEVEL
+
+    def public_primes(self, level: int) -> tuple[int, ...]:
+        """The primes of a public key that encrypts at `level`."""
+        return self.q[: level + 1]
+
     def tier(self, level: int) -> int:
         """The level of the keys that serve an operation at `level`."""
         if not (reaching := [tier for tier in self.tiers if tier >= level]):
@@ -133,15 +138,6 @@ def hybrid_basis(q: tuple[int, ...], level: int) -> KeySwitchBasis:
     digits = max(2, math.ceil(level / (len(q) - level)))
     size = math.ceil(level / digits)
     return KeySwitchBasis(q[:level], q[level : level + size], size)
-
-
-def public_limb(seed: bytes, digit: int, prime: int, n: int) -> Residues:
-    """One limb of the half of a key that is not sent: the first n 48-bit words below `prime` that SHAKE128 gives."""
-    stream = hashlib.shake_128(b"fewbits key" + seed + digit.to_bytes(1) + prime.to_bytes(RESIDUE_BYTES, "little"))
-    count = n + 64  # the chance that over 64 words are too large is under 2^-500
-    words = np.ndarray((count,), "<u8", stream.digest(RESIDUE_BYTES * count + 2), strides=(RESIDUE_BYTES,))
-    cut: Residues = words & np.uint64(2**NATIVE_PRIME_BITS - 1)
-    return cut[:n] if cut.max() < prime else cut[cut < prime][:n]
 
 
 class Ckks(Rlwe):

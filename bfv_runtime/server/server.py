@@ -12,6 +12,7 @@ from bfv_runtime.plan.messages import Origin, Part, Request, Response, Watch, ch
 from bfv_runtime.schemes import Scheme, scheme_of
 from bfv_runtime.server.engine import LESS_MEMORY, Engine, check_plan
 from bfv_runtime.server.executors import Runner
+from bfv_runtime.server.hiding import Hiding
 from bfv_runtime.server.watching import watching
 from fewbits_base.resources import memory_guard
 
@@ -59,14 +60,15 @@ class Server(AbstractContextManager["Server"]):
         self._origin.check(request.origin, "the request")
         parts: list[Part] = []
         spec = self.plan.client_spec
+        answer = request.answered_by(parts, spec)
         with watching(
             self.plan, spec.packing.batches(request.count), on_layer or unwatched, lambda: self._engine.closed
         ) as watch:
             for response in runner(replace(each, watch=watch()) for each in instances(request, spec)):
-                parts += response.parts()
+                parts += (self._hiding(part, answer.form) for part in response.parts())
                 if on_instance is not None:
                     on_instance()
-        return request.answered_by(parts, spec)
+        return answer
 
     def close(self) -> None:
         """Let go of the keys, and stop the workers unless they are shared. On shared ones, a run goes on."""
@@ -84,6 +86,7 @@ class Server(AbstractContextManager["Server"]):
         self.plan, self.backend, self.cores = engine.plan, engine.backend, engine.cores
         self._engine, self._owns_engine, self._origin = engine, owns_engine, origin
         try:
+            self._hiding = Hiding(engine.plan.client_spec, keys)
             self._runner = engine.runner(keys)
         except BaseException:
             self.close()
@@ -97,6 +100,7 @@ def _checked_origin(plan: Plan, keys: Keys, scheme: Scheme) -> Origin:
             f"a server takes evaluation keys, not a {type(keys).__name__}; pass client.evaluation_keys()"
         )
     origin = Origin(plan.client_spec.plan_id, keys.origin.key_id, scheme)
-    origin.check(keys.origin, "the set of evaluation keys")
+    keys.origin.check_keys(plan.client_spec, what := "the set of evaluation keys")
+    origin.check(replace(keys.origin, plan_id=origin.plan_id), what)
     keys.check(plan.client_spec)
     return origin

@@ -10,8 +10,8 @@ from bfv_runtime.protocol.routes import HANDLE_HEADER, Code, is_loopback
 from bfv_runtime.protocol.tokens import check_token
 from bfv_runtime.service.refusals import HttpRefusal
 
-Owner = int | None
-"""The number of a token, or None on a service that has no tokens."""
+Owner = bytes | None
+"""The SHA-256 of a token, which outlasts a reload and a restart; or None on a service that has no tokens."""
 
 
 class KeySetName(NamedTuple):
@@ -30,10 +30,10 @@ class Tokens:
     def __len__(self) -> int:
         return len(self._digests)
 
-    def find(self, token: str) -> int | None:
-        """The number of `token`, if it is one of these. The time shows neither which it is, nor how near it comes."""
-        matches = [hmac.compare_digest(_digest(token), each) for each in self._digests]
-        return matches.index(True) if any(matches) else None
+    def find(self, token: str) -> bytes | None:
+        """The owner of `token`, if it is one of these. The time shows neither which it is, nor how near it comes."""
+        digest = _digest(token)
+        return digest if sum(hmac.compare_digest(digest, each) for each in self._digests) else None
 
     def owner_of(self, headers: Mapping[str, str]) -> Owner:
         """The owner of a request's token. Without tokens, any program on this machine may ask, but no web page."""

@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass
 
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec
+from bfv_runtime.plan.messages import Request
 from bfv_runtime.plan.sizes import EAGER_REQUEST_BYTES
 from fewbits_base.checks import check_within
 
-DEFAULT_KEY_BYTES = 2e9
+DEFAULT_KEY_BYTES, DEFAULT_DISK_BYTES = 2e9, 20e9
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class ServiceLimits:
     keep_keys_seconds: float = 30
     expire_keys_seconds: float = 3600
     stall_seconds: float = 30
+    max_jobs: int = 64
+    keep_results_seconds: float = 3600
+    keep_uploads_seconds: float = 600
+    max_key_disk_bytes: float = DEFAULT_DISK_BYTES
+    batches_per_hour: int | None = None
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
@@ -41,16 +47,25 @@ class ServiceLimits:
 
     def body_bytes(self, spec: ClientSpec) -> int:
         """The largest request. By default it is 64 MiB, or one batch if that is more."""
-        least = spec.request_size(1)
-        return int(_at_least(least, self.max_body_bytes, max(least, EAGER_REQUEST_BYTES), "the body", "one request"))
+        default = max(Request.most_bytes(spec, 1), EAGER_REQUEST_BYTES)
+        return int(_at_least(spec.request_size(1), self.max_body_bytes, default, "the body", "one request"))
+
+    def jobs(self, tokens: int) -> Quota:
+        """How many jobs may be kept, with those that have ended."""
+        return _quota(self.max_jobs, None, tokens)
+
+    def key_disk(self, spec: ClientSpec, tokens: int) -> Quota:
+        """The bytes that key sets may take in the service's folder. A token's share holds one set at least."""
+        total = int(_at_least(spec.most_key_bytes, self.max_key_disk_bytes, 0, "the key folder", "one key set"))
+        return Quota(total, max(_quota(total, None, tokens).per_token, spec.most_key_bytes))
 
     def queue(self, tokens: int) -> Quota:
         """How many requests and uploads may be under way."""
         return _quota(self.max_queue, self.max_queue_per_token, tokens)
 
     def key_sets(self, spec: ClientSpec, tokens: int) -> Quota:
-        """How many key sets may be stored. All have one size, so a limit on their bytes is a limit on their number."""
-        size = spec.key_bytes
+        """How many key sets may be stored. Each counts as its largest form, so bytes give a number."""
+        size = spec.most_key_bytes
         total_bytes = _at_least(size, self.max_key_bytes, max(size, DEFAULT_KEY_BYTES), "key memory", "one key set")
         per_token = self.max_key_sets_per_token
         if self.max_key_bytes_per_token is not None:

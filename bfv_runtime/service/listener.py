@@ -20,7 +20,8 @@ from bfv_runtime.protocol.routes import is_loopback
 from bfv_runtime.service.access import Tokens
 from bfv_runtime.service.app import Service
 from bfv_runtime.service.connections import BoundedSocket
-from bfv_runtime.service.uvicorn_adapter import BoundedHttp
+from bfv_runtime.service.reloading import Reloader
+from bfv_runtime.service.uvicorn_adapter import BoundedHttp, DeafServer
 from fewbits_base.files import PathLike, as_path
 
 _TICK_SECONDS = 0.25  # between two looks for stalled peers and expired keys
@@ -40,13 +41,15 @@ class Listener(AbstractContextManager["Listener"]):
         if not is_loopback(host) and tls is None:
             warnings.warn("without --tls-cert, tokens cross the network in the clear", stacklevel=2)
         self._tls, self._socket = tls, _bind("127.0.0.1" if host.lower() == "localhost" else host, port)
-        self._stopping = False
+        self._stopping = self._giving_up = self._reloading = False
         shown = f"[{host}]" if ":" in host else host
         self.url = f"{'https' if tls else 'http'}://{shown}:{self._socket.getsockname()[1]}"
 
-    def serve(self, service: Service, on_ready: Callable[[], None] = lambda: None) -> None:
-        """Serve until `stop` or a signal, and then until the requests under way have their answers."""
-        self._socket = listening = BoundedSocket(self._socket, service.queue_quota.total)
+    def serve(
+        self, service: Service, on_ready: Callable[[], None] = lambda: None, reloader: Reloader | None = None
+    ) -> None:
+        """Serve until `stop` or a signal, and then until the requests and jobs under way have their answers."""
+        self._socket = listening = BoundedSocket(self._socket, service.queue.quota.total)
         config = uvicorn.Config(
             partial(listening.watch, service.app()),
             interface="asgi3",
@@ -62,30 +65,47 @@ class Listener(AbstractContextManager["Listener"]):
             ssl_context_factory=(lambda *_: tls) if (tls := self._tls) else None,
         )
         on_ready()
-        asyncio.run(self._run(uvicorn.Server(config), listening, service))
+        asyncio.run(self._run(DeafServer(config), listening, service, reloader))
 
     def stop(self) -> None:
         """Have `serve` end. Any thread may call this."""
         self._stopping = True
 
+    def reload(self) -> None:
+        """Have `serve` run its reloader soon. Any thread may call this."""
+        self._reloading = True
+
     def stop_on_signals(self) -> None:
-        """Stop on SIGTERM or Ctrl-C. uvicorn takes them while it serves, and afterwards raises them again."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self.stop())
+        """Stop on SIGTERM or Ctrl-C, give up the work under way on a further Ctrl-C, and reload on SIGHUP."""
+
+        def interrupt(*_: object) -> None:
+            self._giving_up, self._stopping = self._stopping, True
+
+        signal.signal(signal.SIGINT, interrupt)
+        signal.signal(signal.SIGTERM, lambda *_: self.stop())
+        signal.signal(signal.SIGHUP, lambda *_: self.reload())
 
     def __exit__(self, *error: object) -> None:
         self._socket.close()
 
-    async def _run(self, server: uvicorn.Server, listening: BoundedSocket, service: Service) -> None:
+    async def _run(
+        self, server: uvicorn.Server, listening: BoundedSocket, service: Service, reloader: Reloader | None
+    ) -> None:
         serving, stall_seconds = asyncio.create_task(server.serve([listening])), service.limits.stall_seconds
+        reloading: asyncio.Task[None] | None = None
         while unfinished := asyncio.all_tasks() - {asyncio.current_task()}:
             await asyncio.wait(unfinished, timeout=_TICK_SECONDS)
-            if self._stopping:
-                server.should_exit = True
-            if server.force_exit:  # a further Ctrl-C
+            if self._giving_up:
+                server.force_exit = True
+                service.jobs.drop_all()
                 listening.cut_off_all()
+            if self._stopping:  # the result of a job needs a listener to be fetched from
+                service.is_stopping = service.jobs.are_awaited() and not self._giving_up
+                server.should_exit |= not service.is_stopping
+            elif self._reloading and reloader is not None and (reloading is None or reloading.done()):
+                self._reloading, reloading = False, asyncio.create_task(reloader.reload(service))
             listening.cut_off_stalled(_PARTING_SECONDS if server.should_exit else stall_seconds, stall_seconds)
-            service.store.expire()
+            service.tidy()
         service.queue.close()
         await serving
 

@@ -16,6 +16,10 @@ class HttpRefusal(Exception):
         super().__init__(message)
         self.code, self.retry_seconds = code, retry_seconds
 
+    def copy(self) -> "HttpRefusal":
+        """The same without its traceback, whose frames would keep a request's memory alive."""
+        return HttpRefusal(self.code, str(self), self.retry_seconds)
+
     def response(self) -> JSONResponse:
         headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": str(math.ceil(self.retry_seconds))}}
         return JSONResponse({"error": self.code, "message": str(self)}, self.code.status, headers.get(self.code.status))

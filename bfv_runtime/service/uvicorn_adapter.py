@@ -5,7 +5,10 @@ Of uvicorn's parsers, httptools has no limits and h11 is slow on large bodies. T
 
 import asyncio
 import threading
+from contextlib import AbstractContextManager, nullcontext
 
+import httptools
+import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEADER_BYTES, MAX_PIPELINED = 2**16, 8
@@ -17,6 +20,13 @@ class _Scratch(threading.local):
 
     def __init__(self) -> None:
         self.view = memoryview(bytearray(_READ_BYTES))
+
+
+class DeafServer(uvicorn.Server):
+    """It leaves signals to the listener, which goes on listening while jobs are awaited."""
+
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()
 
 
 class BoundedHttp(HttpToolsProtocol, asyncio.BufferedProtocol):
@@ -34,7 +44,34 @@ class BoundedHttp(HttpToolsProtocol, asyncio.BufferedProtocol):
         if self._header_bytes > MAX_HEADER_BYTES:
             self.transport.abort()
 
+    def data_received(self, data: bytes) -> None:
+        """The parser takes the body of a request that offers another protocol, as `curl --http2` does, to be in that.
+
+        We decline the offer by parsing the request again without it.
+        """
+        self._unset_keepalive_if_required()
+        pending = [data]
+        while pending:
+            try:
+                self.parser.feed_data(data := pending.pop())
+            except httptools.HttpParserUpgrade as offer:
+                line = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+                kept = (b": ".join(header) for header in self.headers if header[0] != b"upgrade")
+                pending += data[offer.args[0] :], b"\r\n".join([line, *kept, b"", b""])
+                self.parser = httptools.HttpRequestParser(self)
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+            except httptools.HttpParserError:
+                return self.send_400_response("Invalid HTTP request received.")
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
     def on_headers_complete(self) -> None:
+        if self.parser.get_method() == b"CONNECT":
+            raise ValueError("this is no proxy")
+        if self.parser.should_upgrade():
+            return
         if len(self.pipeline) >= MAX_PIPELINED:
             raise ValueError("too many requests wait on one connection")  # uvicorn answers 400, and hangs up
         self._header_bytes = 0

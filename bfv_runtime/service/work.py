@@ -2,10 +2,10 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect
 
@@ -22,7 +22,7 @@ class WorkQueue:
     """A queue whose places bound the memory, as a request holds one from its first byte to its response's last."""
 
     def __init__(self, quota: Quota, threads: int) -> None:
-        self._quota, self._pool = quota, ThreadPoolExecutor(threads, "fewbits-service")
+        self.quota, self._pool = quota, ThreadPoolExecutor(threads, "fewbits-service")
         self._places: Counter[Owner] = Counter()
 
     def __len__(self) -> int:
@@ -30,9 +30,9 @@ class WorkQueue:
 
     @contextmanager
     def place(self, owner: Owner) -> Iterator[None]:
-        if len(self) >= self._quota.total:
+        if len(self) >= self.quota.total:
             raise HttpRefusal(Code.QUEUE_FULL, f"the queue has its {len(self)} request(s); try again later")
-        if (held := self._places[owner]) >= self._quota.per_token:
+        if (held := self._places[owner]) >= self.quota.per_token:
             raise HttpRefusal(Code.QUEUE_FULL, f"your token has its {held} request(s) queued; wait for one to end")
         self._places[owner] += 1
         try:
@@ -46,10 +46,29 @@ class WorkQueue:
             return await asyncio.get_running_loop().run_in_executor(self._pool, job)
         except MessageError as error:
             raise HttpRefusal(Code.BAD_REQUEST, str(error)) from None
-        except ClientDisconnect:
+        except (ClientDisconnect, HttpRefusal):
             raise
         except Exception as error:
             raise failure("could not do the work", error) from None
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
+
+
+def in_background(work: Coroutine[Any, Any, Result]) -> "asyncio.Task[Result | HttpRefusal]":
+    """A task that outlives the connection that asked for it. A refusal is its result, for whoever asks later."""
+
+    async def guarded() -> Result | HttpRefusal:
+        try:
+            return await work
+        except HttpRefusal as refusal:
+            return refusal.copy()
+
+    return asyncio.create_task(guarded())
+
+
+def outcome(task: "asyncio.Task[Result | HttpRefusal]") -> Result:
+    """The result of such a task that has ended, or else its refusal is raised."""
+    if isinstance(found := task.result(), HttpRefusal):
+        raise found.copy()
+    return found

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench import analysis, blocks, cells, comparison, regression, studies, targets
+from bench import analysis, blocks, cells, comparison, regression, studies, targets, wire_figures
 from bench.results import Results
 from fewbits_base.files import read_bytes, write_atomically
 
@@ -18,6 +18,7 @@ def write(results: Results, docs: Path, experiments: Path) -> None:
     for page in (docs / PAGE, experiments / SCORECARD):
         write_atomically(page, filled(read_bytes(page, 2**20).decode(), results).encode())
     write_atomically(docs / PLOT, plot(results))
+    write_atomically(docs / "batches.svg", wire_figures.plot())
 
 
 def filled(page: str, results: Results) -> str:
@@ -65,6 +66,9 @@ _BLOCKS: dict[str, Callable[[Results], str]] = {
     "architectures": studies.architectures,
     "scaling": studies.scaling,
     "service": studies.service,
+    "wire": lambda _: wire_figures.table(),
+    "wire-targets": lambda _: cells.markdown(wire_figures.targets()),
+    "staircases": studies.staircases,
     "regression": regression.table,
     "hardware": _hardware,
 }

@@ -11,7 +11,7 @@ from bench import cells
 from bench.comparison import LABELS, ONE_IMAGE, PEERS
 from bench.results import Results
 
-_STYLE = {"font.size": 8, "svg.hashsalt": "fewbits", "axes.linewidth": 0.6}  # the salt makes equal plots equal files
+STYLE = {"font.size": 8, "svg.hashsalt": "fewbits", "axes.linewidth": 0.6}  # the salt makes equal plots equal files
 _OURS, _PEER, _ON_SEAL = ("#0072b2", "o"), ("#d55e00", "D"), ("#6b6b6b", "s")
 _ROWS = {
     work: {label: name for label, name in contenders.items() if label != LABELS["two workers"]}
@@ -20,7 +20,7 @@ _ROWS = {
 
 
 def plot(results: Results, file_format: str = "svg") -> bytes:
-    with rc_context(_STYLE):  # type: ignore[arg-type]
+    with rc_context(STYLE):  # type: ignore[arg-type]
         figure = Figure((6.5, 4.1), dpi=200, layout="constrained")
         panels = figure.subplots(len(_ROWS), sharex=True, height_ratios=[len(rows) for rows in _ROWS.values()])
         for axes, (work, contenders) in zip(panels, _ROWS.items(), strict=True):

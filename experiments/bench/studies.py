@@ -3,16 +3,15 @@
 import json
 from pathlib import Path
 
-import fewbits as fb
 from bench import cells
-from bench.heats import ARCHITECTURES, KERNELS, PAPERS_METHODS, WIDENINGS
+from bench.heats import ARCHITECTURES, KERNELS, PAPERS_METHODS, WIDENINGS, WITH_SQUARES
 from bench.results import Results, quotient
 
 _RESULTS = Path(__file__).parents[1] / "results"
 
 
 def methods(results: Results) -> str:
-    models = sorted(fb.pretrained_names(), key=lambda model: "cifar" in model)
+    models = sorted(WITH_SQUARES, key=lambda model: "cifar" in model)
     table = [["Method", *(f"`{model}`" for model in models)]]
     table += [[f"`{method}`", *(_slowdown(results, model, method) for model in models)] for method in PAPERS_METHODS]
     return cells.markdown(table)
@@ -73,4 +72,34 @@ def service(_: Results) -> str:
         f"{cells.markdown(table)}\n\nUnder load, {load['clients']} clients with keys of their own send "
         f"{load['requests']:,} requests to `{load['model']}`, and {load['exact']:,} answers are exact. "
         f"The service's memory stays between {cells.size(min(memory))} and {cells.size(max(memory))}."
+    )
+
+
+def staircases(_: Results) -> str:
+    speed = json.loads((_RESULTS / "staircases" / "speed.json").read_text())
+    table = [
+        [
+            "Model",
+            "Table calls",
+            "Server",
+            "In Lattigo's bootstraps",
+            "Predicted",
+            "Keys",
+            "Request",
+            "Peak memory",
+            "Predicted",
+        ]
+    ]
+    for model in ("resnet20-cifar-4bit", "fast-cifar-4bit"):
+        found = speed[model]
+        times = cells.seconds(found["seconds"]), f"{found['bootstraps']:g}", cells.seconds(found["predicted_seconds"])
+        sizes = (cells.size(found[f"{name}_bytes"]) for name in ("key", "request", "peak", "predicted_peak"))
+        table.append([f"`{model}`", str(found["table_calls"]), *times, *sizes])
+    records = {path.stem: json.loads(path.read_text()) for path in sorted(_RESULTS.glob("staircases/*.json"))}
+    exact = (
+        f"{each['exact']} of {each['run']['inputs']} for `{name}`" for name, each in records.items() if name != "speed"
+    )
+    return (
+        f"{cells.markdown(table)}\n\nOne bootstrap of Lattigo took {cells.seconds(min(speed['lattigo']['seconds']))} "
+        f"in the same run. The inputs with every logit exact are {', '.join(exact)}."
     )

@@ -10,7 +10,7 @@ import argparse
 from collections.abc import Mapping
 
 from bfv_runtime.backends.calibration import calibrate
-from bfv_runtime.plan import PlannedLayer
+from bfv_runtime.plan import Plan, PlannedLayer
 from bfv_runtime.program import Diagonals
 from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS
 from fewbits.cli import planning, sources
@@ -43,7 +43,9 @@ def run(options: argparse.Namespace) -> int:
     spec_path = options.spec
     if spec_path is None and options.output is not None:
         spec_path = options.output.removesuffix(".plan") + ".spec"
-    check_outputs([options.output, spec_path], inputs=[model_file(options.model)])
+    check_outputs(
+        [options.output, spec_path], inputs=[model_file(options.model)]
+    )  # it may replace --keys-of, once read
     net = load_model(options.model, sources.importing(options))
     with progress_bar("Proving the width, and planning"):
         plan = planning.plan_for(net, options)
@@ -67,6 +69,7 @@ def run(options: argparse.Namespace) -> int:
         memory += f"; the weights of {', '.join(dict.fromkeys(late))} are encoded as they are needed"
     facts = [*parameter_facts(plan), ("Sizes", wire_sizes(plan.client_spec))]
     facts += [("Server memory", memory), ("Server time", time)]
+    facts += _deployment(plan, options.link_mbit)
     if plan.params.prime_bits > NATIVE_PRIME_BITS:
         advice = f"native takes primes of {NATIVE_PRIME_BITS} bits at most; use seal, which is slower"
         facts.append(("Back end", advice))
@@ -76,6 +79,20 @@ def run(options: argparse.Namespace) -> int:
         facts.append(file_fact("Client spec", spec_path, "give it to the clients"))
     print_facts(facts)
     return 0
+
+
+def _deployment(plan: Plan, link_mbit: float | None) -> list[tuple[str, str]]:
+    spec, facts = plan.client_spec, []
+    if link_mbit:
+        keys, each = (
+            duration(8e-6 * n / link_mbit) for n in (spec.key_bytes, spec.request_bytes + spec.response_bytes)
+        )
+        facts.append(("On the link", f"{keys} for the keys, once; {each} for a request and its response"))
+    if spec.keys_of:
+        facts.append(("Keys", f"those of plan {spec.keys_of} serve it"))
+    if spec.transport and spec.transport.flooding_bits:
+        facts.append(("Flooding", f"hides a response's noise but for a chance of 2^-{spec.transport.flooding_bits}"))
+    return facts
 
 
 def _row(layer: PlannedLayer, columns: Mapping[str, tuple[str, ...]]) -> list[str]:

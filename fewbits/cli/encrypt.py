@@ -10,14 +10,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from bfv_runtime.client import Client
+from bfv_runtime.client import Client, PublicClient
 from bfv_runtime.formats.names import InputNames
+from bfv_runtime.formats.public_keys import PUBLIC_KEY
 from bfv_runtime.plan.messages import Part, Request
 from fewbits.cli.inputs import add_table_arguments, read_raw_inputs, table_options
 from fewbits.cli.output import print_facts
 from fewbits.cli.paths import check_outputs, file_fact
 from fewbits.text import size
-from fewbits_base.files import all_or_nothing, check_room
+from fewbits_base.files import all_or_nothing, check_room, read_format
 from fewbits_base.progress import progress_bar
 
 _LISTED_INPUTS = 10
@@ -25,7 +26,7 @@ _LISTED_INPUTS = 10
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("secret_key", metavar="SECRET_KEY", help="the file that `fewbits keygen` wrote")
+    add("secret_key", metavar="SECRET_KEY", help="the secret key that `fewbits keygen` wrote, or its public key")
     add("inputs", metavar="INPUT", nargs="+", help="an image, a folder of images, or a .csv, .npy or .npz file")
     add("-o", "--output", metavar="FILE", required=True, help="where to write the request")
     add("--names", metavar="FILE", help="where to write the names of the inputs; this file stays with you")
@@ -34,10 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     check_outputs([options.output, options.names], inputs=[options.secret_key, *options.inputs])
-    client = Client.load(options.secret_key)
+    found = read_format(options.secret_key)
+    client = (PublicClient if found and found.kind == PUBLIC_KEY.kind else Client).load(options.secret_key)
     raw, shown = read_raw_inputs(options.inputs, client.spec.input, **table_options(options))
     x = client.quantize(raw)
-    check_room(options.output, client.spec.request_size(len(x)))
+    check_room(options.output, client.request_size(len(x)))
     request = client.encrypt(x)
     instances = client.spec.packing.batches(len(x)) * client.spec.params.instances
     with progress_bar(f"Encrypting {size(request.nbytes)}", instances) as advance, all_or_nothing():

@@ -1,7 +1,7 @@
 """Check any file of ours from end to end, and say what it holds. No secret is shown.
 
-It takes a network, a plan, a client spec, a secret key, evaluation keys, a request, a response or input names.
-Files that belong together have the same fingerprints.
+It takes a network, a plan, a client spec, a secret or public key, evaluation keys, a request, a response or input
+names. Files that belong together have the same fingerprints.
 
 example: fewbits inspect digits.request
 """
@@ -14,7 +14,9 @@ from typing import Any
 
 from bfv_runtime.formats import load_plan, load_spec, messages
 from bfv_runtime.formats.frames import FrameReader
+from bfv_runtime.formats.keys import KEYS
 from bfv_runtime.formats.names import load_names
+from bfv_runtime.formats.public_keys import PUBLIC_KEY, load_public_key
 from bfv_runtime.formats.secret_keys import key_id, load_secret_key
 from bfv_runtime.plan import ClientSpec
 from fewbits.cli.output import print_facts
@@ -90,6 +92,7 @@ def _network(path: str) -> Contents:
 def _spec(spec: ClientSpec) -> Contents:
     return {
         "plan": spec.plan_id,
+        "runs_on_the_keys_of": spec.keys_of or None,
         **_ends(spec.input, spec.output, len(spec.packing.outputs)),
         "width_bits": spec.width.accepted.bits,
         "width_proven": spec.width.proven,
@@ -100,6 +103,8 @@ def _spec(spec: ClientSpec) -> Contents:
         "keys_bytes": spec.key_bytes,
         "request_bytes": spec.request_bytes,
         "response_bytes": spec.response_bytes,
+        "takes_a_public_key": bool(spec.transport and spec.transport.public_trims),
+        "flooding_bits": (spec.transport and spec.transport.flooding_bits) or None,
     }
 
 
@@ -121,6 +126,11 @@ def _secret_key(path: str) -> Contents:
     return {"plan": spec.plan_id, "key": key_id(residues), "private_to_its_owner": is_private, **_spec(spec)}
 
 
+def _public_key(path: str) -> Contents:
+    spec, name, _ = load_public_key(path)
+    return {"plan": spec.plan_id, "key": name, **_spec(spec)}
+
+
 def _names(path: str) -> Contents:
     found = load_names(path)
     return {"plan": found.plan_id, "key": found.key_id, "request": found.request_id, "inputs": len(found.names)}
@@ -131,7 +141,7 @@ def _message(form: Format, path: str) -> Contents:
         reader = FrameReader(stream, form, path)
         header, parts = reader.header, reader.skip_parts()
     facts = {"plan": header.origin.plan_id, "key": header.origin.key_id, "encrypted": header.origin.scheme.encrypts}
-    if form == messages.KEYS:
+    if form == KEYS:
         return {**facts, "evaluation_keys": header.count}
     return {**facts, "request": header.request_id, "inputs": header.count, "parts": parts}
 
@@ -141,6 +151,7 @@ _READERS: dict[str, Callable[[str], Contents]] = {
     "plan": _plan,
     "client spec": lambda path: _spec(load_spec(path)),
     SECRET_KEY: _secret_key,
+    PUBLIC_KEY.kind: _public_key,
     "input names": _names,
-    **{form.kind: partial(_message, form) for form in (messages.KEYS, messages.REQUEST, messages.RESPONSE)},
+    **{form.kind: partial(_message, form) for form in (KEYS, messages.REQUEST, messages.RESPONSE)},
 }

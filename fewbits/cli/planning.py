@@ -7,9 +7,11 @@ from typing import Any, get_args
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.methods import METHODS
 from bfv_runtime.compiler.options import Goal, Options
-from bfv_runtime.plan import Plan
+from bfv_runtime.formats import load_plan, load_spec
+from bfv_runtime.plan import ClientSpec, Plan
 from bfv_runtime.program import Hoisting
 from fewbits.cli.sources import numbers, positive
+from fewbits_base.files import read_format
 from fiw.network import Network
 
 _PREFIXES = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -33,6 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser, default_goal: str) -> None:
     add("--max-memory", type=byte_count, metavar="SIZE", help="of a server with one worker, such as 2GB")
     add("--max-keys", dest="max_key_bytes", type=byte_count, metavar="SIZE", help="of the evaluation keys")
     add("--max-request", dest="max_request_bytes", type=byte_count, metavar="SIZE", help="of one batch's request")
+    add("--batch-size", type=positive, metavar="N", help="plan for the least time for so many inputs")
+    add("--link-mbit", type=float, metavar="RATE", help="count the transfers, over a link of so many Mbit/s")
+    add("--keys-of", metavar="FILE", help="an earlier plan or client spec, whose keys are to serve this one too")
+    add("--public-key", action="store_true", help="make sure that devices can encrypt with a public key")
+    add(
+        "--flooding-bits",
+        type=positive,
+        metavar="N",
+        help="hide a response's noise to this statistical level, such as 40",
+    )
     add("--method", choices=list(METHODS), default=Options.method, metavar="NAME", help="force one of: %(choices)s")
     add("--hoisting", choices=get_args(Hoisting), help="by default, as the method's paper has it")
     add("--no-zero-skipping", dest="zero_skipping", action="store_false", help="treat a zero like any other weight")
@@ -47,4 +59,11 @@ def plan_for(net: Network, options: argparse.Namespace, default_goal: Goal = "la
 
 
 def planner_arguments(options: argparse.Namespace, default_goal: Goal = "latency") -> dict[str, Any]:
-    return vars(Options.among(vars(options) | {"goal": options.goal or default_goal}))
+    goal = options.goal or ("latency" if options.batch_size else default_goal)
+    return vars(Options.among(vars(options) | {"goal": goal, "keys_of": options.keys_of and spec_in(options.keys_of)}))
+
+
+def spec_in(path: str) -> ClientSpec:
+    """The client spec in its own file, or in that of its plan."""
+    found = read_format(path)
+    return load_plan(path).client_spec if found is not None and found.kind == "plan" else load_spec(path)

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help="raw inputs: images, a folder of them, a .csv, .npy or .npz")
     add("--url", default="http://127.0.0.1:8000", help="of the service (default: %(default)s)")
+    add("--model", metavar="NAME", help="one of several that the service runs (default: its first)")
     add("--key", metavar="FILE", help="a secret key to use again, made if it is missing; by default one is thrown away")
     add_output_arguments(parser)
     add_table_arguments(parser)
@@ -45,10 +46,12 @@ def run(options: argparse.Namespace) -> int:
         allow_plain_http=options.allow_plain_http,
         timeout_seconds=options.timeout,
         retry_seconds=options.retry,
+        model=options.model,
     ) as remote:
         raw, shown = read_raw_inputs(options.inputs, remote.spec.input, **table_options(options))
         x = remote.client.quantize(raw)
-        with progress_bar("Predicting under encryption", len(x)) as advance:
+        total = len(x) if len(x) > remote.spec.packing.batch_size else None  # the bars below show one batch's progress
+        with progress_bar("Predicting under encryption", total) as advance:
             logits = remote.logits(x, advance)
     write_predictions(logits, remote.spec, shown, options)
     return 0

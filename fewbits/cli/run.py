@@ -39,8 +39,8 @@ def run(options: argparse.Namespace) -> int:
     plan = load_plan(options.plan)
     spec = plan.client_spec
     keys, request = load_keys(options.keys, spec), load_request(options.request, spec)
-    keys.origin.check(request.origin, options.request)  # before the slow encoding of weights
-    check_room(options.output, spec.response_size(request.count))
+    replace(keys.origin, plan_id=spec.plan_id).check(request.origin, options.request)  # before the slow start
+    check_room(options.output, request.answered_by([], spec).nbytes)
     instances = spec.packing.batches(request.count) * spec.params.instances
     with progress_bar("Running", instances) as advance, engine_for(plan, options) as engine:
         server, start = Server.on(engine, keys), time.perf_counter()

@@ -100,7 +100,11 @@ def _planner(findings: Findings) -> Json:
     options = findings.options
     fixed = {name: primes and list(map(str, primes)) for name, primes in (("q", options.q), ("moduli", options.moduli))}
     limits = {name: float(limit) for name, limit in options.limits.items()}
-    plain = {"method": str(options.method), "copies": options.copies and int(options.copies)}
+    plain: dict[str, Any] = {"method": str(options.method), "copies": options.copies and int(options.copies)}
+    plain |= {
+        "keys_of": options.keys_of and options.keys_of.plan_id,
+        "link_mbit": options.link_mbit and float(options.link_mbit),
+    }
     return vars(options) | fixed | limits | plain
 
 

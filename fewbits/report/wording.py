@@ -32,7 +32,8 @@ def observed_on(findings: Findings) -> str:
 def planner_settings(options: Options) -> str:
     """The goal, and whatever else differs from the default."""
     default = vars(Options()) | {"goal": None}
-    return ", ".join(f"{name}={value}" for name, value in vars(options).items() if value != default[name])
+    given = vars(options) | {"keys_of": options.keys_of and options.keys_of.plan_id}
+    return ", ".join(f"{name}={value}" for name, value in given.items() if value != default[name])
 
 
 def batch_time(seconds: float, batch_size: int) -> str:

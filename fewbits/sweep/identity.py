@@ -13,7 +13,7 @@ import numpy as np
 from bfv_runtime.backends import backend_named
 from fewbits.loading import is_onnx, load_model, model_file
 from fewbits.sweep.records import RunRecord
-from fewbits.sweep.settings import GROUPS, STAGES, Config, FloatSettings
+from fewbits.sweep.settings import GROUPS, ONLY_IF_SET, STAGES, Config, FloatSettings
 from fewbits_base.errors import FileError
 from fewbits_base.files import as_path
 from fiw.network import Network
@@ -53,6 +53,7 @@ def read_data(settings: Config) -> Data | None:
 def settled(config: Config) -> Config:
     """A composed config with its values checked, and without the settings that have no effect on this run."""
     later = {group: asdict(GROUPS[group](**config[group])) for group in _AFTER_TRAINING}
+    later["compile"] = {key: value for key, value in later["compile"].items() if value or key not in ONLY_IF_SET}
     later["encrypted"]["backend"] = backend_named(later["encrypted"]["backend"]).name
     if config["network"] is not None:
         importing = {"importing": config["importing"]} if config.get("importing") else {}

@@ -15,6 +15,10 @@ STAGES = ("train", "analyze", "compile", "encrypted")
 
 Config = dict[str, Any]
 
+_NO_SETTINGS = ("net", "sample", "keys_of")
+ONLY_IF_SET = ("batch_size", "link_mbit", "public_key", "flooding_bits")
+"""Keys of `compile` that records of version 1 lack. Unless they are set, they are no part of a run's identity."""
+
 
 @dataclass
 class FloatSettings:
@@ -52,7 +56,7 @@ def _check_compile(settings: Any) -> None:
 
 CompileSettings = make_dataclass(
     "CompileSettings",
-    [_compile_key(each) for name, each in signature(compile).parameters.items() if name not in ("net", "sample")],
+    [_compile_key(each) for name, each in signature(compile).parameters.items() if name not in _NO_SETTINGS],
     namespace={"__post_init__": _check_compile, "__module__": __name__},
 )
 

@@ -1,5 +1,6 @@
 """The two commands, with the service in a process of its own where that matters."""
 
+import io
 import json
 import os
 import re
@@ -18,12 +19,29 @@ import pytest
 from networks import sample_inputs, sequential, ternary
 from oracle import naive_logits
 from PIL import Image
+from rich.console import Console
+from rich.progress import Progress
 from service import MAX_GROWTH, halves, metrics_of, run_load, served
-from services import EXPECTED, NET, TOKEN, X, ask, engine_for, finish, port_of, running, sample, start, wait_until
+from services import (
+    EXPECTED,
+    NET,
+    RETRAINED,
+    TOKEN,
+    X,
+    ask,
+    engine_for,
+    finish,
+    port_of,
+    running,
+    sample,
+    start,
+    wait_until,
+)
 
 import fewbits as fb
 from bfv_runtime.errors import NoiseError, ServiceError
 from bfv_runtime.remote.client import connect
+from bfv_runtime.remote.transfers import PIECE_BYTES
 from fiw.layers import Dense, Reshape
 
 
@@ -154,6 +172,11 @@ def test_tokens_without_tls_are_warned_of(fewbits, plan_file, monkeypatch):
         ("tiny.plan --token-file absent", "cannot read absent"),
         ("tiny.plan --max-body 1kB", "raise the limit"),
         ("tiny.plan --backend clear", "encrypts nothing"),
+        ("", "no model to serve"),
+        ("tiny.plan tiny=tiny.plan", "two models would be named tiny"),
+        ("--plans tiny.plan", "is no folder"),
+        ("tiny.plan --key-dir tiny.plan", "no folder that you may write to"),
+        ("tiny.plan --log-requests tiny.plan", "named twice"),
         ("absent.plan", "cannot read absent.plan"),
     ],
 )
@@ -180,6 +203,51 @@ def test_predict(fewbits, tmp_path, monkeypatch):
         for _ in range(2):
             assert fewbits(*words, "--key", "secret.key") == (0, out, "")
         assert len(service.store) == 1
+
+
+def test_sighup_reads_the_models_and_the_tokens_again(fewbits, plan_file):
+    def predicted(*words):
+        code, out, err = fewbits(
+            "predict", "--url", url, "x.npy", "--format", "json", "--key", "key", "--token-file", "tokens", *words
+        )
+        return [each["logits"] for each in json.loads(out)] if code == 0 else err
+
+    np.save("x.npy", X)
+    NET.save("net.fbn")
+    Path("tokens").write_text(TOKEN)
+    Path("plans").mkdir()
+    words = "live=net.fbn --plans plans --token-file tokens --key-dir keys --log-requests log --quota 100"
+    with served(*words.split(), stderr=subprocess.PIPE) as (url, process):
+        assert (predicted(), "no such model" in predicted("--model", "tiny")) == (EXPECTED, True)
+        RETRAINED.save("net.fbn")
+        plan_file.rename("plans/tiny.plan")
+        Path("tokens").write_text(f"{TOKEN}\n{TOKEN[::-1]}")
+        process.send_signal(signal.SIGHUP)
+        assert "Reloaded\n" in process.stdout
+        assert ask(port_of(url), "GET /v2/models", token=TOKEN[::-1]).outcome == 200
+        Path("tokens").write_text(TOKEN)
+        assert predicted() == naive_logits(RETRAINED, X)
+        assert Path("log").read_text().count("PATCH") == -(-len(sample().keys) // PIECE_BYTES)
+        assert predicted("--model", "tiny") == EXPECTED
+        process.terminate()
+        assert (process.stderr.read(), len(list(Path("keys").glob("*.keys")))) == ("", 2)
+    Path("log").unlink()
+    with served(*words.split(), "--port", port_of(url)):
+        assert predicted() == naive_logits(RETRAINED, X)
+    assert "PATCH" not in Path("log").read_text()
+
+
+def test_predict_shows_the_upload_and_the_run_on_a_terminal(fewbits, monkeypatch):
+    labels, add_task = [], Progress.add_task
+    monkeypatch.setattr(
+        Progress, "add_task", lambda self, label, **k: labels.append(label) or add_task(self, label, **k)
+    )
+    monkeypatch.setattr("fewbits_base.progress._display", lambda total: Progress(console=Console(file=io.StringIO())))
+    monkeypatch.setattr("bfv_runtime.remote.client.LONG_SECONDS", 0)
+    np.save("x.npy", X[:1])
+    with running() as service:
+        assert fewbits("predict", "--url", service.url, "x.npy")[0] == 0
+    assert [label.split()[0] for label in labels] == ["Predicting", "Uploading", "The", "Sending", "Waiting"]
 
 
 def test_predict_names_a_service_that_is_not_there(fewbits):

@@ -17,6 +17,7 @@ from networks import ternary
 from oracle import naive_logits
 from PIL import Image
 from samples import DATA, PETS, sample
+from services import NET, RETRAINED
 
 from fewbits.cli.main import main
 from fiw.graph import chain
@@ -250,3 +251,23 @@ class TestOnTheSamples:
 
     def test_inspect_takes_a_network(self, fewbits):
         assert re.search(r"Classes +no, yes\n", succeed(fewbits, "inspect", DATA / "network-v1.fbn"))
+
+
+def test_a_retrained_model_and_a_device_need_no_new_keys(fewbits):
+    NET.save("old.fbn")
+    RETRAINED.save("new.fbn")
+    np.save("x.npy", x := np.array([[3, 0, 1, 2, 2, 1], [0, 3, 3, 0, 1, 1]]))
+    for line in (
+        "compile old.fbn -o old.plan",
+        "keygen old.spec --secret-key old.secret --keys my.keys",
+        "compile new.fbn --keys-of old.plan --public-key --batch-size 8 --link-mbit 100 -o new.plan",
+        "keygen old.secret --for-spec new.spec --secret-key new.secret --public-key device.public",
+        "inspect device.public",
+        "encrypt device.public x.npy -o request",
+        "run new.plan my.keys request -o response",
+        "decrypt new.secret response --format json",
+    ):
+        code, out, err = fewbits(*line.split())
+        assert (code, err) == (0, ""), line
+    assert [each["logits"] for each in json.loads(out)] == naive_logits(RETRAINED, x)
+    assert "give the secret key file" in fewbits("decrypt", "device.public", "response")[2]

@@ -93,7 +93,7 @@ def mutated_file(rng, path, under=None):
     """The bytes of a file whose tree, or the branch `under`, has changed. Checksum and fingerprints are right."""
     form, tree = tampering.tree_of(path)
     mutate_tree(rng, tree[under] if under else tree)
-    if form.kind in ("plan", "client spec", "secret key"):
+    if form.kind in ("plan", "client spec", "secret key", "public key"):
         with contextlib.suppress(AttributeError, LookupError, TypeError):  # the change took the spec away
             tampering.refingerprint(tree)
     return container.pack(form, tree)

@@ -9,7 +9,10 @@ from pathlib import Path
 
 from networks import ternary
 
+from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
+from bfv_runtime.formats import load_spec
+from bfv_runtime.server import Server
 from fiw.graph import chain
 from fiw.layers import Conv, Dense, MaxPool, Reshape, Square, Staircase, SumPool
 from fiw.network import Network
@@ -77,11 +80,20 @@ EDGED = replace(PETS, input=InputSpec((4,), (0, 1), edges=[[-9, 0.1, 9]]))
 
 
 def write():
-    """Version 1 is released, so only the samples of version 2 are written."""
+    """Version 1 is released, so only the samples of later versions, and of later formats, are written."""
     for name, net in (("staircase", STAIRS), ("edged", EDGED)):
         plan = compile(net)
         plan.save(sample(f"{name} plan", 2))
         plan.client_spec.save(sample(f"{name} client spec", 2))
+    plan = compile(PETS, keys_of=load_spec(sample("client spec")))
+    client = Client.load(sample("secret key")).for_spec(plan.client_spec)
+    keys, request = client.evaluation_keys(), client.encrypt(PETS_INPUT)
+    items = {"plan": plan, "evaluation keys": keys, "request": request, "response": Server(plan, keys).run(request)}
+    for name, item in items.items():
+        item.save(sample(name, 2))
+    client = Client(compile(PETS, public_key=True, flooding_bits=10).client_spec)
+    client.save(sample("secret key", 2), overwrite=True)
+    client.public_client().save(sample("public key"))
 
 
 if __name__ == "__main__":

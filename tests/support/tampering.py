@@ -27,7 +27,10 @@ def refingerprint(tree):
     spec = tree.get("spec", tree)
     if "steps" in tree:
         spec["program_id"] = fingerprint(tree["steps"])
-    spec["plan_id"] = fingerprint({key: value for key, value in spec.items() if key != "plan_id"})[:16]
+    covered = {key: value for key, value in spec.items() if key not in ("plan_id", "transport", "keys_of")}
+    if str(covered.get("scheme")) == "bfv" and "edges" not in covered["input"]:
+        del covered["scheme"]
+    spec["plan_id"] = fingerprint(covered)[:16]
 
 
 def edited(path, edit, target, fingerprints=True):
@@ -46,17 +49,18 @@ def with_checksum(body):
 
 def frames_of(raw):
     """The header of a message, and each part with its length and its checksum."""
-    frames = [raw[: HEADER.size + 16]]
+    frames = [raw[: HEADER.size + 16 + 3 * (raw[24] > 1)]]
     while (at := sum(map(len, frames))) < len(raw):
         frames.append(raw[at : at + 24 + struct.unpack_from("<Q", raw, at)[0]])
     return frames
 
 
-def rechained(frames, **changes):
+def rechained(frames, form=None, **changes):
     """A message of these frames, with changes to its header, and with every checksum made right."""
     fields = dict(zip(FIELDS, HEADER.unpack_from(frames[0]), strict=True))
     checksum, pieces = b"", []
-    for body in (HEADER.pack(*(fields | changes).values()), *(frame[:-16] for frame in frames[1:])):
+    header = HEADER.pack(*(fields | changes).values()) + (form or frames[0][HEADER.size : -16])
+    for body in (header, *(frame[:-16] for frame in frames[1:])):
         checksum = xxh3_128(checksum + body).digest()
         pieces += body, checksum
     return b"".join(pieces)

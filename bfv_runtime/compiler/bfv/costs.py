@@ -27,22 +27,23 @@ _SMALL_WEIGHT = 8
 
 
 class BfvCosts:
-    """The costs at one level, under one basis for key switching."""
+    """The costs at one level, under one basis for key switching. `link` is that of one limb on the way."""
 
-    def __init__(self, basis: KeySwitchBasis, level: int) -> None:
+    def __init__(self, basis: KeySwitchBasis, level: int, link: float = 0) -> None:
+        self.link = link
         self.basis, self.level, self._raised = basis, level, basis.raised_limbs(level)
         self._mod_up = basis.digits(level) * self._raised * _NTT
         self._key_product = self._raised * (basis.digits(level) * _KEY + 2 * _MOVE)
         self._mod_down = 2 * self._raised * (_NTT + 3 * _MULTIPLY)
 
     @classmethod
-    def typical(cls, n: int) -> "BfvCosts":
+    def typical(cls, n: int, link: float = 0) -> "BfvCosts":
         """The costs at a level that is usual for ring degree `n`. They count primes, so these need no values yet."""
         level = max(n // 3072 + 1, 2)
-        return cls(bfv_basis((0,) * (level + 1)), level)
+        return cls(bfv_basis((0,) * (level + 1)), level, link)
 
     def at(self, level: int) -> "BfvCosts":
-        return BfvCosts(self.basis, level)
+        return BfvCosts(self.basis, level, self.link)
 
     def diagonals(self, counts: Products, hoisting: program.Hoisting) -> float:
         """The cost of a Diagonals step whose weights are encoded already."""
@@ -75,8 +76,8 @@ class BfvCosts:
         return self.squares(count, outputs) + 1.5 * (2 * (2 * self.level + 1) * _scalar_terms(weights, outputs, adds=2))
 
     def transfer(self, ciphertexts: int) -> float:
-        """The client's work on ciphertexts of a request or of a response."""
-        return ciphertexts * self.level * _WIRE
+        """The client's work on ciphertexts of a request or of a response, and their time on the link."""
+        return ciphertexts * self.level * (_WIRE + self.link)
 
     def loading(self, ciphertexts: int) -> float:
         """The server's work on the ciphertexts of a request."""

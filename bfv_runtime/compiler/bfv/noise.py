@@ -7,11 +7,14 @@ Noise is SEAL's invariant noise v: a ciphertext decrypts to m + v, and is right 
 import math
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple, assert_never
 
 import numpy as np
 
 from bfv_runtime import program
+from bfv_runtime.schemes.bfv import FLOODED_BUDGET_BITS
+from bfv_runtime.schemes.forms import Trims
 from bfv_runtime.schemes.keyswitch import KeySwitchBasis
 
 MARGIN_BITS = 4
@@ -40,11 +43,43 @@ class _Sum(NamedTuple):
         return max(min(self.gain, self.terms * t / 2), 1)
 
 
-class NoiseModel:
-    """The noise of one program, for any parameters and levels."""
+class Ends(NamedTuple):
+    """How the request is encrypted, and what is trimmed off it and off the response."""
 
-    def __init__(self, n: int, steps: Sequence[program.Step]) -> None:
+    public_key: bool = False
+    request_trims: Trims = (0, 0)
+    response_trims: Trims = (0, 0)
+
+
+class NoiseModel:
+    """The noise of one program, for any parameters and levels.
+
+    Where the response is to be flooded, the last budget is less by the `reserve_bits` that flooding needs.
+    """
+
+    def __init__(self, n: int, steps: Sequence[program.Step], ends: Ends | None = None) -> None:
         self.n, self.steps, self.sums = n, steps, [_sum_of(step) for step in steps]
+        self.ends, self.reserve_bits = ends or Ends(), 0.0
+
+    def with_ends(self, ends: Ends) -> "NoiseModel":
+        other = copy(self)
+        other.ends = ends
+        return other
+
+    def flooded(self, level_bits: int | None, instances: int) -> "NoiseModel":
+        """The model for a response whose noise must vanish, but for 2^-level_bits, in that which flooding adds.
+
+        Noise e shifts a uniform value from -B to B by a statistical distance of |e| / 2B, in each coefficient.
+        """
+        other, coefficients = copy(self), self.n * self.steps[-1].outputs * instances
+        if level_bits:
+            other.reserve_bits = level_bits + math.log2(coefficients) + FLOODED_BUDGET_BITS - MARGIN_BITS
+        return other
+
+    def trimming(self, trims: Trims) -> float:
+        """The deviation that these trims add to a coefficient of c0 + c1 s."""
+        first, second = (2.0**bits / math.sqrt(12) if bits else 0 for bits in trims)
+        return math.hypot(first, second * math.sqrt(2 * self.n / 3))
 
     def budgets(self, basis: KeySwitchBasis, t: int, levels: Sequence[int]) -> list[float]:
         """The budget in bits that each step's result has at least. It is negative once the noise has won."""
@@ -56,7 +91,10 @@ class NoiseModel:
         key_switches = {level: math.hypot(digits[level], spread) * unit[level] for level in unit}
         fresh = {level: Noise(_ERROR * unit[level], _ERROR * unit[level], 0) for level in unit}
 
-        values = [(fresh[top], top)]
+        # Under a public key, SEAL divides by the special prime, which leaves the noise of that rounding.
+        zero = math.hypot(spread, _ERROR * math.sqrt(4 * n / 3) / special)
+        sent = math.hypot(_ERROR, zero * self.ends.public_key, self.trimming(self.ends.request_trims)) * unit[top]
+        values = [(Noise(sent, sent, int(self.ends.public_key)), top)]
         for step, row, level in zip(self.steps, self.sums, levels, strict=True):
             rounding, key_switch = spread * unit[level], key_switches[level]
             sources = [_plus(values[s][0], rounding) if values[s][1] > level else values[s][0] for s in step.sources]
@@ -84,7 +122,14 @@ class NoiseModel:
                 case _:
                     assert_never(step)
             values.append((noise, level))
-        return [-math.log2(2 * _TAIL * _SCATTER * noise.peak) for noise, _ in values[1:]]
+        *earlier, last = (noise.peak for noise, _ in values[1:])
+        hidden = math.hypot(last, math.hypot(zero, self.trimming(self.ends.response_trims)) * unit[levels[-1]])
+        return [*map(budget_of, earlier), budget_of(hidden) - self.reserve_bits]
+
+
+def budget_of(deviation: float) -> float:
+    """The bits that noise of this deviation leaves at least."""
+    return -math.log2(2 * _TAIL * _SCATTER * deviation)
 
 
 def _plus(noise: Noise, deviation: float) -> Noise:

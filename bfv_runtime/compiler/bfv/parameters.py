@@ -8,10 +8,12 @@ from functools import cache, cached_property, partial
 from itertools import islice
 
 from bfv_runtime.compiler.bfv.costs import BfvCosts
-from bfv_runtime.compiler.bfv.noise import MARGIN_BITS, NoiseModel
+from bfv_runtime.compiler.bfv.noise import MARGIN_BITS, Ends, NoiseModel
+from bfv_runtime.compiler.bfv.trims import transport_for
 from bfv_runtime.compiler.lowering.draft import Outline
 from bfv_runtime.compiler.options import Options
 from bfv_runtime.errors import InsecureError, NoiseError, ParameterError
+from bfv_runtime.plan.spec import Transport
 from bfv_runtime.program import Step
 from bfv_runtime.program.schedule import held_levels
 from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS, BfvParams, bfv_basis, check_primes
@@ -28,12 +30,26 @@ Primes = tuple[int, ...]
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A program with its parameters, its steps with their levels, and the budget that is left after each."""
+    """A program with its parameters, and its steps with their levels."""
 
     outline: Outline
     params: BfvParams
     steps: tuple[Step, ...]
-    budgets: list[float]
+    model: NoiseModel
+    flooding_bits: int = 0
+
+    @cached_property
+    def _trimmed(self) -> tuple[Transport, list[float]]:
+        return transport_for(self.model, self.params, [step.level for step in self.steps], self.flooding_bits)
+
+    @property
+    def transport(self) -> Transport:
+        return self._trimmed[0]
+
+    @property
+    def budgets(self) -> list[float]:
+        """The noise budget that is left after each step."""
+        return self._trimmed[1]
 
     @cached_property
     def step_costs(self) -> list[float]:
@@ -47,11 +63,11 @@ class Candidate:
 
     @property
     def cost(self) -> float:
-        """The server's and the client's work per input, comparable between ring degrees."""
-        top, packing, n = BfvCosts(self.params.basis, self.params.top_level), self.outline.packing, self.params.n
+        """The server's and the client's work on one batch, in NTTs of the ring's degree."""
+        top, packing = BfvCosts(self.params.basis, self.params.top_level), self.outline.packing
         client = top.transfer(packing.request_ciphertexts)
         client += top.at(self.steps[-1].level).transfer(packing.response_ciphertexts)
-        return len(self.params.moduli) * (sum(self.step_costs) + client) * n * math.log2(n) / packing.batch_size
+        return len(self.params.moduli) * (sum(self.step_costs) + client)
 
 
 @dataclass(frozen=True)
@@ -62,11 +78,14 @@ class RingChoices:
     modulus_sets: list[Primes]
     q: Primes | None
     fixed: tuple[str, ...]  # the names of the parameters that a user fixed
+    public_key: bool = False
+    flooding_bits: int = 0
 
     @classmethod
     def of(cls, n: int, width_bits: int, options: Options) -> "RingChoices":
         """Raises ParameterError if what the user fixed is unusable, insecure or too narrow at this degree."""
-        q = None if options.q is None else _as_primes(options.q, n, options.moduli or ())
+        given = options.keys_of.params.q if options.keys_of else options.q
+        q = None if given is None else _as_primes(given, n, options.moduli or ())
         if options.moduli is None:
             sets = [_avoiding(q or (), moduli, n) for moduli in _modulus_sets(width_bits, n)]
         else:
@@ -79,13 +98,14 @@ class RingChoices:
                 )
         if q is not None:
             BfvParams(n, q, sets[0])
-        return cls(n, sets, q, tuple(name for name in _QUIETER if getattr(options, name)))
+        fixed = tuple(name for name in _QUIETER if getattr(options, name))
+        return cls(n, sets, q, fixed, options.public_key, options.flooding_bits or 0)
 
 
 def usable_rings(width_bits: int, options: Options) -> dict[int, RingChoices]:
     """The choices at each ring degree that suits what the user fixed, the smallest first."""
-    rings, errors = {}, []
-    for n in MAX_Q_BITS if options.n is None else [options.n]:
+    rings, errors, degree = {}, [], options.keys_of.params.n if options.keys_of else options.n
+    for n in MAX_Q_BITS if degree is None else [degree]:
         try:
             rings[n] = RingChoices.of(n, width_bits, options)
         except ParameterError as error:
@@ -98,16 +118,17 @@ def usable_rings(width_bits: int, options: Options) -> dict[int, RingChoices]:
 
 def with_parameters(outline: Outline, ring: RingChoices) -> list[Candidate] | list[NoiseError]:
     """One or two candidates for each set of moduli that leaves enough noise budget, or else the refusal."""
-    model, found = NoiseModel(ring.n, outline.steps), list[Candidate]()
+    unflooded, found = NoiseModel(ring.n, outline.steps, Ends(ring.public_key)), list[Candidate]()
     fewest = 1  # data primes; a larger t never does with fewer
     for moduli in ring.modulus_sets:
+        model = unflooded.flooded(ring.flooding_bits, len(moduli))
         if isinstance(choices := _shortest_q(model, moduli, fewest, ring), NoiseError):
             return found or [choices]
         fewest = len(choices[0]) - 1
         for params in (BfvParams(ring.n, q, moduli) for q in choices):
             levels = _lowest_levels(model, params)
             steps = tuple(replace(step, level=level) for step, level in zip(outline.steps, levels, strict=True))
-            found.append(Candidate(outline, params, steps, model.budgets(params.basis, moduli[-1], levels)))
+            found.append(Candidate(outline, params, steps, model, ring.flooding_bits))
     return found
 
 
@@ -170,6 +191,8 @@ def _too_deep(step: Step, ring: RingChoices) -> NoiseError:
     if ring.fixed:
         changes = " or ".join(_QUIETER[name] for name in ring.fixed)
         which, remedy = "these", f"give {changes}, or fix no parameters"
+    if ring.flooding_bits:
+        remedy = f"lower flooding_bits, or {remedy}"
     return NoiseError(
         f"{step.layer}: the network is too deep for {which} parameters: at n={ring.n} with {q_bits} bits of q, "
         f"less than {MARGIN_BITS} bits of noise budget are left here; {remedy}"

@@ -1,21 +1,25 @@
 """The plan for a network with staircases: how many inputs share a call, the levels, the keys, and the margin."""
 
+import operator
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from bfv_runtime.compiler.ckks.grids import padded_size
 from bfv_runtime.compiler.ckks.tables import grouped
 from bfv_runtime.compiler.ckks.writing import ProgramWriter
 from bfv_runtime.compiler.frontend.lookups import Stage, to_lookups
 from bfv_runtime.compiler.frontend.sums import image_shape
+from bfv_runtime.compiler.lowering.detours import no_fit, with_detours
 from bfv_runtime.compiler.lowering.draft import Draft
+from bfv_runtime.compiler.objective import waited_seconds
 from bfv_runtime.compiler.options import LIMITS, Needs, Options, over_the_limits
 from bfv_runtime.errors import NoiseError, ParameterError
-from bfv_runtime.plan import ClientSpec, PlannedLayer, Width
+from bfv_runtime.plan import ClientSpec, PlannedLayer, Width, speed
 from bfv_runtime.plan.circuit_costs import gate_cost
 from bfv_runtime.plan.ckks import CkksPlan
-from bfv_runtime.plan.spec import Finish
+from bfv_runtime.plan.spec import Finish, Transport
 from bfv_runtime.program import Lookup, Step
 from bfv_runtime.program.bootstrap import LOOKUP_LEVEL, raised_level
 from bfv_runtime.program.expansion import MAX_CALLS, circuit_of, highest_level, with_levels
@@ -40,23 +44,56 @@ def plan_tables(net: Network, options: Options) -> CkksPlan:
         raise CapacityError(_listed(causes))
     n, (stages, finish) = CKKS_DEGREE, to_lookups(net)
     rejected: list[Needs] = []
-    for lanes in _lanes(stages, net, n // 2, options.goal):
+    for lanes in _lanes(stages, net, n // 2, options):
         groups = list(grouped(stages, lanes))
         if (calls := sum(group.calls(lanes) for group in groups)) > MAX_CALLS:
-            raise CapacityError(f"it takes {calls:,} table calls and the limit is {MAX_CALLS:,}; use a smaller network")
-        draft = ProgramWriter(n, lanes).write(groups, net.input.shape)
-        steps, request_level = with_levels(draft.steps)
-        tiers = _tiers(steps, request_level)
-        for babies, stored in _SAVINGS:
-            plan = _plan(
-                net, replace(draft, steps=steps), CkksParams(n, chain(n), request_level, tiers, babies, stored), finish
-            )
+            remedy = "use a smaller network" + " or batch" * bool(options.batch_size)
+            raise CapacityError(f"it takes {calls:,} table calls and the limit is {MAX_CALLS:,}; {remedy}")
+        draft, fitting = ProgramWriter(n, lanes).write(groups, net.input.shape), []
+        for plan in _plans(net, draft, finish, options.keys_of):
             spec = plan.client_spec
             needs = dict(zip(LIMITS, (spec.key_bytes, spec.request_bytes, plan.peak_bytes()), strict=True))
-            if all(needs[name] <= limit for name, limit in options.limits.items()):
-                return _with_layers(plan, draft)
-            rejected.append(needs)
+            if any(needs[name] > limit for name, limit in options.limits.items()):
+                rejected.append(needs)
+                continue
+            fitting.append(plan)
+            if not options.link_mbit:  # the first is the fastest
+                break
+        if fitting:
+            return _with_layers(min(fitting, key=partial(_seconds, options=options)), draft)
     raise over_the_limits(options.limits, rejected)
+
+
+def _plans(net: Network, draft: Draft, finish: Finish, earlier: ClientSpec | None) -> Iterator[CkksPlan]:
+    """The plans for one program, without their layers: the fastest first, and then those with less keys and memory."""
+    n, (steps, request_level) = CKKS_DEGREE, with_levels(draft.steps)
+    tiers = _tiers(steps, request_level)
+    if earlier is None:
+        for babies, stored in _SAVINGS:
+            params = CkksParams(n, chain(n), request_level, tiers, babies, stored)
+            yield _plan(net, replace(draft, steps=steps), params, finish)
+        return
+    old = earlier.params
+    assert isinstance(old, CkksParams)
+    if tiers[-1] > old.tiers[-1]:
+        raise no_fit("its tables need more levels than they serve")
+
+    def rotations(compare: Callable[[int, int], bool], step: int) -> list[int]:
+        """One operation takes the keys of one tier. A rotation on its own can take the key of any higher one."""
+        tier = old.tier(steps[step].level)
+        return [key.rotation for key in earlier.key_names if key.kind == "rotation" and compare(key.level, tier)]
+
+    draft = with_detours(draft, partial(rotations, operator.eq), old.geometry, partial(rotations, operator.gt))
+    draft = replace(draft, steps=with_levels(draft.steps)[0])
+    for stored in (True, False):
+        params = replace(old, top_level=request_level, stored=stored)
+        yield _plan(net, draft, params, finish, earlier)
+
+
+def _seconds(plan: CkksPlan, options: Options) -> float:
+    spec, cost = plan.client_spec, sum(gate_cost(gate, plan.params) for gate in plan.circuit.gates)
+    work_seconds, message_bytes = speed.reference_seconds(cost, plan.params.n), spec.request_bytes + spec.response_bytes
+    return waited_seconds(work_seconds, plan.batch_size, message_bytes, spec.key_bytes, options)
 
 
 def _check_options(options: Options) -> None:
@@ -66,14 +103,17 @@ def _check_options(options: Options) -> None:
         )
 
 
-def _lanes(stages: Sequence[Stage], net: Network, slots: int, goal: str) -> Iterator[int]:
+def _lanes(stages: Sequence[Stage], net: Network, slots: int, options: Options) -> Iterator[int]:
     """The slots to give each input: first the best for the goal, and then more, which takes less memory.
 
-    For latency that is what the largest tensor spans. Further inputs fit beside a small one at no cost.
+    For latency that is what the largest tensor spans, or a share of `batch_size` if that is less. Further inputs fit
+    beside a small one at no cost.
     """
     sizes = [padded_size(group.image, group.spacing) for group in grouped(stages, slots)]
     most = min(max(*sizes, padded_size(image_shape(net.input.shape), 1), LEAST_PERIOD), slots)
-    choices = [most >> bits for bits in range((most // LEAST_PERIOD).bit_length() if goal == "throughput" else 1)]
+    most = min(most, max(slots // options.side_by_side, LEAST_PERIOD))
+    halvings = (most // LEAST_PERIOD).bit_length() if options.goal == "throughput" else 1
+    choices = [most >> bits for bits in range(halvings)]
     per_input = [lanes * sum(group.calls(lanes) for group in grouped(stages, lanes)) for lanes in choices]
     best = next(index for index, calls in enumerate(per_input) if calls <= _NEARLY * min(per_input))
     return reversed(choices[: best + 1])
@@ -92,8 +132,13 @@ def _tiers(steps: tuple[Step, ...], request_level: int) -> tuple[int, ...]:
     return tuple(sorted({LOOKUP_LEVEL, linear, top, *(tier for tier in _MIDDLE_TIERS if linear < tier < top)}))
 
 
-def _plan(net: Network, draft: Draft, params: CkksParams, finish: Finish) -> CkksPlan:
-    """The plan without its layers."""
+def _plan(
+    net: Network, draft: Draft, params: CkksParams, finish: Finish, earlier: ClientSpec | None = None
+) -> CkksPlan:
+    held = earlier.key_names if earlier else ()
+    needed = circuit_of(draft.steps, draft.schedule, params, held).keys()
+    if earlier and (lacking := set(needed) - set(held)):
+        raise no_fit(f"it needs {len(lacking)} more, or at higher levels")
     spec = ClientSpec(
         plan_id="",  # the plan sets it
         params=params,
@@ -104,8 +149,10 @@ def _plan(net: Network, draft: Draft, params: CkksParams, finish: Finish) -> Ckk
         output=net.output,
         width=Width(net.proven_range, net.proven_range.bits, proven=True),
         logit_dtype=net.logit_dtype,
-        key_names=circuit_of(draft.steps, draft.schedule, params).keys(),
+        key_names=held or needed,
         finish=finish,
+        transport=Transport(),
+        keys_of=earlier.keys_id if earlier else "",
     )
     return CkksPlan(spec, draft.steps, draft.schedule, (), miss_chance=0.0)
 

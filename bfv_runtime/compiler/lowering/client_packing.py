@@ -93,11 +93,17 @@ class Patches(Packed):
     address: Indices  # [tap, pixel]
 
     @classmethod
-    def pack(cls, stage: Affine, lay_out: Callable[[Mask, Shape], Layout], slots: int) -> "Patches | None":
-        """The patches for outputs placed by `lay_out`, or None if the layer has groups or the request is too large."""
+    def pack(
+        cls, stage: Affine, lay_out: Callable[[Mask, Shape], Layout], slots: int, tight: bool = False
+    ) -> "Patches | None":
+        """The patches for outputs placed by `lay_out`, or None if the layer has groups or the request is too large.
+
+        The channels count as the next power of two, whose diagonals wrap around, unless they are to be `tight`.
+        """
         assert isinstance(stage.layer, Linear)
         index, kept = windows(stage.layer, stage.input_shape), stage.kept.reshape(stage.shape[0], -1)
-        lanes, needed = power_of_two(int(kept.any(axis=1).sum())), kept.any(axis=0)
+        channels, needed = int(kept.any(axis=1).sum()), kept.any(axis=0)
+        lanes = channels if tight else power_of_two(channels)
         layout = lay_out(np.tile(needed, lanes), (lanes, *stage.shape[1:]))
         block, lane = np.divmod(np.arange(index.shape[1]), lanes)
         if len(index) > 1 or (count := (int(block[-1]) + 1) * layout.ciphertexts) > _MAX_CIPHERTEXTS:

@@ -134,7 +134,7 @@ def by_diagonals(
         fixed = rounds * costs.rotate_sum(target.ciphertexts, target.ciphertexts) + context.key_cost(rounds)
         hopeless = fixed + costs.diagonals(Products(0, 0, 0, len(ids), 0), context.hoisting) > bound
         if not (hopeless and options):
-            for mask, cost in _splits(*edges.decode(ids), context, "babies" if hopeless else split):
+            for mask, cost in _splits(*edges.decode(ids), context, "babies" if hopeless and split == "best" else split):
                 options.append((fixed + cost, each, mask))
                 bound = min(bound, fixed + cost)
     cost, best, baby_bits = min(options, key=lambda option: option[0])

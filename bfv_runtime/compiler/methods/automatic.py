@@ -11,13 +11,14 @@ from bfv_runtime.compiler.frontend.stages import Affine
 from bfv_runtime.compiler.layouts import Layout
 from bfv_runtime.compiler.lowering.base import FEW_KEYS, Context, KeyPolicy, Lowering
 from bfv_runtime.compiler.lowering.client_packing import Packed, Patches, Taps, Windows
-from bfv_runtime.compiler.lowering.diagonals import by_diagonals
+from bfv_runtime.compiler.lowering.diagonals import SplitRule, by_diagonals
 from bfv_runtime.compiler.lowering.scalars import by_scalars
 from bfv_runtime.compiler.methods.base import BaseMethod
 from bfv_runtime.compiler.methods.beam import Method
 from bfv_runtime.compiler.methods.coefficient import Coefficient
 from bfv_runtime.compiler.methods.lola import HaleviShoup
 from fewbits_base.arrays import Shape
+from fiw.graph import INPUT
 from fiw.layers import Conv
 
 _PHASES = ((1, 1), (2, 2))
@@ -53,8 +54,30 @@ class Automatic(Method):
         yield from by_scalars(stage, sources, context)
         bound = math.inf
         for target in dict.fromkeys(_targets(stage, sources[0], context.slots)):
-            yield (found := by_diagonals(stage, sources, target, context, bound=bound))
+            yield (found := by_diagonals(stage, sources, target, context, split=self.split(stage), bound=bound))
             bound = min(bound, _HOPELESS * found.cost)
+
+    def split(self, stage: Affine) -> SplitRule:
+        return "best"
+
+
+class SmallRequest(Automatic):
+    """The client sends each value, or each window, once. The first layer rotates only after its products.
+
+    A rotation of a fresh ciphertext would multiply its noise, which a small ring has no room for.
+    """
+
+    def packed(self, stage: Affine, context: Context) -> Iterator[tuple[Packed, Lowering]]:
+        if len(stage.shape) == 3:
+            patches = Patches.pack(
+                stage, lambda kept, _: layouts.compact(kept, context.slots), context.slots, tight=True
+            )
+            if patches is not None:
+                target = layouts.compact(stage.kept, context.slots)
+                yield patches, by_diagonals(stage, [patches], target, context, split="giants")
+
+    def split(self, stage: Affine) -> SplitRule:
+        return "giants" if INPUT in stage.sources else "best"
 
 
 def _targets(stage: Affine, source: Layout, slots: int) -> Iterator[Layout]:

@@ -25,6 +25,7 @@ def attempt(work: Callable[..., _Result], *arguments: object) -> _Result | Capac
 class BaseMethod(ABC):
     hoisting: Hoisting = "double"  # unless the user asks for another
     takes_copies = False  # whether it heeds `context.copies`
+    takes_batches = True  # whether several inputs can lie beside each other in its slots
     product_per_weight = True  # whether it works from the stages, which list each product of a weight and a value
 
     @abstractmethod

@@ -28,7 +28,7 @@ _MAX_COEFFICIENTS = 2**27  # of all polynomials of weights
 
 
 class Coefficient(BaseMethod):
-    product_per_weight = False
+    takes_batches = product_per_weight = False
 
     def programs(self, frontend: Frontend, context: Context) -> list[Draft]:
         return [_draft(frontend.convolution, context.geometry)]

@@ -2,6 +2,7 @@
 #include "bfv/square.hpp"
 #include "bindings/bindings.hpp"
 #include "kernels/dispatch.hpp"
+#include "rlwe/encrypt.hpp"
 
 using namespace fewbits;
 
@@ -27,6 +28,14 @@ Ciphertext load(const RingPointer& ring, const Array<const Word, 3>& residues) {
         ring->primes()[i % level].load(result.limbs.at(i / level, i % level), words + i * n);
     });
     return result;
+}
+
+Ciphertext zero_under(const RingPointer& ring, const Array<const Word, 2>& secret, const Array<const Word, 2>& mask,
+                      const Integers& error) {
+    const Size level = mask.shape(0), n = ring->n();
+    ring->basis().check_level(level);
+    return encrypt_zero(ring, level, checked<2>(secret, {level, n}), checked<2>(mask, {level, n}),
+                        checked<1>(error, {n}));
 }
 
 void store(const Ciphertext& source, const Array<Word, 3>& residues) {
@@ -85,6 +94,8 @@ NB_MODULE(_core, module) {
         .def("__exit__", [](const RingQP& ring, const nb::args&) { ring.threads().occupy(-1); })
         .def("run_ntts", run_ntts, "count"_a, Unlocked())
         .def("load", load, "residues"_a.noconvert(), Unlocked())
+        .def("encrypt_zero", zero_under, "secret"_a.noconvert(), "mask"_a.noconvert(), "error"_a.noconvert(),
+             Unlocked())
         .def("load_key", load_key, "galois"_a, "residues"_a.noconvert(), Unlocked())
         .def("diagonal_products", diagonal_products, "level"_a, "babies"_a, "rows"_a, Unlocked())
         .def("rotate_sum", rotate_sum, "level"_a, "terms"_a, Unlocked())

@@ -31,7 +31,7 @@ def check_program(steps: tuple[program.Step, ...], spec: ClientSpec) -> None:
         highest = min((levels[source] for source in step.sources), default=levels[0])
         require(steps[-1].level <= step.level <= highest, f"{step.layer} is at a level that its sources cannot reach")
         levels.append(step.level)
-    require(program.key_levels(steps) == spec.key_levels, "its steps need other keys than its spec names")
+    require(program.has_keys(steps, spec.key_levels), "its steps need other keys than its spec names")
 
 
 def check_wiring(steps: tuple[program.Step, ...], spec: ClientSpec, most_ciphertexts: int) -> None:

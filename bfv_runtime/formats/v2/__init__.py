@@ -1,1 +1,1 @@
-"""Version 2 adds plans under CKKS, and inputs with edges. Whatever version 1 holds is still written in that."""
+"""Version 2 adds plans under CKKS, inputs with edges, and small messages. What version 1 holds is written in that."""

@@ -31,7 +31,9 @@ def check_program(steps: tuple[program.Step, ...], spec: ClientSpec) -> None:
 
 
 def check_keys(plan: CkksPlan) -> None:
-    require(plan.circuit.keys() == plan.client_spec.key_names, "its steps need other keys than its spec names")
+    require(
+        set(plan.circuit.keys()) <= set(plan.client_spec.key_names), "its steps need other keys than its spec names"
+    )
 
 
 def _fits(step: program.Step, spec: ClientSpec) -> bool:

@@ -1,6 +1,6 @@
 """The trees that version 2 adds, field by field. Fingerprints rest on these names, types and defaults."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from bfv_runtime.formats.v1 import records
 from bfv_runtime.formats.v1.records import Array
@@ -8,9 +8,25 @@ from fewbits_base.records import Record
 from fiw.format_v2 import EdgedInputRecord, OutputRecordV2
 
 
+class Transport(Record, frozen=True):
+    request_trim: int
+    public_trims: tuple[int, int] | None
+    response_trims: tuple[int, int]
+    flooding_bits: int
+
+
 class BfvSpec(records.Spec, frozen=True, tag_field="scheme", tag="bfv"):
     input: EdgedInputRecord
     output: OutputRecordV2
+    transport: Transport | None = None
+    keys_of: str = ""
+
+
+class PublicKey(Record, frozen=True):
+    spec: dict[str, Any]
+    key_id: str
+    seed: str
+    key: Array
 
 
 class InputNames(records.InputNames, frozen=True):
@@ -45,6 +61,7 @@ class CkksSpec(Record, frozen=True, tag_field="scheme", tag="ckks"):
     output: OutputRecordV2
     accepted: records.Range
     logits: Literal["int64", "unbounded"]
+    keys_of: str = ""
 
 
 class Lookup(records.Step, frozen=True, tag="Lookup"):

@@ -1,5 +1,7 @@
 """A client spec to its record of version 2 and back, with the checks on all that a client relies on."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -10,9 +12,10 @@ from bfv_runtime.formats.v1.records import Range as RangeRecord
 from bfv_runtime.formats.v1.records import int64
 from bfv_runtime.formats.v2 import records
 from bfv_runtime.plan import ClientSpec, Width
-from bfv_runtime.plan.spec import Finish
+from bfv_runtime.plan.spec import Finish, Transport
 from bfv_runtime.program.packing import Packing
 from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, KeyName
+from bfv_runtime.schemes.forms import Form
 from fewbits_base.records import Record, require
 from fiw.bounds import Range
 from fiw.format_v2 import EdgedInputRecord, OutputRecordV2
@@ -23,7 +26,9 @@ MAX_KEYS, MAX_KEY_BYTES = 2**12, 2**34
 
 def spec_record(spec: ClientSpec) -> Record:
     if not isinstance(spec.params, CkksParams):
-        return v1.spec_record(spec, records.BfvSpec, EdgedInputRecord, OutputRecordV2)
+        record = v1.spec_record(spec, records.BfvSpec, EdgedInputRecord, OutputRecordV2)
+        transport = spec.transport and records.Transport.of(spec.transport)
+        return msgspec.structs.replace(record, transport=transport, keys_of=spec.keys_of)
     return records.CkksSpec(
         plan_id=spec.plan_id,
         program_id=spec.program_id,
@@ -36,14 +41,33 @@ def spec_record(spec: ClientSpec) -> Record:
         output=OutputRecordV2.of(spec.output),
         accepted=RangeRecord.of(spec.width.accepted),
         logits="unbounded" if spec.logit_dtype is object else "int64",
+        keys_of=spec.keys_of,
     )
 
 
 def spec_from(tree: dict[str, Any]) -> ClientSpec:
     """The spec that a tree holds, checked, for use under `refusing`."""
     if tree["scheme"] == "bfv":
-        return v1.spec_from(msgspec.convert(tree, records.BfvSpec))
-    record = msgspec.convert(tree, records.CkksSpec)
+        spec = _bfv_spec(msgspec.convert(tree, records.BfvSpec))
+    else:
+        spec = _ckks_spec(msgspec.convert(tree, records.CkksSpec))
+    require(re.fullmatch("([0-9a-f]{16})?", spec.keys_of), "keys_of is no fingerprint")
+    return spec
+
+
+def _bfv_spec(record: records.BfvSpec) -> ClientSpec:
+    spec = replace(v1.spec_from(record), keys_of=record.keys_of)
+    if record.transport is None:
+        return spec
+    transport = record.transport.build(Transport)
+    trims = (transport.request_trim, 0), transport.public_trims or (0, 0), transport.response_trims
+    require(all(Form(trims=each).fits(spec.params.q) for each in trims), "it leaves out more bits than a prime has")
+    has_room = spec.bfv.flood_bits(spec.response_level, max(spec.params.moduli)) >= transport.flooding_bits > 0
+    require(has_room or not transport.flooding_bits, "its response has no room for flooding")
+    return replace(spec, transport=transport)
+
+
+def _ckks_spec(record: records.CkksSpec) -> ClientSpec:
     params, accepted = record.params.build(CkksParams), record.accepted.build(Range)
     inputs, outputs = int64(record.inputs, "inputs"), int64(record.outputs, "outputs")
     finish = Finish(*(int64(each, "finish") for each in msgspec.structs.astuple(record.finish)))
@@ -60,6 +84,8 @@ def spec_from(tree: dict[str, Any]) -> ClientSpec:
         program_id=record.program_id,
         key_names=tuple(KeyName(*key) for key in record.keys),
         finish=finish,
+        transport=Transport(),
+        keys_of=record.keys_of,
     )
     v1.check_packing(spec)
     require(len(record.keys) <= MAX_KEYS and list(record.keys) == sorted(set(record.keys)), "its keys are amiss")

@@ -11,8 +11,9 @@ from bfv_runtime.program import Lookup, series
 from bfv_runtime.program.bootstrap import TURNS, _exponential_terms
 from bfv_runtime.program.deviations import _SERIES
 from bfv_runtime.program.transforms import factors
-from bfv_runtime.schemes.ckks import chain, public_limb
+from bfv_runtime.schemes.ckks import chain
 from bfv_runtime.schemes.embedding import to_coefficients
+from bfv_runtime.schemes.seeds import public_limb
 from fiw.tables import max_gated_extent, max_span
 
 

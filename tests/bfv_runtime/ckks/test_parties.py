@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tampering
-from deep import assert_errors_within_the_model, small_cnn, toy_plan, toy_ring
+from deep import answers, assert_errors_within_the_model, small_cnn, toy_plan, toy_ring
 from fuzzing import bounded, cases, mutated_bytes, mutated_file
 from networks import sample_inputs, sequential
 from oracle import naive_logits
@@ -20,15 +20,17 @@ from services import running
 
 from bfv_runtime import formats
 from bfv_runtime.adapters.seal_ckks import Sampler
-from bfv_runtime.client import Client
+from bfv_runtime.client import Client, PublicClient
 from bfv_runtime.client.ckks_keys import sparse_secret
 from bfv_runtime.client.reals import ClearReals
 from bfv_runtime.errors import InsecureError, MessageError, NoiseError, ParameterError, ServiceError, WrapError
 from bfv_runtime.plan.messages import Part
 from bfv_runtime.remote.client import connect
-from bfv_runtime.schemes.ckks import CkksParams, KeyName, chain, public_limb
+from bfv_runtime.schemes.ckks import CkksParams, KeyName, chain
 from bfv_runtime.schemes.clear import from_reals
+from bfv_runtime.schemes.seeds import public_limb
 from bfv_runtime.server import Engine, Server
+from bfv_runtime.service import keystore
 from bfv_runtime.service.access import Tokens
 from bfv_runtime.service.app import Service
 from bfv_runtime.service.limits import ServiceLimits
@@ -161,7 +163,7 @@ def test_mismatched_and_damaged_keys_are_refused_by_name(plan, client, server, k
 def test_any_change_to_the_keys_bytes_is_refused(plan, key_bytes):
     for rng in cases("seeded keys", 60):
         raw = mutated_bytes(rng, key_bytes, rng.choice([200, 20_000, len(key_bytes)]))
-        if raw != key_bytes and raw[24:28] == key_bytes[24:28]:  # version 1 has the same frames
+        if raw != key_bytes:
             with bounded(2**25), pytest.raises(MessageError):
                 list(formats.read_keys(io.BytesIO(raw), plan.client_spec, "keys"))
 
@@ -253,15 +255,15 @@ def test_a_service_takes_the_keys_as_a_stream(plan):
 
 
 def test_a_service_lets_go_of_an_idle_key_set_before_it_loads_the_next(monkeypatch):
-    loaded, held, load = weakref.WeakSet(), [], Service._server_for
+    loaded, held, load = weakref.WeakSet(), [], keystore._load
 
-    def counting(service, body):
+    def counting(source, engine):
         gc.collect()
         held.append(len(loaded))
-        loaded.add(server := load(service, body))
+        loaded.add(server := load(source, engine))
         return server
 
-    monkeypatch.setattr(Service, "_server_for", counting)
+    monkeypatch.setattr(keystore, "_load", counting)
     with toy_ring(512), running(NET, max_key_sets=1, keep_keys_seconds=0) as service:
         for remote in connect(service.url), connect(service.url):
             assert remote.logits(X).tolist() == naive_logits(NET, X)
@@ -270,9 +272,59 @@ def test_a_service_lets_go_of_an_idle_key_set_before_it_loads_the_next(monkeypat
 
 def test_a_service_refuses_keys_that_its_disk_or_its_memory_would_not_take(monkeypatch):
     with toy_ring(512), running(NET) as service, monkeypatch.context() as patched:
-        patched.setattr("bfv_runtime.service.bodies.MEMORY_BYTES", 0)
         patched.setattr("shutil.disk_usage", lambda path: SimpleNamespace(total=100, free=10))
         with pytest.raises(ServiceError, match="no room for the upload under TMPDIR"):
             connect(service.url, retry_seconds=0).logits(X)
     with toy_ring(512), pytest.raises(CapacityError, match="--max-key-memory"):
         Service(Engine(toy_plan(NET, 512)), Tokens([]), ServiceLimits(max_key_sets=10**7, max_key_bytes=1e15))
+
+
+def test_a_response_is_fresh_each_time_and_a_device_can_send(plan, client, server, tmp_path):
+    with toy_ring(512):
+        client.public_client().save(tmp_path / "public")
+        request = PublicClient.load(tmp_path / "public").encrypt(X)
+    first, second = (server.run(request) for _ in range(2))
+    assert client.decrypt(first).tolist() == naive_logits(NET, X)
+    assert (next(iter(first)).residues[:, 1] != next(iter(second)).residues[:, 1]).all()
+    assert client.encrypt(X).nbytes < 0.51 * request.nbytes
+
+
+def test_a_retrained_network_runs_on_the_same_keys():
+    first, second = small_cnn(0), small_cnn(1)
+    old = toy_plan(first)
+    client, new = Client(old.client_spec), toy_plan(second, keys_of=old)
+    moved, x = client.for_spec(new.client_spec), sample_inputs(second, 2)
+    response = Server(new, client.evaluation_keys()).run(moved.encrypt(x))
+    assert moved.decrypt(response).tolist() == naive_logits(second, x)
+
+
+def test_a_rotation_that_has_no_key_takes_a_detour(plan, client, tmp_path):
+    rng = np.random.default_rng(0)
+    net = sequential(
+        (2,),
+        (0, 7),
+        Staircase([2, 5]),
+        Dense(rng.integers(-1, 2, (7, 2))),
+        Staircase([0, 2]),
+        Dense(rng.integers(-3, 4, (3, 7))),
+    )
+    assert not set(toy_plan(net, 512).client_spec.key_names) <= set(plan.client_spec.key_names)
+    with toy_ring(512):
+        toy_plan(net, 512, keys_of=plan).save(tmp_path / "plan")
+        new = formats.load_plan(tmp_path / "plan")
+    moved = client.for_spec(new.client_spec)
+    assert moved.decrypt(Server(new, client.evaluation_keys()).run(moved.encrypt(X))).tolist() == naive_logits(net, X)
+    with pytest.raises(CapacityError, match="does not fit the earlier plan's keys: its tables need more levels"):
+        toy_plan(small_cnn(), 512, keys_of=plan)
+
+
+@pytest.mark.parametrize("batch_size", [3, 16])
+def test_a_batch_size_packs_that_many_inputs(batch_size):
+    net = small_cnn(side=8)
+    plan, x = toy_plan(net, 4096, batch_size=batch_size), sample_inputs(net, batch_size)
+    assert plan.batch_size == max(1 << (batch_size - 1).bit_length(), toy_plan(net, 4096).batch_size)
+    assert answers(plan, x, "clear", noise=1)[0].tolist() == naive_logits(net, x)
+
+
+def test_a_slow_link_gets_smaller_keys(plan):
+    assert toy_plan(NET, 512, link_mbit=0.1).client_spec.key_bytes < plan.client_spec.key_bytes

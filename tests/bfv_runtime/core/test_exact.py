@@ -290,3 +290,22 @@ def test_a_sum_of_squares_is_scaled_and_relinearised_once(q, t, rows, rng):
         total = sum((weight * tensors[column] for column, weight in row), np.zeros((3, N), dtype=object))
         expected = with_bias(relinearised(total, key, q, t, 2), biases[index], q[:2], t)
         assert_gives(q, lambda ring, index=index: sums(ring)[index], expected, 2)
+
+
+@each_ring
+@each_style
+def test_an_encryption_of_zero(q, t, style, rng):
+    secret, mask = rings.residues(rng, style, q[:TOP], N, 2)
+    error, whole = rng.integers(-127, 128, N), math.prod(q[:TOP])
+    first = error - rings.times(rings.joined(mask, q[:TOP]), rings.from_ntt(secret, q[:TOP]))
+    found = results(q, lambda ring: ring.encrypt_zero(secret, mask, error))
+    assert (found == [rings.split(first % whole, q[:TOP]), mask]).all()
+    ring = _core.Ring(N, q, _core.instruction_sets()[0])
+    for bad in [
+        (secret[:1], mask, error),
+        (secret, mask, error[1:]),
+        (secret, mask, error * 2),
+        (secret, ~mask, error),
+    ]:
+        with pytest.raises(ValueError, match=r"shape|too large|residue"):
+            ring.encrypt_zero(*bad)

@@ -17,7 +17,7 @@ from samples import DATA, sample
 from bfv_runtime import formats
 from bfv_runtime.adapters import seal_bytes
 from bfv_runtime.adapters.seal import SealContext
-from bfv_runtime.client import Client
+from bfv_runtime.client import Client, PublicClient
 from bfv_runtime.errors import MessageError
 from bfv_runtime.formats.frames import FrameReader
 from bfv_runtime.formats.names import load_names
@@ -48,10 +48,22 @@ def use_plan(plan):
         client.dequantize(client.decrypt(server.run(client.encrypt(x))))
 
 
+def use_encrypted(plan):
+    client = Client(plan.client_spec)
+    request = client.encrypt(np.full((1, *client.spec.input.shape), client.spec.input.range[1]))
+    client.decrypt(Server(plan, client.evaluation_keys()).run(request))
+
+
 TREES = {
     DATA / "network-v1.fbn": (load, use_network),
     sample("client spec"): (formats.load_spec, lambda spec: use_client(Client(spec))),
     sample("secret key"): (Client.load, use_client),
+    sample("public key"): (
+        PublicClient.load,
+        lambda device: device.encrypt(np.zeros((1, *device.spec.input.shape), int)),
+    ),
+    sample("plan", 2): (formats.load_plan, use_encrypted),
+    sample("secret key", 2): (Client.load, use_client),
     sample("input names"): (load_names, repr),
     **{sample(f"{name} plan"): (formats.load_plan, use_plan) for name in ("latency", "throughput", "coefficient")},
 }
@@ -92,6 +104,8 @@ def test_files_that_hold_a_tree(original, tmp_path):
 
 def mutated_message(rng, raw):
     frames = tampering.frames_of(raw)
+    if raw[24] == 2 and not rng.randrange(4):
+        return tampering.rechained(frames, form=bytes(rng.choice([0, 0, 1, 2, 40, 255, old]) for old in raw[69:72]))
     match rng.randrange(4):
         case 0:
             return mutated_bytes(rng, raw, rng.choice([120, len(raw)]))
@@ -108,12 +122,13 @@ def mutated_message(rng, raw):
     return tampering.rechained(frames)
 
 
-@pytest.mark.parametrize("backend", ["native", "seal"])
+@pytest.mark.parametrize(("backend", "version"), [("native", 1), ("seal", 1), ("native", 2)])
 @pytest.mark.parametrize("kind", ["evaluation keys", "request", "response"])
-def test_messages(kind, backend):
-    plan, client, raw = formats.load_plan(sample("plan")), Client.load(sample("secret key")), sample(kind).read_bytes()
-    server = Server(plan, formats.load_keys(sample("evaluation keys"), SPEC), backend)
-    request, seen = formats.load_request(sample("request"), SPEC), Counter()
+def test_messages(kind, backend, version):
+    plan, raw = formats.load_plan(sample("plan", version)), sample(kind, version).read_bytes()
+    client = Client.load(sample("secret key")).for_spec(spec := plan.client_spec)
+    server = Server(plan, formats.load_keys(sample("evaluation keys", version), spec), backend)
+    request, seen = formats.load_request(sample("request", version), spec), Counter()
     read, use = {
         "evaluation keys": (formats.read_keys, lambda keys: Server(plan, keys, backend).run(request)),
         "request": (formats.read_request, server.run),
@@ -121,8 +136,8 @@ def test_messages(kind, backend):
     }[kind]
     for rng in cases(f"{kind} on {backend}", quick=60):
         data = mutated_message(rng, raw)
-        seen[outcome(lambda data=data: read(io.BytesIO(data), SPEC, "it"), use)] += 1
-        outcome(lambda data=data: FrameReader(io.BytesIO(data), container.Format(kind, 1), "it").skip_parts(), int)
+        seen[outcome(lambda data=data: read(io.BytesIO(data), spec, "it"), use)] += 1
+        outcome(lambda data=data: FrameReader(io.BytesIO(data), container.Format(kind, 2), "it").skip_parts(), int)
     assert seen["accepted"] > 0 < seen["refused"]
 
 

@@ -16,7 +16,7 @@ from tampering import frames_of, rechained
 from bfv_runtime import formats
 from bfv_runtime.client import Client
 from bfv_runtime.errors import MessageError
-from bfv_runtime.formats import messages
+from bfv_runtime.formats import messages, parts
 from bfv_runtime.formats.frames import FrameReader, Header, write_frames
 from bfv_runtime.plan.messages import Origin
 from bfv_runtime.schemes import BFV
@@ -39,7 +39,7 @@ def server(client):
 def streamed(monkeypatch):
     """Every message counts as large."""
     monkeypatch.setattr(messages, "EAGER_REQUEST_BYTES", 0)
-    monkeypatch.setattr("bfv_runtime.client.client.EAGER_REQUEST_BYTES", 0)
+    monkeypatch.setattr("bfv_runtime.client.sender.EAGER_REQUEST_BYTES", 0)
 
 
 def wire(item):
@@ -80,9 +80,11 @@ def test_residues_of_every_width_take_just_their_bytes():
     residues >>= np.array([64 - 8 * width for width in widths], dtype=np.uint64)[:, None]
     payload = b"".join(int(v).to_bytes(w, "little") for w in widths for v in residues[:, :, w - 1].flat)
     header = Header(Origin("0" * 16, "0" * 16, BFV), 1, 85 + 24 + len(payload))
-    raw = b"".join(write_frames(messages.REQUEST, header, [(residues, widths)]))
+    raw = b"".join(write_frames(messages.REQUEST, header, [parts.pack_whole(residues, widths)]))
     assert raw[93:-16] == payload
-    assert (FrameReader(io.BytesIO(raw), messages.REQUEST, "it").part(residues.shape, widths) == residues).all()
+    assert (
+        parts.read_whole(FrameReader(io.BytesIO(raw), messages.REQUEST, "it"), residues.shape, widths) == residues
+    ).all()
 
 
 def test_any_cut_and_any_changed_byte_is_refused(client):

@@ -13,7 +13,7 @@ from runs import logits_of
 from samples import PETS, PETS_INPUT, sample
 
 from bfv_runtime import formats
-from bfv_runtime.client import Client
+from bfv_runtime.client import Client, PublicClient
 from bfv_runtime.formats.names import load_names
 from bfv_runtime.schemes.bfv import BfvParams
 from bfv_runtime.server import Server
@@ -96,3 +96,25 @@ def test_the_files_of_version_2_run_and_are_written_again_byte_for_byte(name, ne
     assert logits_of(plan, x, "clear") == naive_logits(net, x)
     for item, kind in ((plan, "plan"), (spec, "client spec")):
         assert b"".join(formats.chunks(item)) == sample(f"{name} {kind}", 2).read_bytes()
+
+
+def test_each_stage_takes_the_messages_of_version_2_and_the_keys_of_either():
+    plan = formats.load_plan(sample("plan", 2))
+    spec, expected = plan.client_spec, naive_logits(PETS, np.array(PETS_INPUT))
+    client = Client.load(sample("secret key")).for_spec(spec)
+    assert client.decrypt(formats.load_response(sample("response", 2), spec)).tolist() == expected
+    for version in (1, 2):
+        server = Server(plan, formats.load_keys(sample("evaluation keys", version), spec))
+        for request in (formats.load_request(sample("request", 2), spec), client.encrypt(PETS_INPUT)):
+            assert client.decrypt(server.run(request)).tolist() == expected
+    for name in ("evaluation keys", "request", "response"):
+        found = getattr(formats, f"load_{name.split()[-1]}")(sample(name, 2), spec)
+        assert b"".join(formats.chunks(found)) == sample(name, 2).read_bytes()
+
+
+def test_the_public_key_of_version_1_encrypts_for_its_secret_key():
+    client, device = Client.load(sample("secret key", 2)), PublicClient.load(sample("public key"))
+    (part,) = device.encrypt(PETS_INPUT)
+    slots = client._cipher.decrypt(part.residues[0], 0)
+    assert slots.tolist() == client.spec.packing.slots(np.array(PETS_INPUT), 0).tolist()
+    assert (device.key_id, client.spec.transport.flooding_bits) == (client.key_id, 10)

@@ -12,22 +12,37 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from oracle import naive_logits
 from service import metrics_of
-from services import EXPECTED, NET, OTHER_NET, OTHER_TOKEN, TOKEN, X, engine_for, running, sample, wait_until, wire
+from services import (
+    EXPECTED,
+    NET,
+    OTHER_NET,
+    OTHER_TOKEN,
+    RETRAINED,
+    TOKEN,
+    X,
+    engine_for,
+    running,
+    sample,
+    uploads,
+    wait_until,
+    wire,
+)
 
 from bfv_runtime.client import Client
+from bfv_runtime.compiler.compile import compile
 from bfv_runtime.errors import MessageError, NoiseError, ParameterError, PlanReplacedError, ServiceError
 from bfv_runtime.remote import link
 from bfv_runtime.remote.client import connect
-from bfv_runtime.server import Server
+from bfv_runtime.server import Engine, Server
 from bfv_runtime.service.listener import tls_context
 from fewbits_base.errors import CapacityError, FileError, InputError
 
 
 def counts(service):
     """Of uploads, and of requests that ran."""
-    found = metrics_of(service.url)
-    return tuple(found.get(f"fewbits_responses_total {each}", 0) for each in ("/v1/keys 204", "/v1/run 200"))
+    return uploads(service), metrics_of(service.url).get("fewbits_responses_total /v1/run 200", 0)
 
 
 def test_keys_go_up_once_and_are_dropped_at_the_end():
@@ -66,9 +81,9 @@ def test_a_busy_service_is_tried_again_for_a_bounded_time():
         with service.queue.place(None), connect(service.url, retry_seconds=0.1) as hasty:
             with pytest.raises(CapacityError, match=r"after 0\.1 s of tries.* 429: the queue has its 1"):
                 hasty.logits(X)
-            refused, found = metrics_of(service.url)["fewbits_responses_total /v1/keys 429"], []
+            refused, found = metrics_of(service.url)["fewbits_responses_total /v2/keys 429"], []
             (thread := threading.Thread(target=lambda: found.extend(patient.logits(X).tolist()))).start()
-            wait_until(lambda: metrics_of(service.url)["fewbits_responses_total /v1/keys 429"] > refused)
+            wait_until(lambda: metrics_of(service.url)["fewbits_responses_total /v2/keys 429"] > refused)
         thread.join()
     assert found == EXPECTED
 
@@ -99,11 +114,19 @@ def test_a_replaced_plan_is_named_as_such(tmp_path):
     with running() as service:
         remote = connect(service.url, key=tmp_path / "secret.key")
         assert remote.logits(X).tolist() == EXPECTED
-    with running(OTHER_NET, port=service.port), remote:
-        with pytest.raises(PlanReplacedError, match="was replaced"):
-            remote.logits(X)
-        with pytest.raises(PlanReplacedError, match="use a new key"):
-            connect(service.url, key=tmp_path / "secret.key")
+    with running(OTHER_NET, port=service.port), remote, pytest.raises(PlanReplacedError, match="was replaced"):
+        remote.logits(X)
+    larger = {"larger": Engine(compile(OTHER_NET, n=16384))}
+    with running(larger, port=service.port), pytest.raises(PlanReplacedError, match="use a new key"):
+        connect(service.url, key=tmp_path / "secret.key")
+
+
+def test_a_secret_key_serves_any_plan_with_its_parameters(tmp_path):
+    (client := sample().client).save(tmp_path / "secret.key")
+    plan = compile(RETRAINED, n=client.spec.params.n, q=client.spec.params.q)
+    with running({"new": Engine(plan)}) as service, connect(service.url, key=tmp_path / "secret.key") as remote:
+        assert remote.logits(X).tolist() == naive_logits(RETRAINED, X)
+        assert remote.client.key_id == client.key_id
 
 
 @pytest.fixture(scope="module")
@@ -285,12 +308,12 @@ def test_a_large_body_is_sent_only_once_the_service_has_room(monkeypatch):
     monkeypatch.setattr(link, "LARGE_BODY_BYTES", 1000)
     monkeypatch.setattr(link, "body_slices", lambda body: sent.append(body) or body_slices(body))
     with running(max_queue=1) as service, connect(service.url, retry_seconds=0) as remote:
+        assert remote.logits(X).tolist() == EXPECTED
+        wait_until(lambda: len(service.queue) == 0)
         with service.queue.place(None), pytest.raises(CapacityError, match="429: the queue has its 1"):
             remote.logits(X)
-        assert sent == []
-        assert remote.logits(X).tolist() == EXPECTED
-        assert (len(sent), counts(service)) == (2, (1, 1))
-        assert metrics_of(service.url)["fewbits_responses_total /v1/keys 202"] == 1
+        assert (sum(not isinstance(body, bytes) for body in sent), counts(service)) == (1, (1, 1))
+        assert metrics_of(service.url)["fewbits_responses_total /v1/run 202"] == 1
 
 
 def test_no_proxy_is_used(monkeypatch):

@@ -63,7 +63,7 @@ def is_cut_off(peer):
 
 
 def test_the_bodies_are_the_files(port):
-    assert ask(port, "GET /v1/spec").body == wire(sample().client.spec)
+    assert ask(port, "GET /v1/spec", Fewbits_Format=2).body == wire(sample().client.spec)
     assert logits_in(ask(port, RUN, sample().request)) == EXPECTED[:1]
 
 
@@ -141,7 +141,9 @@ def test_bad_bodies_are_refused_by_name_and_replace_nothing(port):
 def test_all_but_health_needs_a_token():
     with running(tokens=[TOKEN]) as service:
         assert ask(service.port, "GET /health").body == b'{"status":"ok"}'
-        for line in ("GET /v1/spec", "GET /metrics", PUT, DELETE, RUN):
+        jobs = [f"{method} /v2/jobs/{'0' * 16}" for method in ("PUT", "GET", "DELETE")]
+        others = "GET /v2/models", "GET /models/none/v1/spec", "GET /v2/keys", "PATCH /v2/keys", jobs[1] + "/result"
+        for line in ("GET /v1/spec", "GET /metrics", PUT, DELETE, RUN, *jobs, *others):
             for value in (None, "Bearer", f"Bearer {TOKEN[:-1]}", f"Bearer {TOKEN}é", f"Basic {TOKEN}"):
                 reply = ask(service.port, line, Authorization=value, Content_Length=1000)
                 assert (reply.outcome, reply.headers["WWW-Authenticate"]) == ((401, "bad_token"), "Bearer")
@@ -152,7 +154,7 @@ def test_all_but_health_needs_a_token():
 
 def test_another_token_cannot_use_replace_or_drop_keys_even_with_their_handle():
     with running(tokens=[TOKEN, OTHER_TOKEN]) as service:
-        port, other_keys = service.port, wire(Client(service.spec).evaluation_keys())
+        port, other_keys = service.port, wire(Client(sample().client.spec).evaluation_keys())
         assert ask(port, PUT, sample().keys, TOKEN).outcome == 204
         assert ask(port, RUN, sample().request, OTHER_TOKEN).outcome == UNKNOWN
         assert ask(port, DELETE, token=OTHER_TOKEN).outcome == UNKNOWN
@@ -163,7 +165,7 @@ def test_another_token_cannot_use_replace_or_drop_keys_even_with_their_handle():
 
 
 def test_a_full_store_refuses_before_the_upload():
-    with running(max_key_bytes=1.5 * len(sample().keys), keep_keys_seconds=600) as service:
+    with running(max_key_bytes=1.5 * sample().client.spec.most_key_bytes, keep_keys_seconds=600) as service:
         assert ask(service.port, PUT, sample().keys).outcome == 204
         reply = ask(service.port, PUT, handle=OTHER_HANDLE, Content_Length=len(sample().keys))
         assert (reply.outcome, reply.headers["Retry-After"]) == ((429, "keys_full"), "5")

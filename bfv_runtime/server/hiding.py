@@ -1,0 +1,61 @@
+"""The last work on a response, so that it shows as little as it can of the weights.
+
+Its second polynomial is a fixed function of the request's, from which anyone who sees both could solve for a linear
+model. A fresh encryption of zero hides that. Flooding also hides its noise, which only the key's owner can see.
+"""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from bfv_runtime.adapters.seal_public import ZeroEncryptor
+from bfv_runtime.errors import MessageError
+from bfv_runtime.plan import ClientSpec
+from bfv_runtime.plan.keys import Keys
+from bfv_runtime.plan.messages import Part
+from bfv_runtime.schemes.base import Residues
+from bfv_runtime.schemes.forms import Form
+from bfv_runtime.schemes.residues import multiply
+
+_DIGIT_BITS = 32
+
+
+class Hiding:
+    """For the responses under one key set. Keys of version 1 have no public key, so nothing hides theirs."""
+
+    def __init__(self, spec: ClientSpec, keys: Keys) -> None:
+        self._spec, self._primes = spec, spec.params.q[: spec.response_level]
+        self._floods = bool(spec.transport and spec.transport.flooding_bits) and keys.origin.scheme.encrypts
+        if self._floods and keys.public is None:
+            raise MessageError(
+                "this plan floods its responses, and these evaluation keys lack the public key for that; "
+                "make them again with the newest fewbits, from the newest client spec"
+            )
+        self._zero = ZeroEncryptor(spec.params, keys.public, spec.response_level) if keys.public else None
+
+    def __call__(self, part: Part, form: Form | None) -> Part:
+        """The part as it may leave the server, in that form."""
+        residues, primes = np.array(part.residues), np.array(self._primes, dtype=np.uint64)[:, None]
+        if self._zero is not None:
+            for ciphertext in residues:
+                ciphertext += self._zero()
+                if self._floods:
+                    bits = self._spec.bfv.flood_bits(len(primes), self._spec.params.moduli[part.modulus])
+                    ciphertext[0] += flood(bits, self._primes, self._spec.params.n)
+            residues %= primes
+        if form is not None:
+            form.trim(residues, self._primes)
+        return replace(part, residues=residues)
+
+
+def flood(bits: int, primes: tuple[int, ...], n: int) -> Residues:
+    """[primes, n]: the residues of n integers that are uniform from -2^bits up to 2^bits."""
+    count = bits // _DIGIT_BITS + 1
+    digits = np.frombuffer(os.urandom(4 * count * n), dtype=np.uint32).reshape(count, n).astype(np.int64)
+    digits[-1] &= 2 ** (bits % _DIGIT_BITS + 1) - 1
+    limbs = np.array([[-(2**bits) % prime] for prime in primes]).repeat(n, axis=1)
+    for limb, prime in zip(limbs, primes, strict=True):
+        for place, digit in enumerate(digits):
+            limb[:] = (limb + multiply(digit % prime, pow(2, _DIGIT_BITS * place, prime), prime)) % prime
+    return limbs.astype(np.uint64)
