@@ -18,7 +18,7 @@ from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, SCALE, CkksParams, KeyName
 from bfv_runtime.schemes.clear import from_reals, to_reals
 from fewbits_base.resources import check_memory
 
-_CLIENT_BYTES = 10**9  # as measured, with room to spare: SEAL's tables, and the largest key in all its forms
+_CLIENT_BYTES = 15 * 10**8  # as measured, with room to spare: SEAL's tables, and the largest key in all its forms
 
 
 class SealReals:
