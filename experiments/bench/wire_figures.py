@@ -73,7 +73,8 @@ def plot(file_format: str = "svg") -> bytes:
             values = [each[name] / each["inputs"] for each in batches]
             axes.loglog(counts, values, marker="o", markersize=4, color="#0072b2")
             for count, value in zip(counts, values, strict=True):
-                axes.annotate(shown(value), (count, value), (3, 4), textcoords="offset points", fontsize=7)
+                offset, side = ((2, -10), "right") if 2 * count in counts else ((3, 4), "left")
+                axes.annotate(shown(value), (count, value), offset, textcoords="offset points", fontsize=7, ha=side)
             axes.set_xticks(counts, [f"{count:,}" for count in counts], fontsize=7)
             axes.set(
                 xlabel="Inputs in a batch", yticks=[], xlim=(0.7, 50_000), ylim=(min(values) / 1.5, max(values) * 2)
