@@ -46,7 +46,7 @@ class Header:
 
 
 def write_frames(kind: Format, header: Header, parts: Iterable[Bytes]) -> Iterator[Chunk]:
-    """One chunk for the header, and one for each part."""
+    """The header, and then each part between its length and its checksum."""
     origin, form = header.origin, header.form
     names = map(bytes.fromhex, (origin.plan_id, origin.key_id, header.request_id))
     head = replace(kind, version=1 if form is None else 2).signature
@@ -59,7 +59,7 @@ def write_frames(kind: Format, header: Header, parts: Iterable[Bytes]) -> Iterat
         chain.update(part.data)
         checksum = chain.digest()
         written += FRAME_BYTES + len(part)
-        yield b"".join([length, part.data, checksum])
+        yield from (length, part.data, checksum)
     if written != header.nbytes:
         raise MessageError(f"this {kind.kind} has {written:,} bytes and should have {header.nbytes:,}; make it again")
 

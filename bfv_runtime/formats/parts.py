@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bfv_runtime.formats.frames import SLACK_BYTES, Bytes, FrameReader
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.forms import Form
-from bfv_runtime.schemes.seeds import SEED_BYTES, with_public_halves
+from bfv_runtime.schemes.seeds import SEED_BYTES, fill_public_halves
 
 _Limbs = list[tuple[Residues, int, int]]
 """Views of residues, each with its trim and its bits."""
@@ -40,8 +40,10 @@ def read_sent(reader: FrameReader, form: Form, primes: tuple[int, ...], count: i
 
 def read_both(reader: FrameReader, form: Form, primes: tuple[int, ...], count: int, n: int) -> tuple[bytes, Residues]:
     """The same, with the polynomials that the seed gives."""
-    seed, residues = read_sent(reader, form, primes, count, n)
-    return seed, with_public_halves(seed, residues[:, 0], primes) if form.seeded else residues
+    residues = np.empty((count, 2, len(primes), n), dtype=np.uint64)
+    if seed := _read(reader, SEED_BYTES * form.seeded, _limbs(form, primes, residues)):
+        fill_public_halves(seed, residues, primes)
+    return seed, residues
 
 
 def _whole_limbs(residues: Residues, widths: tuple[int, ...]) -> _Limbs:
@@ -60,7 +62,8 @@ def _pack(lead: bytes, limbs: _Limbs) -> Bytes:
     data = np.zeros(len(lead) + _size(limbs) + SLACK_BYTES, dtype=np.uint8)
     data[: len(lead)] = list(lead)
     for words, values, trim, shift, _ in _lanes(data, len(lead), limbs):
-        words |= (values >> trim if trim else values) << shift
+        bits = values >> trim if trim else values
+        words |= bits << shift if shift else bits
     return data[:-SLACK_BYTES]
 
 

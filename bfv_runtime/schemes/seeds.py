@@ -31,7 +31,12 @@ def with_public_halves(seed: bytes, firsts: Residues, primes: tuple[int, ...]) -
     """[count, 2, primes, n], from the first polynomials [count, primes, n]."""
     whole = np.empty((len(firsts), 2, *firsts.shape[1:]), dtype=np.uint64)
     whole[:, 0] = firsts
+    fill_public_halves(seed, whole, primes)
+    return whole
+
+
+def fill_public_halves(seed: bytes, whole: Residues, primes: tuple[int, ...]) -> None:
+    """Write the second polynomials of `whole`, [count, 2, primes, n]."""
     for index, limbs in enumerate(whole[:, 1]):
         for limb, prime in zip(limbs, primes, strict=True):
             limb[:] = public_limb(seed, index, prime, len(limb))
-    return whole
