@@ -144,5 +144,6 @@ class ErrorSampler:
     def __call__(self) -> NDArray[np.int64]:
         """The coefficients of a fresh error."""
         sample = self._encryptor.encrypt_symmetric(seal.Plaintext())
-        residues = read_ciphertext(sample.to_string(), self._n)[0, 0].astype(np.int64)
-        return np.where(residues > self._prime // 2, residues - self._prime, residues)
+        error: NDArray[np.int64] = read_ciphertext(sample.to_string(), self._n)[0, 0].astype(np.int64)
+        error[error > self._prime // 2] -= self._prime
+        return error
