@@ -1,10 +1,12 @@
 import logging
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+os.environ.pop("COLUMNS", None)  # the workers of xdist inherit one, and commands would fit their output to it
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -101,6 +101,6 @@ def test_two_workers_keep_the_order(backend):
 
 
 def test_a_large_request_is_encrypted_as_it_is_read(monkeypatch):
-    monkeypatch.setattr("bfv_runtime.client.client.EAGER_REQUEST_BYTES", 0)
+    monkeypatch.setattr("bfv_runtime.client.sender.EAGER_REQUEST_BYTES", 0)
     net = sequential((70,), (0, 3), Dense(ternary(10, 40, 70), np.arange(40)))  # three tiles go, and two come back
     check(net, "throughput", "native")

@@ -269,7 +269,7 @@ def test_a_node_with_another_fewbits_is_named(cluster, plan):
 
 @pytest.mark.usefixtures("cluster")
 def test_a_batch_larger_than_the_object_store_moves_in_parts_on_stock_seal():
-    net = sequential((1000,), (0, 3), Dense(ternary(1, 2, 1000), [1, -2]))
+    net = sequential((2000,), (0, 3), Dense(ternary(1, 2, 2000), [1, -2]))
     plan, x = compile(net, "throughput", n=8192), sample_inputs(net, 3)
     assert plan.client_spec.request_bytes > STORE_BYTES
     client = Client(plan.client_spec)

@@ -132,11 +132,8 @@ class TestLimits:
 
     def test_on_the_request(self):
         net = pretrained("hcnn-mnist-2bit")
-        assert (
-            compile(net, max_request_bytes=2e6).client_spec.request_bytes
-            <= 2e6
-            < compile(net).client_spec.request_bytes
-        )
+        small, usual = compile(net, max_request_bytes=1e6), compile(net)
+        assert small.client_spec.request_bytes <= 1e6 < usual.client_spec.request_bytes
 
     @pytest.mark.parametrize("backend", BACKENDS)
     def test_under_tight_memory_weights_are_encoded_as_needed(self, backend):

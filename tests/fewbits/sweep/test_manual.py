@@ -63,7 +63,8 @@ def test_the_reference_lists_every_shipped_file(group):
 
 
 def test_a_sweep_takes_every_argument_of_compile_with_its_default():
-    assert asdict(CompileSettings()) == {k: v for k, v in arguments(fb.compile).items() if k not in ("net", "sample")}
+    objects = "net", "sample", "keys_of"
+    assert asdict(CompileSettings()) == {k: v for k, v in arguments(fb.compile).items() if k not in objects}
 
 
 def test_every_field_of_a_record_is_explained():

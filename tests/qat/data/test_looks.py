@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 import fewbits as fb
-from bfv_runtime.formats.specs import without_look
+from bfv_runtime.formats.specs import core_of
 from fiw.processing import InputSpec
 
 NET, TEST = fb.pretrained("hcnn-mnist-2bit"), fb.sample_mnist().test.take(slice(60))
@@ -59,7 +59,7 @@ def test_mnists_own_images_and_blank_ones_stay_as_they_are(tmp_path):
 
 def test_the_look_travels_with_the_spec_and_changes_no_fingerprint(tmp_path):
     spec = fb.compile(NET).client_spec
-    for each, look in (spec, "digit"), (without_look(spec), None):
+    for each, look in (spec, "digit"), (core_of(spec), None):
         each.save(tmp_path / "spec")
         assert (fb.load_spec(tmp_path / "spec").input.look, fb.load_spec(tmp_path / "spec").plan_id) == (
             look,

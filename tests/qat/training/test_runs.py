@@ -143,7 +143,6 @@ def test_the_cost_of_folds_is_reported(fit):
         ("+data.colour=red", "colour is no setting"),
         ("model=resnet", "Available options in 'model'"),
         ("output_root=null", "give a folder's path"),
-        ("train.teacher=[a,b]", "give the output folder of a training run"),
         ("train.epochs=0", "set train.init"),
         ("train.device=abacus", "not available here"),
         ("train.class_weights=[1,2]", "10 positive numbers"),
@@ -152,6 +151,11 @@ def test_the_cost_of_folds_is_reported(fit):
 def test_a_bad_setting_is_explained(fit, override, message):
     with pytest.raises(fb.ConfigError, match=message):
         fit(override)
+
+
+def test_a_teachers_name_is_a_folder_whatever_it_looks_like(fit):
+    with pytest.raises(fb.FileError, match=r"^\[a,b\] holds no .* give the output folder of a training run"):
+        fit("train.teacher=[a,b]")
 
 
 def test_a_folder_may_be_named_by_a_number(fit, tmp_path, monkeypatch):
