@@ -247,6 +247,7 @@ class AespaBlock(PolynomialBlock):
     """AESPA: ReLU's Hermite series up to degree 2, with each basis polynomial standardised on its own.
 
     Standardising removes the constants of the basis (1, x, (x^2 - 1) / sqrt 2), which leaves x and x^2.
+    A block that `replaces_relu` starts as one, and the trainer lowers `relu_share` to 0.
     """
 
     _LINEAR, _QUADRATIC = 1 / 2, 1 / math.sqrt(4 * math.pi)  # ReLU's Hermite coefficients
@@ -255,10 +256,23 @@ class AespaBlock(PolynomialBlock):
         super().__init__()
         self.linear, self.quadratic = _Standardise(channels), _Standardise(channels)
         self.gain, self.shift = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
+        self.replaces_relu, self.relu_share = False, 0.0
 
     def forward(self, x: Tensor) -> Tensor:
-        series = self._LINEAR * self.linear(x) + self._QUADRATIC * self.quadratic(x.square())
-        return torch.addcmul(along_channels(self.shift, x), along_channels(self.gain, x), series)
+        y = torch.addcmul(along_channels(self.shift, x), along_channels(self.gain, x), self._series(x))
+        return y.lerp(x.relu(), self.relu_share) if self.relu_share else y
+
+    def calibrate(self, x: Tensor) -> None:
+        """While the block is all ReLU, fit its quadratic to that by least squares on the batch `x`."""
+        if self.relu_share == 1:
+            self.train()
+            series, wanted = (each.transpose(0, 1).flatten(1) for each in (self._series(x), x.relu()))
+            self.shift.copy_(wanted.mean(1))
+            self.gain.copy_((series * wanted).mean(1) / series.square().mean(1).clamp(min=self.linear.eps))
+
+    def _series(self, x: Tensor) -> Tensor:
+        series: Tensor = self._LINEAR * self.linear(x) + self._QUADRATIC * self.quadratic(x.square())
+        return series
 
     def coefficients(self) -> tuple[Tensor, ...]:
         (shift1, scale1), (shift2, scale2) = self.linear.line(), self.quadratic.line()

@@ -11,6 +11,7 @@ from qat.data.sources import load_data
 from qat.floatnet import Op
 from qat.importing.modules import in_normal_mode
 from qat.training.architecture import build_nodes
+from qat.training.blocks import AespaBlock, ReluBlock
 from qat.training.checkpoint import Checkpoint
 from qat.training.errors import ConfigError
 from qat.training.folder import CHECKPOINT_FILE
@@ -100,19 +101,27 @@ def _earlier_model(job: Job, role: str) -> Model:
 
 def _warm_start(model: Model, earlier: Model) -> dict[str, Op]:
     """Copy the state of blocks without weights, and return the layers that the others should imitate."""
+    pairs = list(zip(model.blocks, earlier.blocks, strict=False))
+    replacing = {ours for ours, theirs in pairs if isinstance(ours, AespaBlock) and isinstance(theirs, ReluBlock)}
 
     def outline(of: Model) -> object:
-        states = ({} if name in of.staircases else block.state_dict() for name, block in of.by_name.items())
-        return of.wiring, [{name: tensor.shape for name, tensor in state.items()} for state in states]
+        places = {name: place for place, name in enumerate(of.by_name)}
+        states = ({} if b in replacing or isinstance(b, StaircaseBlock) else b.state_dict() for b in of.blocks)
+        wiring = [[places.get(source) for source in inputs] for _, inputs in of.wiring]
+        return wiring, [{name: tensor.shape for name, tensor in state.items()} for state in states]
 
     if outline(model) != outline(earlier):
         raise ConfigError("train.init holds a model with other layers; use the same model, or make it the teacher")
     if model.spec != earlier.spec:
         raise ConfigError("train.init quantises its input in another way; use its quant.input_bits and centred_input")
-    for name, block in model.by_name.items():
-        source = earlier.by_name[name]
+    imitate = {}
+    for (name, block), source in zip(model.by_name.items(), earlier.by_name.values(), strict=True):
         if isinstance(block, StaircaseBlock):
             block.imitate(source)
-        elif name not in model.weighted and not isinstance(source, StaircaseBlock):
+        elif isinstance(block, AespaBlock) and block in replacing:
+            block.replaces_relu, block.relu_share = True, 1.0
+        elif name in model.weighted:
+            imitate[name] = source.freeze()
+        elif not isinstance(source, StaircaseBlock):
             block.load_state_dict(source.state_dict())
-    return {name: block.freeze() for name, block in earlier.weighted.items()}
+    return imitate

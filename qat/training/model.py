@@ -64,6 +64,11 @@ class Model(nn.Module):
         """The blocks that have weights, in order."""
         return {name: block for name, block in self.by_name.items() if isinstance(block, WeightedBlock)}
 
+    @property
+    def former_relus(self) -> list[blocks.AespaBlock]:
+        """The quadratics that take over from the ReLUs of the run that this one starts from."""
+        return [block for block in self.blocks if isinstance(block, blocks.AespaBlock) and block.replaces_relu]
+
     def tensor(self, integers: NDArray[np.int64]) -> Tensor:
         """A batch of quantised inputs, as `forward` runs fastest on it."""
         x = torch.from_numpy(integers).float().to(next(self.parameters()).device)
@@ -91,7 +96,7 @@ class Model(nn.Module):
             if isinstance(block, WeightedBlock):
                 op = imitate.get(name)
                 block.calibrate(inputs[0], op if isinstance(op, Weighted) else None)
-            elif isinstance(block, StaircaseBlock):
+            elif isinstance(block, StaircaseBlock | blocks.AespaBlock):
                 block.calibrate(inputs[0])
             block.train(not isinstance(block, WeightedBlock))
             output: Tensor = block(*inputs)

@@ -12,7 +12,7 @@ from qat.training.errors import ConfigError
 from qat.training.settings import check_names, one_of, within
 
 RESIDUAL = "residual"
-_DEFAULTS = {"maps": None, "blocks": 1, "stride": 1, "activation": "relu", "shortcuts": True}
+_DEFAULTS = {"maps": None, "blocks": 1, "stride": 1, "activation": "relu", "shortcuts": True, "projection": None}
 
 Entry = dict[str, Any]
 
@@ -47,6 +47,10 @@ def _checked(given: Entry) -> Entry:
     one_of("activation", options["activation"], ("relu", "square", "aespa"))
     if not isinstance(options["shortcuts"], bool):
         raise ConfigError(f"shortcuts is {options['shortcuts']!r}; give true or false")
+    if options["projection"] is None:
+        options["projection"] = options["activation"] != "relu"
+    if not isinstance(options["projection"], bool):
+        raise ConfigError(f"projection is {options['projection']!r}; give true or false")
     return options
 
 
@@ -59,13 +63,14 @@ def _stage(
     stride: int,
     activation: str,
     shortcuts: bool,
+    projection: bool,
 ) -> Iterator[Entry]:
     conv = {"type": "conv", "maps": maps, "kernel": 3, "padding": 1}
     first, skipped = conv | ({"stride": stride} if stride > 1 else {}), _last_name(before)
     channels = next((layer["maps"] for layer in reversed(before) if "maps" in layer), None)
     if shortcuts and (stride > 1 or channels != maps):
         first, skipped = first | {"input": skipped}, f"shortcut{number}"
-        kind = {"type": "shortcut"} if activation == "relu" else {"type": "conv", "kernel": 1}
+        kind = {"type": "conv", "kernel": 1} if projection else {"type": "shortcut"}
         yield {**kind, "maps": maps, "stride": stride, "name": skipped}
     for letter in ascii_lowercase[:blocks]:
         yield from (dict(first), {"type": "batch_norm"}, {"type": activation}, dict(conv), {"type": "batch_norm"})

@@ -32,6 +32,8 @@ Teacher = Callable[[NDArray[Any]], NDArray[np.float64]]
 
 _WARM_UP = 0.05  # shares of the run
 _PRUNED_BY = 0.5
+_RELUS_GONE_BY = 0.15
+_MOST_OVERFLOWING = 0.05  # of the inputs: many quadratics in a row blow up a rare one, which then counts as a guess
 _EVALUATION_BATCH = 128
 _CALIBRATION_INPUTS = 512
 _AVERAGED_INPUTS = 4096
@@ -107,6 +109,7 @@ class Trainer:
         record = {"epoch": epoch, "train_loss": float(np.mean(losses)), **self.evaluate(self.data.validation)}
         record.pop("confusion", None)
         eligible = not self.settings.prune or epoch >= _PRUNED_BY * epochs
+        eligible &= not any(block.relu_share for block in self.model.former_relus)
         if self.budget is not None:
             if self.budget.proof_is_due(epoch, epochs):
                 proven = self.export().proven_range
@@ -124,6 +127,9 @@ class Trainer:
     def evaluate(self, split: Split) -> dict[str, Any]:
         """The loss and the task's figures, for the model as it stands."""
         outputs, spec = predict(self.model, split.x), self.objective.output
+        overflowed = ~outputs.isfinite().all(1)
+        if overflowed.float().mean() <= _MOST_OVERFLOWING:
+            outputs[overflowed] = 0
         loss = self._finite(self.objective(outputs, split.y))
         scores = self.objective.scores(outputs.double()).numpy()
         return {"loss": loss, **measure(spec.task, scores, split.y, spec.class_names)}
@@ -153,6 +159,8 @@ class Trainer:
         lr = self.settings.lr * min(progress / _WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2
         for group in self.optimizer.param_groups:
             group["lr"] = lr
+        for former in self.model.former_relus:
+            former.relu_share = max(1 - progress / _RELUS_GONE_BY, 0.0) ** 2
         raw = augment(batch.x, self.settings, rng)
         taught = None if self.teacher is None else self.teacher(raw)
         loss = self.objective(self.model(quantised(self.model, raw)), batch.y, taught)
