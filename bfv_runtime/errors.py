@@ -1,5 +1,8 @@
 """The errors of compiling, running and serving a plan."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fewbits_base.errors import FewbitsError
 
 
@@ -21,6 +24,24 @@ class MessageError(FewbitsError):
 
 class WrapError(FewbitsError):
     """A decrypted logit outside the range that the plan allows, so that it cannot be trusted."""
+
+
+class RangeError(WrapError):
+    """Inputs that left the ranges of an approximate network.
+
+    `flagged` says which they are. `logits` holds the answers to the others, and zeros for those.
+    """
+
+    def __init__(self, flagged: NDArray[np.bool_], logits: NDArray[np.int64]) -> None:
+        self.flagged, self.logits = flagged, logits
+        super().__init__(
+            f"{flagged.sum():,} of {len(flagged):,} input(s), the first at index {flagged.argmax()}, left the "
+            "approximate network's ranges, or share a ciphertext with one that did, and have no scores; import the "
+            "model with a sample that is more like them, or with more headroom"
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self.flagged, self.logits)
 
 
 class ServiceError(FewbitsError):

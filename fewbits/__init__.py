@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.client import Client, PublicClient
 from bfv_runtime.cluster import ClusterError
-from bfv_runtime.compiler.compile import compile
+from bfv_runtime.compiler.approximate.simulation import Simulation
+from bfv_runtime.compiler.compile import compile, simulate
 from bfv_runtime.errors import (
     BatchWarning,
     MessageError,
     NoiseError,
     ParameterError,
     PlanReplacedError,
+    RangeError,
     ServiceError,
     WrapError,
 )
@@ -43,8 +45,9 @@ from fewbits_base.errors import (
 from fewbits_base.extras import has_extra, require_extra
 from fewbits_base.readers.checks import DataWarning
 from fiw.analysis import analyze
-from fiw.network import Network, load
+from fiw.network import Network
 from fiw.processing import ClippedInputWarning
+from fiw.real.network import ApproximateNetwork, load
 from qat.data.sources import load_data
 from qat.importing.refusals import AgreementWarning, RoundingWarning, TableWarning
 from qat.metrics import measure_network as measure
@@ -65,6 +68,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AgreementWarning",
+    "ApproximateNetwork",
     "BatchWarning",
     "CapacityError",
     "Client",
@@ -86,11 +90,13 @@ __all__ = [
     "Plan",
     "PlanReplacedError",
     "PublicClient",
+    "RangeError",
     "Remote",
     "RoundingWarning",
     "RunRecord",
     "Server",
     "ServiceError",
+    "Simulation",
     "TableWarning",
     "TrainingError",
     "WidthError",
@@ -118,6 +124,7 @@ __all__ = [
     "read_inputs",
     "read_sweep",
     "sample_mnist",
+    "simulate",
     "width_report",
 ]
 

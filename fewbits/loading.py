@@ -35,8 +35,9 @@ def _imported(
     """Float weights and inputs get 8 bits, unless told otherwise. The `sample` is the path of raw inputs."""
     require_extra("onnx", "an ONNX file")
     from qat.importing.first_quantiser import first_quantiser
-    from qat.importing.network import ImportOptions, check_options, to_network
+    from qat.importing.network import to_network
     from qat.importing.onnx_trace import trace_onnx
+    from qat.importing.options import ImportOptions, check_options
 
     check_options(chosen := cast(ImportOptions, {"weight_bits": _ONNX_BITS} | options))
     traced = trace_onnx(path, input_shape, output=chosen.get("output"))

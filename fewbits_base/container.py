@@ -25,6 +25,7 @@ SIGNATURE = struct.Struct("<8s16sI")
 SECRET_KEY = "secret key"
 KINDS = (
     "network",
+    "approximate net",
     "plan",
     "client spec",
     SECRET_KEY,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from fewbits_base.arrays import Shape
 from fewbits_base.checks import name_tuple, store_checked
@@ -76,7 +76,17 @@ def infer_shapes(nodes: Sequence[Node], input_shape: Shape) -> dict[str, Shape]:
     return shapes
 
 
-def walk(nodes: Sequence[Node], start: Value, apply: Callable[..., Value]) -> Iterator[tuple[str, Value]]:
+class Wired(Protocol):
+    """A node of any kind of network."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
+
+
+def walk(nodes: Sequence[Wired], start: Value, apply: Callable[..., Value]) -> Iterator[tuple[str, Value]]:
     """Yield the input's value, then each node's, as `apply(node, *inputs)`. Keeps only values still to be read."""
     last_reader = {name: node.name for node in nodes for name in node.inputs}
     values = {INPUT: start}

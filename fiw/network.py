@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,6 +39,8 @@ class Network:
     >>> net([[3, 0], [0, 3]]).tolist(), net.proven_range
     ([[16], [4]], Range(low=0, high=16))
     """
+
+    exact: ClassVar[bool] = True
 
     input: InputSpec
     nodes: tuple[Node, ...]
@@ -110,8 +113,12 @@ class Network:
 
 def load(path: PathLike) -> Network:
     """Read a network that `Network.save` wrote. It passes the same checks as one built in code."""
-    raw = read_bytes(path, MAX_FILE_BYTES)
+    return from_bytes(read_bytes(path, MAX_FILE_BYTES), str(path))
+
+
+def from_bytes(raw: bytes, source: str) -> Network:
+    """The inverse of `Network.to_bytes`. `source` names the file in errors."""
     codec = V1 if container.format_of(raw) == V1.format else V2
-    tree = container.unpack(codec.format, raw, source=str(path))
-    with refusing("network", str(path), "export the network again"):
+    tree = container.unpack(codec.format, raw, source)
+    with refusing("network", source, "export the network again"):
         return Network(*codec.decode(tree))

@@ -17,7 +17,7 @@ from fiw.graph import chain
 from fiw.layers import Dense
 from fiw.network import Network
 from fiw.processing import ClippedInputWarning, InputSpec, OutputSpec
-from qat.floatnet import Floats
+from fiw.real.floatnet import Floats
 from qat.importing.agreement import through
 from qat.importing.refusals import AgreementWarning
 from qat.importing.sklearn_model import Fitted, read_pipeline

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from fewbits_base.arrays import Integers
 from fewbits_base.errors import InputError
 from fewbits_base.readers.checks import listing
-from fiw.network import Network
 from fiw.processing import ClippedInputWarning, OutputSpec, Task
+from fiw.real.network import AnyNetwork
 from qat.data.dataset import Dataset, Split
 
 _LISTED_CLASSES = 10
@@ -49,8 +49,8 @@ def measure_logits(output: OutputSpec, logits: Integers, labels: NDArray[Any]) -
     return _class_figures(output.task, logits, output.classify(logits), labels, output.class_names)
 
 
-def measure_network(net: Network, data: Dataset | Split) -> dict[str, Any]:
-    """The figures of an integer network on a split, whose label i stands for output i, or on a data set's test split.
+def measure_network(net: AnyNetwork, data: Dataset | Split) -> dict[str, Any]:
+    """The figures of a network on a split, whose label i stands for output i, or on a data set's test split.
 
     A data set's classes and features are matched to the network's by name.
     """
@@ -115,7 +115,7 @@ def _class_figures(
     return figures
 
 
-def _matched_test_split(net: Network, data: Dataset) -> Split:
+def _matched_test_split(net: AnyNetwork, data: Dataset) -> Split:
     x, y = data.test.x, data.test.y
     if net.input.feature_names and data.feature_names:
         x = x[:, _positions(net.input.feature_names, data.feature_names, "the data lacks the feature(s)")]

@@ -20,10 +20,10 @@ from fewbits_base.files import PathLike
 from fiw.layers import MaxPool, Shortcut
 from fiw.network import Network
 from fiw.processing import InputSpec
+from fiw.real.activations import RELU, Activation, Quantiser
+from fiw.real.floatnet import SQUARE, FloatNet, FloatNode, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
 from fiw.squares import bypassed, over_budget
-from qat.activations import RELU, Activation, Quantiser
 from qat.export.integer import export
-from qat.floatnet import SQUARE, FloatNet, FloatNode, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
 from qat.importing.convert import convert
 from qat.importing.refusals import UnsupportedModelError
 from qat.importing.trace import trace_module

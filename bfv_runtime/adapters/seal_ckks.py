@@ -17,14 +17,14 @@ from bfv_runtime.adapters.seal_bytes import (
 from bfv_runtime.adapters.seal_public import public_key_in
 from bfv_runtime.plan.messages import PublicKey
 from bfv_runtime.schemes.base import Residues
-from bfv_runtime.schemes.ckks import SCALE, CkksParams
+from bfv_runtime.schemes.ckks import CkksParams
 from bfv_runtime.schemes.embedding import exponents
 
 _AT_A_TIME = 3
 
 
 def _context(n: int, primes: tuple[int, ...]) -> seal.SEALContext:
-    """SEAL knows no security level at this ring degree, so its check is off, and that of CkksParams is the only one.
+    """SEAL knows no security level for the largest ring, so its check is off, and that of CkksParams is the only one.
 
     Keys have all the primes, and ciphertexts all but the last.
     """
@@ -85,7 +85,7 @@ class SealCkks:
 
     def __init__(self, params: CkksParams, level: int, key: Residues | PublicKey) -> None:
         self._n, self._level, self._context = params.n, level, _context(params.n, params.public_primes(level))
-        self._encoder = seal.CKKSEncoder(self._context)
+        self._encoder, self._scale = seal.CKKSEncoder(self._context), params.scale
         if isinstance(key, PublicKey):
             self._encrypt = seal.Encryptor(self._context, public_key_in(self._context, key.residues)).encrypt
         else:
@@ -100,12 +100,14 @@ class SealCkks:
     def encrypt(self, slots: NDArray[np.float64]) -> Residues:
         ordered = np.empty(len(slots))
         ordered[self._seal_slots()] = slots
-        raw = self._encrypt(self._encoder.encode(ordered, SCALE)).to_string()
-        return read_transformed(raw, self._level, self._n, SCALE)
+        raw = self._encrypt(self._encoder.encode(ordered, self._scale)).to_string()
+        return read_transformed(raw, self._level, self._n, self._scale)
 
     def decrypt(self, residues: Residues) -> NDArray[np.float64]:
         """The real part of each slot."""
-        plaintext = seal.Decryptor(self._context, self._key).decrypt(_ciphertext(self._context, residues, True, SCALE))
+        plaintext = seal.Decryptor(self._context, self._key).decrypt(
+            _ciphertext(self._context, residues, True, self._scale)
+        )
         return np.asarray(self._encoder.decode(plaintext))[self._seal_slots()]
 
     def _seal_slots(self) -> NDArray[np.int64]:

@@ -14,11 +14,11 @@ from bfv_runtime.plan.messages import Watch, out_of_range
 from bfv_runtime.program import circuit as gates
 from bfv_runtime.program.circuit import Circuit, Operation
 from bfv_runtime.schemes.base import Residues
-from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, SCALE, KeyName
+from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, KeyName
 from bfv_runtime.schemes.embedding import Slots, to_coefficients
 from bfv_runtime.schemes.seeds import with_public_halves
 
-_CONCEALING = 2.0**10  # the size of the noise in slots that hold no logit; their mask leaves 2^-38 of what they held
+_CONCEALING = 2.0**10  # the size of the noise in slots that hold no logit; their mask leaves next to nothing of them
 
 Keys = dict[KeyName, _core.SwitchKey]
 Mask = NDArray[np.bool_]
@@ -90,7 +90,7 @@ class NativeCircuit:
                 mask = self._encode(shown * operation.mask_scale)
                 (masked,) = ring.diagonal_products(level, [(operands[0], None)], [[0]], mask, None, 1)
                 real, imaginary = np.frombuffer(os.urandom(16 * shown.size), np.int64).reshape(2, -1) / 2.0**63
-                noise = (real * ~shown + 1j * imaginary) * _CONCEALING * SCALE
+                noise = (real * ~shown + 1j * imaginary) * _CONCEALING * self._circuit.params.scale
                 return [ring.add_plain(level - 1, masked, self._encode(noise))]
             case _:
                 assert_never(operation)

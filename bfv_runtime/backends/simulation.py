@@ -12,8 +12,11 @@ from bfv_runtime import program
 from bfv_runtime.plan.ckks import CkksPlan
 from bfv_runtime.plan.messages import Watch
 from bfv_runtime.program import reals, series
+from bfv_runtime.program.coefficients import convolved
+from bfv_runtime.program.powers import Spectra
 from bfv_runtime.program.reals import Reals
 from bfv_runtime.program.schedule import Task
+from bfv_runtime.program.table_calls import shortest_period
 
 
 class Simulation:
@@ -34,7 +37,8 @@ class Simulation:
                 x += rng.laplace(scale=self._noise / np.sqrt(2), size=x.shape) * np.resize(deviations, x.shape)
             return made
 
-        return plan.schedule.walk(request, apply)
+        with np.errstate(over="ignore", invalid="ignore"):  # as an input that has left a range may
+            return plan.schedule.walk(request, apply)
 
     def _step(self, step: program.Step, tile: range, operands: list[Reals], count: int) -> list[Reals]:
         packing, slots = self._plan.client_spec.packing, self._plan.params.geometry.slots
@@ -44,14 +48,29 @@ class Simulation:
             case program.RotateSum():
                 return reals.rotated_sums(step, tile, operands)
             case program.AddPlain():
-                return [x + np.resize(step.plaintexts[at], slots) for at, x in zip(tile, operands, strict=True)]
+                return [
+                    x + np.resize(step.plaintexts[at] * 2.0**-step.shift, slots)
+                    for at, x in zip(tile, operands, strict=True)
+                ]
             case program.Square():
                 return [x * x for x in operands]
             case program.Lookup():
                 used = count * packing.inputs.shape[1]
                 return [self._look_up(step, at, x, used) for at, x in zip(tile, operands, strict=True)]
+            case program.Bootstrap():  # its value is the phase's angle, in turns
+                bias = np.ldexp(step.bias, -step.shift)
+                return [(convolved(step, x) + bias if step.lanes else x) / step.period for x in operands]
+            case program.Fourier():
+                rows = (np.resize(shortest_period(step.places[at]), slots) for at in tile)
+                return [_series(step.coefficients(), each, x) for each, x in zip(rows, operands, strict=True)]
+            case program.Chebyshev():
+                return [np.polynomial.Chebyshev(np.ldexp(step.terms, -step.shift))(x / 2) for x in operands]
+            case program.Product():
+                return [a * b for a, b in zip(operands[::2], operands[1::2], strict=True)]
             case program.Conceal():
-                return [x * shown for x, shown in zip(operands, packing.logit_mask(count)[tile], strict=True)]
+                return [
+                    np.where(shown, x, 0) for x, shown in zip(operands, packing.logit_mask(count)[tile], strict=True)
+                ]
             case program.Combine() | program.SquareSums():
                 raise AssertionError("scalar sums are BFV's alone")
             case _:
@@ -71,7 +90,7 @@ class Simulation:
         return output
 
 
-def _series(spectra: series.Spectra, rows: NDArray[np.int64], turns: Reals) -> Reals:
+def _series(spectra: Spectra, rows: NDArray[np.int64], turns: Reals) -> Reals:
     phase, total = np.exp(2j * np.pi * turns), np.zeros(len(turns), dtype=np.complex128)
     for terms in spectra.T[::-1]:
         total *= phase

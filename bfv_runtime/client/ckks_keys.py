@@ -18,6 +18,7 @@ from bfv_runtime.adapters.seal_ckks import Sampler, Transformer
 from bfv_runtime.plan.keys import SeededKey
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.ckks import CkksParams, KeyName
+from bfv_runtime.schemes.embedding import bit_reversal
 from bfv_runtime.schemes.residues import multiply
 from bfv_runtime.schemes.security import SPARSE_WEIGHT
 from bfv_runtime.schemes.seeds import SEED_BYTES, public_limb
@@ -69,13 +70,8 @@ def _hidden(
         case "square":
             return np.stack([multiply(limb, limb, prime) for limb, prime in zip(secret, params.q, strict=False)])
         case "rotation" | "from sparse" | "to sparse":
-            reverse = _bit_reversal(params.n)  # index i holds the value at psi^(2 reverse[i] + 1)
+            reverse = bit_reversal(params.n)  # index i holds the value at psi^(2 reverse[i] + 1)
             exponents = (2 * reverse + 1) * params.geometry.galois_element(name.rotation) % (2 * params.n)
             return secret.take(reverse[exponents // 2], axis=1)
         case _:
             assert_never(name.kind)
-
-
-@cache
-def _bit_reversal(n: int) -> NDArray[np.int64]:
-    return np.arange(n).reshape([2] * (n.bit_length() - 1)).transpose().ravel()

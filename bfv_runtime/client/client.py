@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bfv_runtime.client.approximate import approximate_logits
 from bfv_runtime.client.ciphers import Cipher, HasPublicKey, NoCipher, SealCipher
 from bfv_runtime.client.public import PublicClient, public_form
 from bfv_runtime.client.reals import ClearReals, SealReals, finished, rounded
@@ -123,6 +124,7 @@ class Client(Sender):
     def decrypt(self, response: Response, request: Request | None = None) -> Integers:
         """The exact logits [batch, outputs], as the integer network gives them.
 
+        An approximate plan's are rounded to its precision, and it raises RangeError for inputs that left its ranges.
         With `request`, a response to any other request is refused. An error that depends on the secret key is raised
         only once all the work is done, so that the time does not show it.
         """
@@ -130,6 +132,9 @@ class Client(Sender):
         if request is not None:
             check_request(request)
             response.check_answers(request.request_id, request.count)
+        if not spec.exact:
+            values = [np.zeros((0, len(spec.packing.outputs))), *map(self._reals, found_instances)]
+            return approximate_logits(spec, np.concatenate(values))
         found = [[np.zeros((0, len(spec.packing.outputs)), dtype=np.int64)] for _ in range(spec.params.instances)]
         least_bits = spec.params.q_bits
         for instance in found_instances:
@@ -158,6 +163,8 @@ class Client(Sender):
 
     def noise_budget_bits(self, response: Response) -> int:
         """How often the noise in `response` could double before a logit is lost. Like the logits, it is private."""
+        if not self.spec.exact:
+            raise ParameterError("an approximate plan has no noise budget; see spec.approximation.score_error")
         found_instances = self._instances(response)
         if response in self._measured_bits:
             return self._measured_bits[response]
@@ -215,12 +222,18 @@ class Client(Sender):
     def _decrypted(self, instance: Instance) -> tuple[NDArray[np.int64], int]:
         """An instance's integers [input, logit], and its noise budget."""
         packing, cipher, modulus = self.spec.packing, self._cipher, instance.modulus
-        ciphertexts = [each for part in instance.residues for each in part]
         if isinstance(cipher, _Reals):
-            return rounded(np.concatenate(list(map(cipher.decrypt, ciphertexts)))[packing.logit_slots(instance.count)])
+            return rounded(self._reals(instance))
+        ciphertexts = [each for part in instance.residues for each in part]
         budget_bits = min(cipher.noise_budget_bits(each, modulus) for each in ciphertexts)
         slots = [cipher.decrypt(each, modulus) for each in ciphertexts]
         return packing.unpack(slots, instance.count, self.spec.params.moduli[modulus]), budget_bits
+
+    def _reals(self, instance: Instance) -> NDArray[np.float64]:
+        """What an instance under CKKS holds for each input."""
+        assert isinstance(self._cipher, _Reals)
+        slots = np.concatenate([self._cipher.decrypt(each) for part in instance.residues for each in part])
+        return slots[self.spec.packing.logit_slots(instance.count)]
 
     def _wrapped(self, outside: NDArray[np.intp]) -> WrapError:
         width = self.spec.width
@@ -241,7 +254,9 @@ def _check_spec(spec: object, call: str) -> None:
 def check_takes_ciphers(spec: ClientSpec) -> None:
     """Refuse a spec for which no other library can be the client."""
     if isinstance(spec.params, CkksParams):
-        raise ParameterError("this plan has staircases, and only Client(spec) makes keys for those; use that")
+        raise ParameterError(
+            "this plan has staircases or is approximate, and only Client(spec) makes keys for it; use that"
+        )
 
 
 def _sealed(params: Params, secret: Residues | None = None) -> _Sealed:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,9 @@ from bfv_runtime.plan.keys import SeededKey
 from bfv_runtime.plan.messages import PublicKey
 from bfv_runtime.plan.spec import Finish
 from bfv_runtime.schemes.base import Residues
-from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, SCALE, CkksParams, KeyName
+from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, KeyName
 from bfv_runtime.schemes.clear import from_reals, to_reals
+from bfv_runtime.schemes.security import CKKS_DEGREE
 from fewbits_base.resources import check_memory
 
 _CLIENT_BYTES = 15 * 10**8  # as measured, with room to spare: SEAL's tables, and the largest key in all its forms
@@ -26,7 +28,9 @@ class SealReals:
 
     def __init__(self, params: CkksParams, secret: Residues | None = None) -> None:
         self._params = params
-        check_memory(_CLIENT_BYTES, "a client for staircases", "make its keys on a larger machine")
+        check_memory(
+            _CLIENT_BYTES * params.n // CKKS_DEGREE, "a client under CKKS", "make its keys on a larger machine"
+        )
         self._secret = fresh_secret(params) if secret is None else secret
 
     def secret(self) -> Residues:
@@ -43,7 +47,7 @@ class SealReals:
         )
         return seeding.seeded_public_key(sample, self._secret[: level + 1], primes)
 
-    def encrypt_with_mask(self, slots: NDArray[np.int64], mask: Residues) -> Residues:
+    def encrypt_with_mask(self, slots: NDArray[Any], mask: Residues) -> Residues:
         sample, level = self._encrypting.encrypt(slots.astype(np.float64)), len(mask)
         return seeding.with_mask(sample, mask, self._secret[:level], self._params.q[:level])
 
@@ -65,7 +69,7 @@ class ClearReals:
     def keys(self, names: Iterable[KeyName]) -> Iterator[SeededKey]:
         return iter(())
 
-    def encrypt(self, slots: NDArray[np.int64]) -> Residues:
+    def encrypt(self, slots: NDArray[Any]) -> Residues:
         return from_reals(slots.astype(np.float64))
 
     def decrypt(self, residues: Residues) -> NDArray[np.float64]:
@@ -79,7 +83,7 @@ def rounded(values: NDArray[np.float64]) -> tuple[NDArray[np.int64], int]:
     (array([ 2, -7]), 5)
     """
     nearest = np.rint(values)
-    return nearest.astype(np.int64), math.floor(-math.log2(2 * np.abs(values - nearest).max(initial=1 / SCALE)))
+    return nearest.astype(np.int64), math.floor(-math.log2(2 * np.abs(values - nearest).max(initial=2.0**-48)))
 
 
 def finished(integers: NDArray[np.int64], finish: Finish) -> tuple[NDArray[np.object_], bool]:

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bfv_runtime.client.approximate import request_slots
 from bfv_runtime.client.seeding import fresh_seed
 from bfv_runtime.errors import BatchWarning
 from bfv_runtime.plan import ClientSpec
@@ -82,7 +83,11 @@ class Sender(ABC):
         primes, shape = params.q[: params.top_level], self._origin.scheme.ciphertext_shape(params, params.top_level)
         residues = np.empty((len(members), *shape), dtype=np.uint64)
         for place, each in enumerate(members):
-            slots = packing.pack(batch, each, params.moduli[modulus]) if params.moduli else packing.slots(batch, each)
+            slots = (
+                packing.pack(batch, each, params.moduli[modulus])
+                if params.moduli
+                else request_slots(self.spec, batch, each)
+            )
             residues[place] = self._encrypted(
                 slots, modulus, public_half(seed, place, primes, params.n) if seed else None
             )

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable
 from itertools import groupby
-from typing import Literal
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from bfv_runtime.compiler.approximate import simulation
+from bfv_runtime.compiler.approximate.planner import Planned, plan_approximate
 from bfv_runtime.compiler.bfv.parameters import Candidate
 from bfv_runtime.compiler.ckks.planner import plan_tables
 from bfv_runtime.compiler.frontend.stages import MAX_PRODUCTS, products
@@ -21,16 +23,18 @@ from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer, Width
 from bfv_runtime.program import Hoisting, key_levels
 from bfv_runtime.program.schedule import count_operations
 from bfv_runtime.schemes.ckks import CkksParams
+from bfv_runtime.schemes.security import CKKS_DEGREE
 from fewbits_base.resources import check_memory, memory_guard
 from fiw.accumulators import table_nodes
 from fiw.network import Network
+from fiw.real.network import AnyNetwork, ApproximateNetwork
 
 SMALLER = "give its largest layers fewer channels or a larger stride, or compile where there is more memory"
 
 
 @memory_guard("compiling this network", SMALLER)
 def compile(
-    net: Network,
+    net: AnyNetwork,
     goal: Goal = Options.goal,
     *,
     method: str | Method = Options.method,
@@ -52,6 +56,7 @@ def compile(
     keys_of: Plan | ClientSpec | None = None,
     public_key: bool = Options.public_key,
     flooding_bits: int | None = None,
+    precision: float | None = None,
 ) -> Plan:
     """Lay out `net` on ciphertexts, and choose 128-bit parameters under which it decrypts exactly.
 
@@ -69,7 +74,14 @@ def compile(
     width="observed" sizes the plaintext moduli by the integer inputs in `sample` and not by the proof. That can save
     instances, but an input whose logits pass the sample's by more than `headroom_bits` is then refused at decryption,
     and one that wraps slips through with `plan.miss_chance`, at most 2^-check_bits.
+
+    An ApproximateNetwork gets a plan whose `exact` is False: the fastest in which a score is off by `precision` at
+    most, as a root mean square. By default that is 1% of the scores' standard deviation.
     """
+    if isinstance(net, ApproximateNetwork):
+        if width != "proven" or sample is not None:
+            raise ParameterError("an approximate network has its ranges already; leave out width and sample")
+        return _approximate(net, Options.among(locals())).plan
     if not isinstance(net, Network):
         raise ParameterError(f"compile() takes an integer network, not a {type(net).__name__}; see from_torch()")
     check_compilable(net, options := Options.among(locals()))
@@ -82,8 +94,38 @@ def compile(
     return plan_at(net, Planner(net, options), choose_width(net, width, sample, headroom_bits, check_bits))
 
 
+@memory_guard("simulating this network", SMALLER)
+def simulate(net: ApproximateNetwork, x: ArrayLike, **options: Any) -> simulation.Simulation:
+    """Predict in the clear what the plan of `compile(net, **options)` gives for the integer inputs `x`."""
+    if not isinstance(net, ApproximateNetwork):
+        raise ParameterError(
+            f"simulate() takes an approximate network, not a {type(net).__name__}; an exact one gives net(x)"
+        )
+    if unknown := sorted(options.keys() - vars(Options()).keys()):
+        raise ParameterError(f"{unknown[0]}: no such option; pick from {', '.join(vars(Options()))}")
+    x = net.input.check(x)
+    return simulation.run(net, _approximate(net, Options(**options)), x)
+
+
+def _approximate(net: ApproximateNetwork, options: Options) -> Planned:
+    if options.keys_of and options.keys_of.exact:
+        raise no_fit("one is exact, and the other approximate")
+    return plan_approximate(net, options)
+
+
 def check_compilable(net: Network, options: Options) -> None:
-    """Refuse a network whose search would not fit this machine's memory."""
+    """Refuse the options of approximate networks, and a network whose search would not fit this machine's memory."""
+    for name, is_set in (
+        ("precision", options.precision),
+        ("method", options.method == "series"),
+        ("n", options.n == CKKS_DEGREE),
+    ):
+        if is_set:
+            raise ParameterError(
+                f"{name}={getattr(options, name)!r} is for approximate networks, and this one is exact; leave it out"
+            )
+    if options.keys_of and not options.keys_of.exact:
+        raise no_fit("one is exact, and the other approximate")
     counts = [products(net, node, options.zero_skipping) for node in net.nodes]
     if options.chosen_method.product_per_weight and max(counts) <= MAX_PRODUCTS:  # or else no products are listed
         held = 24 if table_nodes(net) else 64

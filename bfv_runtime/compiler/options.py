@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
@@ -11,7 +11,7 @@ from bfv_runtime.compiler.methods.throughput import Throughput
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec, Plan
 from bfv_runtime.program import Hoisting
-from bfv_runtime.schemes.security import MAX_Q_BITS
+from bfv_runtime.schemes.security import CKKS_DEGREE, MAX_Q_BITS
 from fewbits_base.checks import check_one_of, check_within, store_checked
 from fewbits_base.errors import CapacityError
 
@@ -19,6 +19,9 @@ Goal = Literal["latency", "throughput"]
 LIMITS = {"max_key_bytes": "keys", "max_request_bytes": "a request", "max_memory": "memory"}
 MAX_BATCH, MAX_FLOODING_BITS = 2**30, 128
 _FOR_TABLES = ("batch_size", "link_mbit", "keys_of", "public_key")
+_FOR_APPROXIMATION = ("method", "copies", "n", "precision")
+METHOD_NAMES = (*METHODS, "series")
+"""The last is for approximate networks alone."""
 
 Needs = dict[str, int]
 """Bytes, by the name of the option that limits them."""
@@ -44,6 +47,7 @@ class Options:
     keys_of: ClientSpec | None = None  # a plan stands for its spec
     public_key: bool = False
     flooding_bits: int | None = None
+    precision: float | None = None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Options":
@@ -53,15 +57,15 @@ class Options:
     def __post_init__(self) -> None:
         store_checked(self, q=_as_tuple("q", self.q), moduli=_as_tuple("moduli", self.moduli))
         check_one_of("goal", self.goal, get_args(Goal), ParameterError)
-        if not (isinstance(self.method, Method) or (isinstance(self.method, str) and self.method in METHODS)):
-            choices = f"{', '.join(METHODS)}, or pass an instance of Method"
+        if not (isinstance(self.method, Method) or (isinstance(self.method, str) and self.method in METHOD_NAMES)):
+            choices = f"{', '.join(METHOD_NAMES)}, or pass an instance of Method"
             raise ParameterError(f"method={self.method!r} is unknown; pick one of {choices}")
         method = self.chosen_method
         hoisting = method.hoisting if self.hoisting is None else self.hoisting
         check_one_of("hoisting", hoisting, get_args(Hoisting), ParameterError)
         check_one_of("zero_skipping", self.zero_skipping, (True, False), ParameterError)
         if self.n is not None:
-            check_one_of("n", self.n, tuple(MAX_Q_BITS), ParameterError)
+            check_one_of("n", self.n, (*MAX_Q_BITS, CKKS_DEGREE), ParameterError)
             store_checked(self, n=int(self.n))
         if self.goal == "throughput" and (self.method != "auto" or self.hoisting):
             raise ParameterError("goal='throughput' has one packing and no rotations; leave out method and hoisting")
@@ -76,6 +80,8 @@ class Options:
         for name, limit in self.limits.items():
             if isinstance(limit, bool) or not (isinstance(limit, Real) and 0 <= float(limit) < math.inf):
                 raise ParameterError(f"{name}={limit!r} is unusable; give a number of bytes, such as 2e9")
+        if self.precision is not None:
+            check_within("precision", self.precision, 1e-30, 1e30, ParameterError)
         self._check_deployment()
 
     def _check_deployment(self) -> None:
@@ -110,11 +116,15 @@ class Options:
         """The method that the goal and `method` ask for."""
         if self.goal == "throughput":
             return Throughput()
-        return METHODS[self.method] if isinstance(self.method, str) else self.method
+        return METHODS.get(self.method, METHODS["auto"]) if isinstance(self.method, str) else self.method
 
     def for_tables(self) -> "Options":
         """Only the options that a network with staircases takes."""
         return Options(self.goal, **{name: getattr(self, name) for name in (*LIMITS, *_FOR_TABLES)})
+
+    def for_approximation(self) -> "Options":
+        """Only the options that an approximate network takes."""
+        return replace(self.for_tables(), **{name: getattr(self, name) for name in _FOR_APPROXIMATION})
 
     @property
     def limits(self) -> dict[str, float]:

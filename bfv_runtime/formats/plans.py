@@ -13,7 +13,7 @@ from bfv_runtime.formats.v1 import records
 from bfv_runtime.formats.v2 import plans as v2
 from bfv_runtime.formats.v2.plans import STEPS
 from bfv_runtime.plan import Plan, PlannedLayer
-from bfv_runtime.plan.ckks import CkksPlan
+from bfv_runtime.plan.ckks import ApproximatePlan, CkksPlan
 from bfv_runtime.program.schedule import Schedule
 from bfv_runtime.schemes.ckks import CkksParams
 from fewbits_base import container
@@ -56,7 +56,8 @@ def load_plan(path: PathLike) -> Plan:
         for layer in layers:
             require_printable("a layer", layer.name, layer.layout, *layer.operations)
         schedule = Schedule.of(steps, spec.packing.request_ciphertexts)
-        plan = (CkksPlan if is_ckks else Plan)(spec, steps, schedule, layers, record.miss_chance)
+        kind = ApproximatePlan if not spec.exact else CkksPlan if is_ckks else Plan
+        plan = kind(spec, steps, schedule, layers, record.miss_chance)
         require(plan.client_spec.plan_id == spec.plan_id, "it was edited: its fingerprint does not match")
         if isinstance(plan, CkksPlan):
             v2.check_keys(plan)

@@ -1,18 +1,18 @@
-"""The plan of a network with staircases, which runs under CKKS."""
+"""The plans that run under CKKS: that of a network with staircases, and that of an approximate one."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 from bfv_runtime.plan import circuit_costs
 from bfv_runtime.plan.plan import Plan, SchemeName
-from bfv_runtime.plan.sizes import key_size
 from bfv_runtime.program import Diagonals, deviations
 from bfv_runtime.program.circuit import Circuit
 from bfv_runtime.program.expansion import circuit_of
-from bfv_runtime.schemes.ckks import CkksParams
+from bfv_runtime.schemes.ckks import RESIDUE_BYTES, CkksParams
 
-_LOADING = 5  # while the largest key is read, expanded and packed, it takes this many times its size on the wire
+_LOADING = 5  # while the largest key is read, expanded and packed, it takes this many times the size of its half
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +45,8 @@ class CkksPlan(Plan):
         return circuit_costs.working_bytes(self.circuit)
 
     def peak_bytes(self, workers: int = 1) -> int:
-        sizes = [key_size(self.params, name) for name in self.client_spec.key_names]
+        params = self.params
+        sizes = [math.prod(params.half_shape(name)) * RESIDUE_BYTES for name in self.client_spec.key_names]
         return 2 * sum(sizes) + self.weight_bytes + max(_LOADING * max(sizes, default=0), workers * self.working_bytes)
 
     def __getstate__(self) -> dict[str, object]:
@@ -55,4 +56,19 @@ class CkksPlan(Plan):
         return (
             f"Plan(scheme='ckks', table_calls={self.table_calls}, batch_size={self.batch_size}, "
             f"predicted_budget_bits={self.predicted_budget_bits})"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ApproximatePlan(CkksPlan):
+    """Its spec says how far a score may be off. Its `miss_chance` is that of an input far outside one of the ranges."""
+
+    exact: ClassVar[bool] = False
+
+    def __repr__(self) -> str:
+        approximation = self.client_spec.approximation
+        assert approximation is not None
+        return (
+            f"Plan(scheme='ckks', exact=False, score_error={approximation.score_error:.2g}, n={self.params.n}, "
+            f"bootstraps={self.bootstraps}, batch_size={self.batch_size})"
         )

@@ -54,8 +54,8 @@ def _limbs(step: program.Step, task: Task, basis: KeySwitchBasis) -> int:
                 scratch = max(scratch, _baby_limbs(step, babies, basis) + 2 * len(rows) + encoded)
         case program.RotateSum() | program.Combine() | program.AddPlain() | program.Square() | program.Conceal():
             pass
-        case program.Lookup():
-            raise AssertionError("tables are CKKS's alone")
+        case program.CkksOnly():
+            raise AssertionError("that step is CKKS's alone")
         case _:
             assert_never(step)
     return outputs * 2 * level + scratch

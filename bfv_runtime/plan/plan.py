@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 from bfv_runtime.plan import memory, speed
 from bfv_runtime.plan.spec import ClientSpec
 from bfv_runtime.plan.storage import Saved
-from bfv_runtime.program import Lookup, Step
+from bfv_runtime.program import Bootstrap, Lookup, Step
 from bfv_runtime.program.schedule import Schedule, count_operations
 from bfv_runtime.schemes import Params
 from fewbits_base.checks import store_checked
@@ -24,7 +24,9 @@ class PlannedLayer:
     skipped_values: int  # outputs that are constant or never read
     operations: dict[str, int]
     level: int  # how many primes of q its output has
-    budget_bits: int  # the noise budget that is left at least
+    budget_bits: (
+        int  # the noise budget that is left at least; in an approximate plan, the precision of the scores so far
+    )
     cost: float = field(repr=False)  # of all instances, in NTTs of degree n
     n: int = field(repr=False)
 
@@ -71,6 +73,11 @@ class Plan(Saved):
     def table_calls(self) -> int:
         """How many table calls one batch takes. They set the time of a network with staircases."""
         return sum(step.outputs for step in self.steps if isinstance(step, Lookup))
+
+    @property
+    def bootstraps(self) -> int:
+        """How many bootstraps one batch takes. Each table call is one."""
+        return sum(step.outputs for step in self.steps if isinstance(step, Lookup | Bootstrap))
 
     @property
     def predicted_budget_bits(self) -> int:

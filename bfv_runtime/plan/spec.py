@@ -17,6 +17,9 @@ from bfv_runtime.schemes.geometry import Rotation
 from fiw.bounds import Range
 from fiw.processing import InputSpec, OutputSpec
 
+ALARM = 0.5
+"""From this size on, an approximate plan's alarm flags its input."""
+
 
 @dataclass(frozen=True)
 class Width:
@@ -40,6 +43,24 @@ class Finish:
 
 
 @dataclass(frozen=True)
+class Approximation:
+    """What a client must know of an approximate plan.
+
+    With an alarm, the response has one value more than the logits. It is near 0 unless an input has left a range.
+    """
+
+    score_error: float  # the root mean square that is predicted, in the units of the scores
+    step: int  # logits are rounded to multiples of this
+    input_unit: float  # the integer input for which a slot of the request holds 1
+    logit_unit: float  # the logit for which a slot of the response does
+    has_alarm: bool
+
+    def rounded(self, logits: NDArray[np.float64], flagged: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """The logits as a client gives them, with zeros for the inputs that are flagged."""
+        return np.rint(np.where(flagged[:, None], 0, logits) / self.step).astype(np.int64) * self.step
+
+
+@dataclass(frozen=True)
 class Transport:
     """What a plan's noise leaves room for on the wire. Its keys and requests are seeded, and its responses hidden."""
 
@@ -54,7 +75,7 @@ class ClientSpec(Saved):
     """All that a client needs in order to make keys, encrypt and decrypt. It holds no weights.
 
     Its plan sets `program_id`, the fingerprint of the steps and their weights, and `plan_id`. That covers all
-    fields but the last two, so that a client of version 1, which never sees those, has the same plan.
+    fields but `transport` and `keys_of`, so that a client of version 1, which never sees those, has the same plan.
     """
 
     plan_id: str
@@ -71,6 +92,17 @@ class ClientSpec(Saved):
     finish: Finish | None = field(default=None, repr=False)  # CKKS's alone
     transport: Transport | None = field(default=None, repr=False)  # None in a file of version 1
     keys_of: str = field(default="", repr=False)  # the earlier plan whose keys this one was compiled to fit
+    approximation: Approximation | None = None
+
+    @property
+    def exact(self) -> bool:
+        """Whether the decrypted logits are the network's, bit for bit."""
+        return self.approximation is None
+
+    @property
+    def outputs(self) -> int:
+        """The number of logits for one input."""
+        return len(self.packing.outputs) - bool(self.approximation and self.approximation.has_alarm)
 
     @property
     def keys_id(self) -> str:

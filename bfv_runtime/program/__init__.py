@@ -1,5 +1,7 @@
 """The program that a server runs: its steps, their order, and the packing of its inputs and logits."""
 
+from bfv_runtime.program.approximate_steps import ApproximateStep, Bootstrap, Chebyshev, Fourier, Product
+from bfv_runtime.program.base import CkksOnly
 from bfv_runtime.program.steps import (
     AddPlain,
     Combine,
@@ -17,11 +19,17 @@ from bfv_runtime.program.steps import (
 
 __all__ = [
     "AddPlain",
+    "ApproximateStep",
+    "Bootstrap",
+    "Chebyshev",
+    "CkksOnly",
     "Combine",
     "Conceal",
     "Diagonals",
+    "Fourier",
     "Hoisting",
     "Lookup",
+    "Product",
     "RotateSum",
     "Square",
     "SquareSums",

@@ -1,91 +1,90 @@
-"""One table call as a circuit. docs/tables.md tells it in words.
+"""A bootstrap as a circuit. docs/tables.md tells it in words.
 
 level 4        x / period in each slot, as a share of a turn
 level 1        the same in the coefficients, times the first prime: whole turns are lost
 raised         the same plus a whole number of turns, 16 at most, as the secret is a sparse one for that moment
 3 lower        back in the slots
-9 lower        E = exp(2 pi i x / period), in which the whole turns vanish
-out_level      the table's series in E, and its gate
+9 lower        the phase E = exp(2 pi i x / period), in which the whole turns vanish
 """
 
 import math
-from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bfv_runtime.program import series
-from bfv_runtime.program.circuit import Circuit, Combine, Multiply, Plaintexts, Products, Raise, RotateSum, Series, Wire
-from bfv_runtime.program.steps import Lookup
+from bfv_runtime.program import powers
+from bfv_runtime.program.circuit import Circuit, Combine, Plaintexts, Products, Raise, RotateSum, Wire
 from bfv_runtime.program.transforms import Factor, factors
-from bfv_runtime.schemes.ckks import PRIMES, SCALE, CkksParams, KeyName
+from bfv_runtime.schemes.ckks import CkksParams, KeyName
 from bfv_runtime.schemes.security import SPARSE_WEIGHT
 
 LOOKUP_LEVEL = 4
-"""The level at which a table call reads its input."""
+"""The level at which a bootstrap reads its input."""
+
+PHASE_LEVELS = 12
+"""From the raised ciphertext to the phase."""
 
 TURNS = (SPARSE_WEIGHT + 1) / 2
 """No raised coefficient is larger than this times the first prime: it sums that many halves of it, and no more."""
 
-_SQUARINGS, _EXPONENTIAL_DEGREE = 3, 32
 _LOW_BABIES = 8
-_SPLITS = {32: (4, 2), 64: (4, 4), 128: (8, 4), 256: (8, 8), 512: (16, 8), 1024: (16, 16), 2048: (16, 16)}
-"""By degree, how many low and how many middle powers a series takes. Every power is low * middle * high."""
+_STEADY = 10  # squarings of the phase through which its scale is to stay that of the parameters
 
 # A plaintext with more coefficients is rounded in more places, so it gets a larger share of a transform's scale.
-_DOWN_SCALES, _UP_SCALES = (2.0**43, 2.0**45.5), (2.0**46, 2.0**41)
+_DOWN_SHARES, _UP_SHARES = (2.0**-5, 2.0**-2.5), (2.0**-2, 2.0**-7)
 
 
-def raised_level(step: Lookup) -> int:
-    """The level that a table call starts from, to end at the step's `out_level`."""
-    gate, transform = 2 * bool(step.guard), 3
-    return step.out_level + gate + step.degree.bit_length() + _EXPONENTIAL_DEGREE.bit_length() + _SQUARINGS + transform
+def exponential(prime_bits: int) -> tuple[int, int]:
+    """The length of the series for a root of the phase, and the squarings after it. Small primes drown a long one."""
+    return (32, 3) if prime_bits > 32 else (16, 4)
 
 
-def scaled_factors(params: CkksParams, period: int) -> list[tuple[Factor, float]]:
-    """The way to the coefficients, with scales that bring a turn to the first prime. Only the first factor's varies."""
-    first = math.prod(params.q[:LOOKUP_LEVEL]) / (SCALE * period * math.prod(_DOWN_SCALES))
-    return list(zip(factors(params.geometry.slots, to_slots=False), (first, *_DOWN_SCALES), strict=True))
+@cache
+def exponential_terms(length: int, squarings: int) -> powers.Spectra:
+    return powers.interpolated(lambda t: np.exp(2j * np.pi * TURNS * t / 2**squarings), length)
 
 
-class TableCalls:
-    """Writes table calls into a circuit. They share the transforms, and the keys of the highest of them."""
+def scaled_factors(params: CkksParams, turn: float, spared: int = 0) -> list[tuple[Factor, float]]:
+    """The way to the coefficients, with scales that bring a `turn` to the first prime, `spared` levels early."""
+    later = [share * params.scale for share in _DOWN_SHARES]
+    first = params.q[0] * math.prod(params.q[1 + spared : LOOKUP_LEVEL + spared]) / (turn * math.prod(later))
+    return list(zip(factors(params.geometry.slots, to_slots=False), (first, *later), strict=True))
+
+
+class Bootstraps:
+    """Writes bootstraps into a circuit. They share the transforms, and the keys of the highest of them."""
 
     def __init__(self, circuit: Circuit, top_level: int) -> None:
         self._circuit, self._top_level, params = circuit, top_level, circuit.params
-        slots = params.geometry.slots
-        up = SCALE**3 / (TURNS * slots)
-        self._down = cache(partial(_encoded, babies=_LOW_BABIES, stored=params.tier(LOOKUP_LEVEL) * 3 // 2))
-        first, *rest = zip(factors(slots, True), (*_UP_SCALES, up / math.prod(_UP_SCALES)), strict=True)
+        slots, scales = params.geometry.slots, [share * params.scale for share in _UP_SHARES]
+        up = params.scale**3 / (TURNS * slots)
+        self._down = cache(partial(_encoded, babies=_LOW_BABIES))
+        first, *rest = zip(factors(slots, True), (*scales, up / math.prod(scales)), strict=True)
         self._first = *first, _encoded(*first, first[0].count, top_level + 1 if params.stored else 0)
-        self._up = [(factor, scale, _encoded(factor, scale, params.babies, PRIMES)) for factor, scale in rest]
+        self._up = [(factor, scale, _encoded(factor, scale, params.babies, len(params.q))) for factor, scale in rest]
 
-    def look_up(self, x: Wire, step: Lookup, index: int) -> Wire:
-        """The step's output `index`, from its source `x`."""
-        circuit, places = self._circuit, shortest_period(step.places[index], 1 + bool(step.guard))
-        phase = self._exponential(self._to_slots(self._to_coefficients(x, step), raised_level(step)))
-        if not step.guard:
-            return circuit.twice_real(
-                self._series(phase, step.degree, places.size, partial(_columns, step, places), SCALE)
-            )
-        twins = np.stack([places, places + len(step.tables)], axis=1).ravel()
-        scale = (SCALE * circuit.dropped(step.out_level + 2, 2)) ** (1 / 3)
-        ramp = circuit.twice_real(self._series(phase, step.degree, twins.size, partial(_columns, step, twins), scale))
-        first, height = (terms[places].repeat(2) for terms in series.gate_terms(step))
-        fine = circuit.rotate_sum([(ramp, 1)], ramp.level, ramp.scale)
-        inner = circuit.add_plain(circuit.multiply(ramp, fine, ramp.level, minus=fine), height, ramp.level - 1)
-        return circuit.add_plain(circuit.multiply(ramp, inner, inner.level), first, step.out_level)
+    def to_coefficients(self, x: Wire, period: int, spared: int = 0) -> Wire:
+        """x / period in the coefficients, at level 1 + `spared`."""
+        params, level = self._circuit.params, LOOKUP_LEVEL + spared
+        x = Wire(x.number, level, x.scale * period)
+        for factor, scale in scaled_factors(params, float(f"{x.scale:.14g}"), spared):  # near scales share plaintexts
+            plaintexts = self._down(factor, scale, stored=-(-params.tier(level) * 3 // 2))
+            x = self._apply(x, factor, scale, plaintexts, _LOW_BABIES, level)
+        return x
 
-    def _to_coefficients(self, x: Wire, step: Lookup) -> Wire:
-        """x / period in the coefficients. A gate puts x / degree beside it."""
-        circuit = self._circuit
-        if step.guard:
-            (fine,) = circuit.add(Combine(LOOKUP_LEVEL, [x], [step.period / step.degree]), x.scale)
-            x = circuit.rotate_sum([(x, 0), (fine, -1)], LOOKUP_LEVEL, x.scale)
-        x = Wire(x.number, LOOKUP_LEVEL, x.scale * step.period)
-        for factor, scale in scaled_factors(circuit.params, step.period):
-            x = self._apply(x, factor, scale, self._down(factor, scale), _LOW_BABIES, LOOKUP_LEVEL)
+    def phase(self, x: Wire, level: int, turns: NDArray[np.float64] | None = None) -> Wire:
+        """From the coefficients to the phase at `level`, with each slot's `turns` added on the way."""
+        circuit, (length, squarings) = self._circuit, exponential(self._circuit.params.prime_bits)
+        x = self._to_slots(x, level + PHASE_LEVELS)
+        if turns is not None:
+            x = circuit.add_plain(x, 2 * (turns - np.rint(turns)) / TURNS, x.level)
+        scale = circuit.params.scale
+        for prime in circuit.params.q[max(level - _STEADY, 0) : level + squarings]:
+            scale = math.sqrt(scale * prime)
+        x = powers.series(circuit, x, (length, 1), partial(exponential_terms, length, squarings), scale, chebyshev=True)
+        for _ in range(squarings):
+            x = circuit.multiply(x, x, x.level)
         return x
 
     def _to_slots(self, x: Wire, level: int) -> Wire:
@@ -115,78 +114,6 @@ class TableCalls:
         products = Products(x.level, [x] * len(keys), keys, rows, plaintexts, giant, drops)
         return circuit.add(products, x.scale * scale, drops)[0]
 
-    def _exponential(self, x: Wire) -> Wire:
-        x = self._series(x, _EXPONENTIAL_DEGREE, 1, _exponential_terms, SCALE, chebyshev=True)
-        for _ in range(_SQUARINGS):
-            x = self._circuit.multiply(x, x, x.level)
-        return x
-
-    def _series(
-        self,
-        x: Wire,
-        degree: int,
-        period: int,
-        terms: Callable[[], series.Spectra],
-        scale: float,
-        chebyshev: bool = False,
-    ) -> Wire:
-        """The sum of terms[k] times the k-th power of x, at `scale`. It takes log2(degree) + 1 levels."""
-        circuit, (lows, middles) = self._circuit, _SPLITS[degree]
-        last = x.level - (degree - 1).bit_length()
-        low, middle, high = range(lows), range(0, lows * middles, lows), range(0, degree, lows * middles)
-        powers = self._powers(x, dict.fromkeys(high, last) | dict.fromkeys([*low, *middle], last + 2), chebyshev)
-        of_high, of_middle, of_low = (np.array([powers[k].scale for k in each]) for each in (high, middle, low))
-        wanted = scale * circuit.dropped(last + 2, 3)
-        scales = (wanted / (of_high[:, None, None] * of_middle[:, None] * of_low)).reshape(-1, 1)
-        plaintexts = Plaintexts(degree, period, lambda: terms() * scales)
-        inner = Series(last + 2, [powers[k] for k in (*low, *middle)], circuit.square_key(last + 2), lows, plaintexts)
-        parts = circuit.add(inner, wanted / SCALE, drops=2, count=len(high))
-        pairs = [each for part, k in zip(parts, high, strict=True) for each in (part, powers[k])]
-        return circuit.add(Multiply(last, pairs, circuit.square_key(last)), scale * circuit.dropped(last), drops=1)[0]
-
-    def _powers(self, x: Wire, levels: dict[int, int], chebyshev: bool) -> dict[int, Wire]:
-        """Powers of x, each made at the lowest level that serves. Chebyshev's are 2 cos(k t), for x = 2 cos t."""
-        circuit, halves = self._circuit, {k: 1 << (k - 1).bit_length() - 1 for k in sorted(levels) if k > 1}
-        for k, half in reversed(halves.items()):
-            for operand in (half, k - half):
-                levels[operand] = max(levels[operand], levels[k] + 1)
-        powers = {0: circuit.add(Combine(levels[0], [], [], constant=SCALE), SCALE)[0], 1: x}
-        for k, half in halves.items():
-            minus = powers[2 * half - k] if chebyshev and k < 2 * half else None
-            constant = -2 if chebyshev and k == 2 * half else 0
-            powers[k] = circuit.multiply(powers[half], powers[k - half], levels[k] + 1, minus, constant)
-        return powers
-
-
-def shortest_period(places: NDArray[np.int64], spacing: int = 1) -> NDArray[np.int64]:
-    """The shortest row of tables that, repeated, gives every `spacing`-th slot its own. Unused slots may have any.
-
-    >>> shortest_period(np.array([3, 4, 3, -1, -1, -1, -1, 4])).tolist()
-    [3, 4]
-    """
-    row = places[::spacing]
-    while len(row) > 1:
-        left, right = np.split(row, 2)
-        if ((left != right) & (left >= 0) & (right >= 0)).any():
-            break
-        row = np.maximum(left, right)
-    return np.maximum(row, 0)
-
-
-def _columns(step: Lookup, rows: NDArray[np.int64]) -> series.Spectra:
-    return series.spectra(step)[rows].T
-
 
 def _encoded(factor: Factor, scale: float, babies: int, stored: int) -> Plaintexts:
     return Plaintexts(factor.count, factor.period, lambda: factor.diagonals(babies) * scale, stored)
-
-
-@cache
-def _exponential_terms() -> series.Spectra:
-    """exp(2 pi i turns / 2^_SQUARINGS), interpolated at Chebyshev's nodes, in the products that `_series` makes."""
-    angles = np.pi * (np.arange(_EXPONENTIAL_DEGREE) + 0.5) / _EXPONENTIAL_DEGREE
-    (lows, middles), k = _SPLITS[_EXPONENTIAL_DEGREE], np.arange(_EXPONENTIAL_DEGREE)
-    parts = k % lows, k % (lows * middles) - k % lows, k - k % (lows * middles)
-    basis = np.prod([np.where(part == 0, 1, 2 * np.cos(np.outer(angles, part))) for part in parts], axis=0)
-    wanted = np.exp(2j * np.pi * TURNS * np.cos(angles) / 2**_SQUARINGS)
-    return np.asarray(np.linalg.solve(basis, wanted)[:, None], dtype=np.complex128)

@@ -15,16 +15,17 @@ from numpy.typing import NDArray
 
 from bfv_runtime.program import reals, series
 from bfv_runtime.program import steps as program
+from bfv_runtime.program.approximate_steps import ApproximateStep
 from bfv_runtime.program.bootstrap import scaled_factors
 from bfv_runtime.program.packing import EMPTY, Packing
 from bfv_runtime.program.reals import Reals
 from bfv_runtime.program.schedule import Schedule, Task
-from bfv_runtime.schemes.ckks import SCALE, CkksParams
+from bfv_runtime.schemes.ckks import CkksParams
 from bfv_runtime.schemes.embedding import COEFFICIENT_BITS, LEAST_PERIOD
 from fiw.tables import TAIL
 
 _FRESH = 3.24  # the deviation of a coefficient of SEAL's error
-_PHASE = 200.0  # the deviation of E in roundings: that of its argument times 2 pi TURNS, and its series' own
+PHASE = 200.0  # the deviation of E in roundings: that of its argument times 2 pi TURNS, and its series' own
 _SERIES = 2.0**-29  # how far the series for E is off, at most
 _HUGE = 2.0**200  # keeps the figures of a hopeless program finite
 
@@ -42,7 +43,12 @@ class Deviations:
 
     def budget_bits(self, step: int) -> int:
         """How often the error, at TAIL deviations, could double before what a step reads rounds to another integer."""
-        return math.floor(-math.log2(2 * TAIL * max(self.read[step], 1 / SCALE)))
+        return math.floor(-math.log2(2 * TAIL * max(self.read[step], 2.0**-48)))
+
+
+def slot_noise(n: int, scale: float) -> tuple[float, float]:
+    """The deviation that a slot gains by a rounding, and by a key switch."""
+    return n / 6 / scale, n * _FRESH / math.sqrt(12) / scale
 
 
 def follow(
@@ -50,20 +56,24 @@ def follow(
 ) -> Deviations:
     """All inputs of a batch fare alike, so this follows one. A value is [size, variance and bias, lane]."""
     lanes, found = packing.inputs.shape[1], Deviations({}, [0.0] * len(steps), [0.0] * len(steps))
-    rounding, switching = params.n / 6 / SCALE, params.n * _FRESH / math.sqrt(12) / SCALE
+    rounding, switching = slot_noise(params.n, params.scale)
     response, stray_bound = cache(series.response), cache(series.stray_bound)
 
     def encoding(period: int, largest: float) -> float:
         """The deviation of a slot of a plaintext, whose coefficients are rounded to 47 bits at most."""
-        return math.sqrt(max(period, LEAST_PERIOD) / 12) * max(1 / SCALE, largest / 2.0 ** (COEFFICIENT_BITS - 1))
+        return math.sqrt(max(period, LEAST_PERIOD) / 12) * max(
+            1 / params.scale, largest / 2.0 ** (COEFFICIENT_BITS - 1)
+        )
 
     def look_up(step: program.Lookup, index: int, x: Reals, places: NDArray[np.int64]) -> tuple[Reals, Reals]:
         used, unit = places != EMPTY, 1 if step.guard else step.period // step.degree
         _, variance, bias = x * used
         found.read[index] = max(found.read[index], _greatest(x * used) / unit)
-        transform = math.sqrt(sum(each.period / 6 / scale**2 for each, scale in scaled_factors(params, step.period)))
+        transform = math.sqrt(
+            sum(each.period / 6 / scale**2 for each, scale in scaled_factors(params, params.scale * step.period))
+        )
         turns = x[0].max() / (step.degree if step.guard else step.period)
-        phase = math.hypot(_PHASE * rounding, _SERIES, 2 * math.pi * transform * turns)
+        phase = math.hypot(PHASE * rounding, _SERIES, 2 * math.pi * transform * turns)
         per_radian, per_square, per_series, leak = (each[places] * used for each in response(step))
         size = np.abs(step.tables.astype(np.float64)).max(axis=1)[places] * used
         own = 2 * switching + math.sqrt(step.degree) * encoding(lanes, size.max())
@@ -105,6 +115,8 @@ def follow(
                 return [(x, own) for x in masked]
             case program.Combine() | program.SquareSums():
                 raise AssertionError("scalar sums are BFV's alone")
+            case ApproximateStep():
+                raise AssertionError("an approximate plan has a model of its own")
             case _:
                 assert_never(step)
 

@@ -8,35 +8,59 @@ from typing import assert_never
 import numpy as np
 from numpy.typing import NDArray
 
+from bfv_runtime.program import approximate_steps as approximate
+from bfv_runtime.program import coefficients, powers, table_calls
 from bfv_runtime.program import steps as program
-from bfv_runtime.program.bootstrap import LOOKUP_LEVEL, TableCalls, raised_level
+from bfv_runtime.program.bootstrap import LOOKUP_LEVEL, PHASE_LEVELS, Bootstraps
 from bfv_runtime.program.circuit import Circuit, Conceal, Plaintexts, Products, Wire
 from bfv_runtime.program.schedule import Schedule, Task
 from bfv_runtime.program.steps import Step
-from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, SCALE, CkksParams, KeyName
+from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, KeyName
 
 MAX_CALLS = 2**12
-"""The most table calls in a program. They would take hours, and their circuit a tenth of a gigabyte."""
+"""The most bootstraps in a program. They would take hours, and their circuit a tenth of a gigabyte."""
 
 
 def with_levels(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], int]:
     """The steps, each at the lowest level that serves its readers; and the level that this asks of the request."""
     needed, placed = [RESPONSE_LEVEL] * (len(steps) + 1), []
     for value, step in reversed(list(enumerate(steps, 1))):
-        if isinstance(step, program.Lookup):
-            step = replace(step, level=LOOKUP_LEVEL, out_level=needed[value])
-        else:
-            is_product = isinstance(step, program.Diagonals | program.Square | program.Conceal)
-            step = replace(step, level=needed[value] + is_product)
+        step = at_level(step, needed[value])
         for source in step.sources:
             needed[source] = max(needed[source], step.level)
         placed.append(step)
     return tuple(reversed(placed)), needed[0]
 
 
+def at_level(step: Step, out_level: int) -> Step:
+    """The step as it must be to give its outputs at this level."""
+    match step:
+        case program.Lookup():
+            return replace(step, level=LOOKUP_LEVEL, out_level=out_level)
+        case approximate.Bootstrap():
+            return replace(step, level=LOOKUP_LEVEL + bool(step.lanes), out_level=out_level)
+        case approximate.Fourier():
+            return replace(step, level=out_level + powers.series_levels(step.terms))
+        case approximate.Chebyshev():
+            return replace(step, level=out_level + powers.series_levels(len(step.terms)))
+        case program.Diagonals() | program.Square() | approximate.Product() | program.Conceal():
+            return replace(step, level=out_level + 1)
+        case program.RotateSum() | program.AddPlain() | program.Combine() | program.SquareSums():
+            return replace(step, level=out_level)
+        case _:
+            assert_never(step)
+
+
+def raised_level(step: Step) -> int:
+    """The level that a step's bootstraps are raised to, or 0 if it has none."""
+    if isinstance(step, program.Lookup):
+        return table_calls.phase_level(step) + PHASE_LEVELS
+    return step.out_level + PHASE_LEVELS if isinstance(step, approximate.Bootstrap) else 0
+
+
 def highest_level(steps: tuple[Step, ...]) -> int:
-    """The highest level that a table call is raised to, or 0."""
-    return max((raised_level(step) for step in steps if isinstance(step, program.Lookup)), default=0)
+    """The highest level that a bootstrap is raised to, or 0."""
+    return max(map(raised_level, steps), default=0)
 
 
 def circuit_of(
@@ -44,7 +68,8 @@ def circuit_of(
 ) -> Circuit:
     """The circuit, on the keys `held` as far as they serve. With none it takes the smallest that it can."""
     circuit = Circuit(params, held)
-    calls = TableCalls(circuit, max([highest_level(steps), *(key.level for key in held if key.kind == "from sparse")]))
+    top_level = max([highest_level(steps), *(key.level for key in held if key.kind == "from sparse")])
+    bootstraps = Bootstraps(circuit, top_level)
 
     def expand(task: Task, operands: list[Wire]) -> list[Wire]:
         step, start, stop = steps[task.step], task.tile.start, task.tile.stop
@@ -57,14 +82,22 @@ def circuit_of(
                 rows = ([(next(sources), rotation) for _, rotation in row] for row in step.rows[start:stop])
                 return [circuit.rotate_sum(terms, level, terms[0][0].scale) for terms in rows]
             case program.AddPlain():
-                biases = step.plaintexts[start:stop].astype(np.float64)
+                biases = np.ldexp(step.plaintexts[start:stop].astype(np.float64), -step.shift)
                 return [circuit.add_plain(x, row, level) for x, row in zip(operands, biases, strict=True)]
             case program.Square():
                 return [circuit.multiply(x, x, level) for x in operands]
             case program.Lookup():
-                return [calls.look_up(x, step, index) for index, x in enumerate(operands, start)]
+                return [table_calls.look_up(circuit, bootstraps, x, step, at) for at, x in enumerate(operands, start)]
+            case approximate.Bootstrap():
+                return [_phase(circuit, bootstraps, step, x) for x in operands]
+            case approximate.Fourier():
+                return [_fourier(circuit, step, at, x._replace(level=level)) for at, x in enumerate(operands, start)]
+            case approximate.Chebyshev():
+                return [_chebyshev(circuit, step, x._replace(level=level)) for x in operands]
+            case approximate.Product():
+                return [circuit.multiply(a, b, level) for a, b in zip(operands[::2], operands[1::2], strict=True)]
             case program.Conceal():
-                wanted = SCALE * circuit.dropped(level)
+                wanted = params.scale * circuit.dropped(level)
                 masked = (Conceal(level, [x], index, wanted / x.scale) for index, x in enumerate(operands, start))
                 return [circuit.add(each, wanted, drops=1)[0] for each in masked]
             case program.Combine() | program.SquareSums():
@@ -72,17 +105,17 @@ def circuit_of(
             case _:
                 assert_never(step)
 
-    circuit.request = [circuit.wire(params.top_level, SCALE) for _ in range(schedule.offsets[1])]
+    circuit.request = [circuit.wire(params.top_level, params.scale) for _ in range(schedule.offsets[1])]
     circuit.response = schedule.walk(circuit.request, expand)
     return circuit
 
 
 def _diagonals(circuit: Circuit, step: program.Diagonals, tile: range, operands: list[Wire]) -> list[Wire]:
-    """Each diagonal takes the scale that brings its product back to SCALE, whatever its source had."""
+    """Each diagonal takes the scale that brings its product back to the usual one, whatever its source had."""
     terms = [term for output in tile for term in step.rows[output]]
     place = {baby: index for index, baby in enumerate(sorted({baby for baby, _ in terms}))}
-    wanted = SCALE * circuit.dropped(step.level)
-    scales = np.array([wanted / operands[baby].scale for baby, _ in terms])
+    wanted = circuit.params.scale * circuit.dropped(step.level)
+    scales = np.array([wanted / operands[baby].scale for baby, _ in terms]) * 2.0**-step.shift
     slots = partial(_scaled, step, [diagonal for _, diagonal in terms], scales)
     products = Products(
         step.level,
@@ -96,3 +129,22 @@ def _diagonals(circuit: Circuit, step: program.Diagonals, tile: range, operands:
 
 def _scaled(step: program.Diagonals, chosen: list[int], scales: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(step.diagonals[chosen] * scales[:, None], dtype=np.float64)
+
+
+def _phase(circuit: Circuit, bootstraps: Bootstraps, step: approximate.Bootstrap, x: Wire) -> Wire:
+    x = bootstraps.to_coefficients(x, step.period, spared=bool(step.lanes))
+    if not step.lanes:
+        return bootstraps.phase(x, step.out_level)
+    turns = np.ldexp(step.bias, -step.shift) / step.period
+    return bootstraps.phase(coefficients.convolve(circuit, x, step), step.out_level, turns)
+
+
+def _fourier(circuit: Circuit, step: approximate.Fourier, index: int, x: Wire) -> Wire:
+    rows = table_calls.shortest_period(step.places[index])
+    shape, scale = (step.terms, len(rows)), circuit.params.scale
+    return circuit.twice_real(powers.series(circuit, x, shape, lambda: step.coefficients()[rows].T, scale))
+
+
+def _chebyshev(circuit: Circuit, step: approximate.Chebyshev, x: Wire) -> Wire:
+    terms = partial(powers.interpolated, np.polynomial.Chebyshev(np.ldexp(step.terms, -step.shift)), len(step.terms))
+    return powers.series(circuit, x, (len(step.terms), 1), terms, circuit.params.scale, chebyshev=True)

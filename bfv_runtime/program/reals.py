@@ -20,7 +20,7 @@ def diagonal_products(
     sums = [np.zeros(shape).reshape(in_periods) for _ in tile]
     for total, output in zip(sums, tile, strict=True):
         for baby, diagonal in step.rows[output]:
-            total += babies[baby] * weigh(step.diagonals[diagonal].astype(np.float64))[..., None, :]
+            total += babies[baby] * weigh(step.diagonals[diagonal] * 2.0**-step.shift)[..., None, :]
     return [total.reshape(shape) for total in sums]
 
 

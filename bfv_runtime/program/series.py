@@ -16,12 +16,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bfv_runtime.program.powers import Spectra
 from bfv_runtime.program.reals import Reals
 from bfv_runtime.program.steps import Lookup
-
-Spectra = NDArray[np.complex128]
 
 
 class Response(NamedTuple):

@@ -8,16 +8,16 @@ A step says here all that holds under every scheme: what it reads, its keys, its
 Its cost, noise, memory and execution each have one `match` over `Step`, which the type check holds to be exhaustive.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from typing import Literal, NamedTuple, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bfv_runtime.program.approximate_steps import Bootstrap, Chebyshev, Fourier, Product
+from bfv_runtime.program.base import BaseStep, CkksOnly, OneForOne
 from bfv_runtime.schemes.geometry import Rotation
 from bfv_runtime.schemes.keyswitch import RELINEARISATION
 from fewbits_base.arrays import Integers, within
@@ -28,43 +28,6 @@ MAX_PERIOD = 2**MAX_DIGIT_BITS
 
 Hoisting = Literal["double", "single", "none"]
 """The rotations of one ciphertext share their first half (single), and the products of one sum their last (double)."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class BaseStep(ABC):
-    """What every step has. Its outputs are made in tiles, which are runs of them; see schedule.py."""
-
-    layer: str  # the nodes of the network that this step belongs to
-    sources: tuple[int, ...]
-    level: int = 0  # set once the parameters are chosen
-    tile_starts: tuple[int, ...] = field(default=(), repr=False)  # the first output of each tile but the first
-
-    @property
-    def tiles(self) -> list[range]:
-        """The outputs of each tile."""
-        return [range(start, stop) for start, stop in pairwise((0, *self.tile_starts, self.outputs))]
-
-    @property
-    @abstractmethod
-    def outputs(self) -> int:
-        """How many ciphertexts the step makes."""
-
-    @property
-    @abstractmethod
-    def keys(self) -> set[Rotation]:
-        """The evaluation keys that the step needs."""
-
-    @abstractmethod
-    def reads(self, tile: range) -> NDArray[np.int64]:
-        """The source ciphertext of each operand of a tile."""
-
-    @abstractmethod
-    def counts(self, tile: range) -> dict[str, int]:
-        """The operations on ciphertexts that a tile takes."""
-
-    @abstractmethod
-    def is_sound(self, available: int) -> bool:
-        """Whether every index points at something, if the sources hold `available` ciphertexts."""
 
 
 class Round(NamedTuple):
@@ -83,6 +46,7 @@ class Diagonals(BaseStep):
     rows: tuple[tuple[tuple[int, int], ...], ...] = field(repr=False)  # per output: indices of (baby, diagonal)
     diagonals: Integers = field(repr=False)
     polynomials: bool = False  # whether a diagonal holds a plaintext's coefficients, and not its slots
+    shift: int = 0  # in an approximate program, the diagonals are fractions with so many bits behind the point
 
     # These change the time and the memory, and never the result.
     hoisting: Hoisting = "double"
@@ -225,23 +189,13 @@ class SquareSums(ScalarSums):
         return super().counts(tile) | {"squares": len(np.unique(self.reads(tile))), "relinearisations": len(tile)}
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _OneForOne(BaseStep):
-    """A step whose output i comes from source i alone."""
-
-    def reads(self, tile: range) -> NDArray[np.int64]:
-        return np.arange(tile.start, tile.stop)
-
-    def is_sound(self, available: int) -> bool:
-        return self.outputs <= available
-
-
 @final
 @dataclass(frozen=True, eq=False, kw_only=True)
-class AddPlain(_OneForOne):
+class AddPlain(OneForOne):
     """Adds one plaintext to each source. It holds slots or coefficients, as the plan's packing does."""
 
     plaintexts: Integers = field(repr=False)
+    shift: int = 0  # as that of Diagonals
 
     @property
     def outputs(self) -> int:
@@ -257,7 +211,7 @@ class AddPlain(_OneForOne):
 
 @final
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Square(_OneForOne):
+class Square(OneForOne):
     """Squares and relinearises each source."""
 
     count: int
@@ -276,7 +230,7 @@ class Square(_OneForOne):
 
 @final
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Lookup(_OneForOne):
+class Lookup(CkksOnly):
     """One table call for each source, under CKKS alone. A slot's integer x gives the entry of that slot's table at
 
         x * degree / period, modulo the degree     in a plain table, whose `guard` is 0;
@@ -300,10 +254,6 @@ class Lookup(_OneForOne):
     def outputs(self) -> int:
         return len(self.places)
 
-    @property
-    def keys(self) -> set[Rotation]:
-        return set()  # a table call's keys depend on the parameters; see bootstrap.py
-
     def counts(self, tile: range) -> dict[str, int]:
         return {"table calls": len(tile)}
 
@@ -326,7 +276,7 @@ class Lookup(_OneForOne):
 
 @final
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Conceal(_OneForOne):
+class Conceal(OneForOne):
     """Leaves only fresh randomness in every slot that holds no logit. Every program ends with this step."""
 
     count: int
@@ -343,7 +293,20 @@ class Conceal(_OneForOne):
         return {"plaintext additions": len(tile)}
 
 
-Step = Diagonals | RotateSum | Combine | SquareSums | AddPlain | Square | Lookup | Conceal
+Step = (
+    Diagonals
+    | RotateSum
+    | Combine
+    | SquareSums
+    | AddPlain
+    | Square
+    | Lookup
+    | Conceal
+    | Bootstrap
+    | Fourier
+    | Chebyshev
+    | Product
+)
 """Every kind of step. None is a subclass of another, so a `match` never takes one for another."""
 
 

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bfv_runtime import formats
 from bfv_runtime.client import Client
-from bfv_runtime.errors import NoiseError, ParameterError, PlanReplacedError, WrapError
+from bfv_runtime.errors import NoiseError, ParameterError, PlanReplacedError, RangeError, WrapError
 from bfv_runtime.formats.secret_keys import load_secret_key
 from bfv_runtime.formats.specs import MAX_SPEC_BYTES, SPEC
 from bfv_runtime.plan import ClientSpec
@@ -106,7 +106,7 @@ class Remote(AbstractContextManager["Remote"]):
         return self._following(lambda client: client.dequantize(self._logits(client, client.quantize(raw))))
 
     def logits(self, x: ArrayLike, on_inputs: Callable[[int], None] = lambda count: None) -> Integers:
-        """The exact logits for any number of integer inputs. `on_inputs` is called with the count of each request.
+        """The logits for any number of integer inputs. `on_inputs` is called with the count of each request.
 
         All come from one plan, which is then `self.spec`. If that is replaced meanwhile, a negative count starts over.
         """
@@ -201,8 +201,9 @@ class Remote(AbstractContextManager["Remote"]):
     def _logits(self, client: Client, x: ArrayLike, on_inputs: Callable[[int], None] = lambda count: None) -> Integers:
         """The service must not learn whether a response decrypts, so a failure changes nothing of what is sent."""
         spec, inputs, start = client.spec, client.spec.input.check(x), 0
-        found: list[Integers] = [np.zeros((0, len(spec.packing.outputs)), spec.logit_dtype)]
+        found: list[Integers] = [np.zeros((0, spec.outputs), spec.logit_dtype)]
         failure: FewbitsError | None = None
+        flagged = np.zeros(len(inputs), dtype=bool)
         while start < len(inputs):
             try:
                 response = self._run_first(client, inputs[start:])
@@ -212,12 +213,17 @@ class Remote(AbstractContextManager["Remote"]):
                 raise
             try:
                 found.append(client.decrypt(response))
+            except RangeError as error:
+                flagged[start : start + response.count] = error.flagged
+                found.append(error.logits)
             except (NoiseError, WrapError) as error:
                 failure = failure or (type(error)(f"counting from input {start}: {error}") if start else error)
             start += response.count
             on_inputs(response.count)
         if failure is not None:
             raise failure
+        if flagged.any():
+            raise RangeError(flagged, np.concatenate(found))
         return np.concatenate(found)
 
     def _run_first(self, client: Client, inputs: NDArray[np.int64]) -> Response:
@@ -260,7 +266,8 @@ def _stands_in(new: ClientSpec, old: ClientSpec) -> bool:
             inputs.feature_names,
             output.task,
             output.class_names,
-            len(spec.packing.outputs),
+            spec.outputs,
+            spec.exact,
         )
 
     return new.plan_id != old.plan_id and new.keys_id == old.keys_id and meaning(new) == meaning(old)

@@ -11,15 +11,13 @@ from bfv_runtime.schemes.base import Rlwe, Scheme
 from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS
 from bfv_runtime.schemes.geometry import Rotation, SlotGeometry
 from bfv_runtime.schemes.keyswitch import KeySwitchBasis
-from bfv_runtime.schemes.security import check_ckks_security
+from bfv_runtime.schemes.security import bars_bootstraps, check_ckks_security
 from fiw.primes import primes_below
 
 PRIMES = 36
-MAX_LEVEL = 32
-"""The highest level at which a key is switched. Above it so few special primes are left that keys grow huge."""
+"""How many primes of the largest size fit the largest ring."""
 
-SCALE = 2.0**NATIVE_PRIME_BITS
-"""Between steps, a slot holds its value times this."""
+LEAST_PRIME_BITS = 28
 
 RESPONSE_LEVEL = 2
 RESIDUE_BYTES = NATIVE_PRIME_BITS // 8
@@ -40,9 +38,18 @@ class KeyName(NamedTuple):
 
 
 @cache
-def chain(n: int) -> tuple[int, ...]:
-    """The primes: the largest that the native core takes. They lie so near SCALE that dividing by one keeps a scale."""
-    return tuple(islice(primes_below(2**NATIVE_PRIME_BITS, n), PRIMES))
+def chain(n: int, bits: int = NATIVE_PRIME_BITS, count: int = PRIMES) -> tuple[int, ...]:
+    """The largest primes of so many bits. They lie so near each other that dividing by any one keeps a scale."""
+    return tuple(islice(primes_below(2**bits, n), count))
+
+
+def max_level(q: tuple[int, ...]) -> int:
+    """The highest level at which a key is switched. Above it so few special primes are left that keys grow huge.
+
+    >>> max_level(chain(2**16))
+    32
+    """
+    return len(q) - max(len(q) // 9, 1)
 
 
 @dataclass(frozen=True)
@@ -60,9 +67,20 @@ class CkksParams:
 
     def __post_init__(self) -> None:
         check_ckks_security(self.n, self.q)
-        levels = (self.top_level, *self.tiers)
-        if self.q != chain(self.n) or not all(0 < level <= MAX_LEVEL for level in levels) or not 1 < self.babies <= 32:
-            raise ParameterError("these are no parameters that fewbits picks for staircases; compile the network again")
+        is_chain = len(self.q) > RESPONSE_LEVEL and LEAST_PRIME_BITS <= self.prime_bits <= NATIVE_PRIME_BITS
+        is_chain = is_chain and self.q == chain(self.n, self.prime_bits, len(self.q))
+        if not (
+            is_chain
+            and all(0 < level <= max_level(self.q) for level in (self.top_level, *self.tiers))
+            and 1 < self.babies <= 32
+        ):
+            raise ParameterError("these are no parameters that fewbits picks under CKKS; compile the network again")
+
+    @property
+    def scale(self) -> float:
+        """Between steps, a slot holds its value times this: the middle prime, to twelve bits."""
+        unit = 2.0 ** (self.prime_bits - 12)
+        return round(self.q[len(self.q) // 2] / unit) * unit
 
     @property
     def scheme(self) -> Scheme:
@@ -110,11 +128,13 @@ class CkksParams:
 
     def basis_of(self, key: KeyName) -> KeySwitchBasis:
         """The primes of a key. Refuses one that no circuit has: a larger key to the sparse secret would expose that."""
-        highest = {"to sparse": 1, "from sparse": MAX_LEVEL + 1}.get(key.kind, MAX_LEVEL)
+        most = max_level(self.q)
+        sparse = {"to sparse": 1, "from sparse": min(most + 1, len(self.q) - 1)}
+        highest = 0 if key.kind in sparse and bars_bootstraps(self.n) else sparse.get(key.kind, most)
         farthest = 0 if key.kind in ("to sparse", "square") else self.geometry.swap
         if not (0 < key.level <= highest and 0 <= key.rotation <= farthest):
             raise ParameterError(f"{key} is no key that fewbits makes; compile the network again")
-        if key.kind in ("to sparse", "from sparse"):  # what they multiply is no larger than one prime
+        if key.kind in sparse:  # what they multiply is no larger than one prime
             return KeySwitchBasis(self.q[: key.level], self.q[key.level : key.level + 1], key.level)
         return hybrid_basis(self.q, key.level)
 

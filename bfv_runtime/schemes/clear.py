@@ -37,7 +37,10 @@ def from_reals(slots: NDArray[np.float64]) -> Residues:
     >>> to_reals(from_reals(np.array([-1.5, 2.0**40]))).tolist()
     [-1.5, 1099511627776.0]
     """
-    words = np.rint(np.clip(slots * _REAL_UNIT, -(2.0**61), 2.0**61)).astype(np.int64) + _REAL_WORDS // 2
+    words = (
+        np.rint(np.nan_to_num(slots, nan=2.0**45).clip(-(2.0**45), 2.0**45) * _REAL_UNIT).astype(np.int64)
+        + _REAL_WORDS // 2
+    )
     return np.pad(words.astype(np.uint64), (0, len(slots)))[None, None]
 
 

@@ -26,6 +26,16 @@ def exponents(count: int) -> NDArray[np.int64]:
     return powers
 
 
+@cache
+def bit_reversal(count: int) -> NDArray[np.int64]:
+    """Each number below a power of two, with its bits in the opposite order.
+
+    >>> bit_reversal(8).tolist()
+    [0, 4, 2, 6, 1, 5, 3, 7]
+    """
+    return np.arange(count).reshape([2] * (count.bit_length() - 1)).transpose().ravel()
+
+
 def to_coefficients(slots: Slots) -> tuple[NDArray[np.float64], float]:
     """Each row of slots, which repeats to fill the ring, as a polynomial with twice as many coefficients.
 

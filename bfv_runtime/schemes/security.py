@@ -7,11 +7,16 @@ from bfv_runtime.errors import InsecureError, ParameterError
 MAX_Q_BITS = {4096: 106, 8192: 214, 16384: 430, 32768: 868}
 """Ring degree -> the largest q, special primes included, at 128-bit security (ePrint 2024/463)."""
 
-CKKS_DEGREE, CKKS_Q_BITS = 2**16, 1746
-"""CKKS's one ring degree, and its largest q by the same table. SEAL has no check of its own at this degree."""
+CKKS_DEGREE = 2**16
+"""The ring degree of networks with staircases."""
 
-SPARSE_WEIGHT, SPARSE_Q_BITS = 32, 342
-"""A secret with so few non-zero coefficients may hide nothing under a larger q than this (after ePrint 2026/279)."""
+CKKS_Q_BITS = {n: bits for n, bits in MAX_Q_BITS.items() if n > 4096} | {CKKS_DEGREE: 1746}
+"""CKKS's ring degrees, and their largest q by the same table. SEAL has no check of its own at the last."""
+
+SPARSE_WEIGHT, SPARSE_Q_BITS = 32, {2**15: 162, 2**16: 342}
+"""A secret with so few non-zero coefficients may hide nothing under a larger q than this (after ePrint 2026/279).
+The other rings take no such secret, and so no bootstrap.
+"""
 
 
 def check_degree(n: int) -> None:
@@ -31,8 +36,13 @@ def check_security(n: int, q: tuple[int, ...]) -> None:
 
 def check_ckks_security(n: int, q: tuple[int, ...]) -> None:
     """The same for CKKS, whose sparse secret is used under the first two primes."""
-    if n != CKKS_DEGREE:
-        raise ParameterError(f"n={n} is unsupported for staircases; they run at n={CKKS_DEGREE}")
-    for primes, cap in ((q, CKKS_Q_BITS), (q[:2], SPARSE_Q_BITS)):
+    if n not in CKKS_Q_BITS:
+        raise ParameterError(f"n={n} is unsupported under CKKS; pick one of {sorted(CKKS_Q_BITS)}")
+    for primes, cap in ((q, CKKS_Q_BITS[n]), (q[:2], SPARSE_Q_BITS.get(n, math.inf))):
         if (bits := math.prod(primes).bit_length()) > cap:
             raise InsecureError(f"q has {bits} bits and n={n} allows {cap} at 128-bit security; shrink q")
+
+
+def bars_bootstraps(n: int) -> bool:
+    """Whether this is one of CKKS's rings in which no sparse secret is safe."""
+    return n in CKKS_Q_BITS.keys() - SPARSE_Q_BITS.keys()

@@ -46,7 +46,7 @@ class Engine(AbstractContextManager["Engine"]):
         if not isinstance(workers, int | np.integer) or isinstance(workers, bool) or workers < 1:
             raise ParameterError(f"workers={workers!r} is unusable; give a whole number of 1 or more")
         check_within("noise", noise, 0.0, 1e18, ParameterError)
-        if noise and (backend != "clear" or plan.scheme != "ckks" or ray is not None):
+        if noise and (backend != "clear" or not plan.table_calls or ray is not None):
             raise ParameterError("noise is for a plan with staircases on backend='clear', without Ray; leave it out")
         kind = backend_for(plan, backend)
         self.plan, self.backend, self.scheme = plan, kind.name, scheme_of(kind.name, plan.params)
@@ -141,10 +141,15 @@ def check_plan(plan: object) -> None:
 def backend_for(plan: Plan, name: str) -> type[Backend]:
     """The back end of this name, if it can run the plan."""
     if plan.scheme == "ckks" and name in ("seal", "pyfhel"):
-        raise ParameterError(f"backend={name!r} runs no staircases; use 'native', or 'clear' for a simulation")
+        raise ParameterError(
+            f"backend={name!r} runs no staircases, and no approximate network; "
+            "use 'native', or 'clear' for a simulation"
+        )
     kind = backend_named(name)
     if plan.scheme == "ckks" and kind.name != name:
-        raise ParameterError("staircases need the native core; install a C++20 compiler, and then fewbits again")
+        raise ParameterError(
+            "staircases and approximate networks need the native core; install a C++20 compiler, and then fewbits again"
+        )
     return kind
 
 

@@ -76,8 +76,8 @@ class Interpreter:
                 masks = _uniform(len(task.tile) * self.plan.params.n, self.t)
                 masks[self.plan.client_spec.packing.logit_slots(count)] = 0
                 return self._add(list(operands), masks.reshape(len(task.tile), -1))
-            case program.Lookup():
-                raise AssertionError("tables are CKKS's alone")
+            case program.CkksOnly():
+                raise AssertionError("that step is CKKS's alone")
             case _:
                 assert_never(step)
 

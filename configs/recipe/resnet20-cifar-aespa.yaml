@@ -3,6 +3,7 @@
 defaults:
   - override /model: resnet20-aespa
 
+quant: {approximate: true}
 data: {validation: 0.04}
 train:
   init: resnet20-cifar-float

@@ -10,9 +10,9 @@ import numpy as np
 
 import fewbits as fb
 from fiw.processing import InputSpec
+from fiw.real.floatnet import FloatNet, Weighted
 from qat.export.integer import export
 from qat.export.ptq import PtqScale, quantise, row_norm
-from qat.floatnet import FloatNet, Weighted
 
 from .workshop import Record, Run, Workshop
 

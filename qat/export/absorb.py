@@ -7,9 +7,10 @@ import numpy as np
 
 from fiw.graph import INPUT
 from fiw.layers import Add, Concat, MaxPool, Reshape, Shortcut
-from qat.activations import Activation, Quantiser
-from qat.channels import by_channel, by_input, regrouped, response
-from qat.floatnet import SQUARE, FloatNet, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
+from fiw.real.activations import Activation, Quantiser
+from fiw.real.channels import by_channel, by_input, regrouped, response
+from fiw.real.floatnet import SQUARE, FloatNet, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
+from fiw.real.formula import Formula
 
 IDENTITY = ScaleShift(np.ones(1), np.zeros(1))
 
@@ -97,7 +98,7 @@ class Absorber:
                     if first is not None and second is not None:
                         return first | second
                 return None
-            case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
+            case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut() | Formula():
                 return None
             case _:
                 assert_never(op)
@@ -128,7 +129,7 @@ class Absorber:
                     owed[node.name] = ScaleShift(scale, shift + others[0].shift)
                 case Reshape() if moved := self._reshaped(first, node.inputs[0], node.name):
                     owed[node.name] = moved
-                case Add() | Reshape() | Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
+                case Add() | Reshape() | Activation() | Quantiser() | MaxPool() | Concat() | Shortcut() | Formula():
                     return None
                 case _:
                     assert_never(op)

@@ -11,7 +11,7 @@ from fewbits_base.arrays import Shape
 from fewbits_base.errors import WidthError
 from fiw.graph import INPUT, Node, unused
 from fiw.layers import MAX_FAN_IN, MAX_WEIGHT, Conv, Dense, KnownLayer, Reshape, Staircase, SumPool
-from qat.channels import by_channel
+from fiw.real.channels import by_channel
 
 Exact = NDArray[np.object_]
 """Python ints or Fractions, one for each channel."""

@@ -9,8 +9,8 @@ from fewbits_base.arrays import Shape
 from fiw.graph import INPUT, unused
 from fiw.layers import Add, Reshape
 from fiw.processing import InputSpec
+from fiw.real.floatnet import SQUARE, FloatNet, FloatNode, Op, Quadratic, ScaleShift
 from qat.export.absorb import IDENTITY, Absorber, is_identity
-from qat.floatnet import SQUARE, FloatNet, FloatNode, Op, Quadratic, ScaleShift
 
 # Completing the square leaves a channel's linear term to weights that are scaled by its `a`. These are the least
 # shares of the largest |a| that a channel with the largest |b| may have: in floats, and ahead of rounding.

@@ -12,12 +12,12 @@ from fewbits_base.errors import InputError, WidthError
 from fiw.layers import Add
 from fiw.network import Network
 from fiw.processing import InputSpec, OutputSpec
+from fiw.real.floatnet import FloatNet, Quadratic, ScaleShift
 from qat.export.fold import fold_for_export, with_plain_squares
 from qat.export.lowering import Precision, lower
 from qat.export.ptq import PtqScale, WeightBits, bits_by_layer
 from qat.export.staircases import lower_staircases
 from qat.export.thresholds import FloatType
-from qat.floatnet import FloatNet, Quadratic, ScaleShift
 
 FOLD_BITS = 8
 BIAS_BITS = 4

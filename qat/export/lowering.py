@@ -13,12 +13,13 @@ from fewbits_base.errors import NetworkError, WidthError
 from fiw.bounds import MAX_WIDTH_BITS
 from fiw.graph import INPUT, Node
 from fiw.layers import MAX_WEIGHT, Add, Concat, MaxPool, Reshape, Shortcut, Square
-from qat.activations import Activation, Quantiser
-from qat.channels import by_channel, by_input, regrouped, response
+from fiw.real.activations import Activation, Quantiser
+from fiw.real.channels import by_channel, by_input, regrouped, response
+from fiw.real.floatnet import FloatNet, FloatNode, FloatPool, Quadratic, ScaleShift, Weighted
+from fiw.real.formula import Formula
 from qat.export.builder import Builder, Exact, fits
 from qat.export.ptq import PtqScale, quantise
 from qat.export.scaled import Scaled, common_scale, exact, rounded, whole_shift
-from qat.floatnet import FloatNet, FloatNode, FloatPool, Quadratic, ScaleShift, Weighted
 
 _FRACTION_BITS = 64  # of an anchor, so that weights multiply ints and not Fractions
 
@@ -86,7 +87,7 @@ class Rounder:
             case Quadratic():
                 assert op.is_square, "fold_for_export leaves no other quadratic"
                 return self._square(name, x)
-            case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
+            case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut() | Formula():
                 raise AssertionError(f"{name} is for qat.export.staircases")
             case _:
                 assert_never(op)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fewbits_base.checks import check_one_of
 from fewbits_base.errors import InputError, NetworkError
-from qat.floatnet import FloatNet, Floats, Weighted
+from fiw.real.floatnet import FloatNet, Floats, Weighted
 
 PtqScale = Literal["max", "range", "fixed"]
 WeightBits = int | Mapping[str, int] | None

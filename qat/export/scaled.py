@@ -10,8 +10,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from fiw.real.floatnet import Floats
 from qat.export.builder import Exact
-from qat.floatnet import Floats
 
 _MULTIPLIER_BITS = 48  # a longer multiplier keeps this many leading bits, so that it splits into weights
 _CONSTANT_BITS = 16  # the precision of a tensor that no input changes

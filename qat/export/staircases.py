@@ -17,13 +17,14 @@ from numpy.typing import NDArray
 from fewbits_base.errors import NetworkError, WidthError
 from fiw.graph import INPUT, Node
 from fiw.layers import MAX_THRESHOLD, Add, Concat, MaxPool, Reshape, Shortcut, Staircase
-from qat.activations import RELU, Activation, Quantiser
-from qat.channels import by_channel, by_input, regrouped, response
+from fiw.real.activations import RELU, Activation, Quantiser
+from fiw.real.channels import by_channel, by_input, regrouped, response
+from fiw.real.floatnet import FloatNet, FloatNode, FloatPool, Floats, Quadratic, ScaleShift, Weighted
+from fiw.real.formula import Formula
 from qat.export.builder import Builder, Exact, fits
 from qat.export.lowering import Precision, Rounder, input_tensor, whole_weights
 from qat.export.scaled import Scaled, common_scale, exact, rounded
 from qat.export.thresholds import Chain, FloatType, Ints, has_ties, staircase
-from qat.floatnet import FloatNet, FloatNode, FloatPool, Floats, Quadratic, ScaleShift, Weighted
 
 NO_QUANTISER = "no quantiser follows it, so its outputs are no integers; put one behind it, as QuantReLU has"
 
@@ -123,7 +124,7 @@ class _Lowering:
                 return self._reshape(name, op, x)
             case ScaleShift() | FloatPool() | Quadratic():
                 return self._rounder.apply(node, x)
-            case Activation() | Quantiser():
+            case Activation() | Quantiser() | Formula():
                 raise NetworkError(f"{name}: {NO_QUANTISER}")
             case _:
                 assert_never(op)

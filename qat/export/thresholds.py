@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from fewbits_base.errors import NetworkError
 from fiw.layers import MAX_STEPS, Staircase, check_size
-from qat.activations import Activation, Quantiser, Reals
-from qat.channels import by_channel
-from qat.floatnet import Floats, ScaleShift
+from fiw.real.activations import Activation, Quantiser, Reals
+from fiw.real.channels import by_channel
+from fiw.real.floatnet import Floats, ScaleShift
 
 Pointwise = ScaleShift | Activation | Quantiser
 FloatType = type[np.float32] | type[np.float64]

@@ -17,11 +17,12 @@ from fiw.graph import INPUT
 from fiw.layers import MAX_FAN_IN, Add, Concat, MaxPool, Reshape, Shortcut, Square
 from fiw.network import Network
 from fiw.processing import InputSpec, OutputSpec
-from qat.activations import Activation, Quantiser
+from fiw.real.activations import Activation, Quantiser
+from fiw.real.floatnet import FloatNet, FloatNode, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
+from fiw.real.formula import Formula
 from qat.export.builder import Builder, Exact
 from qat.export.integer import composed
 from qat.export.scaled import exact, rounded
-from qat.floatnet import FloatNet, FloatNode, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def is_whole(op: Op) -> bool:
             return _as_ratio(op.a) is not None and all_whole(op.b) and all_whole(op.c)
         case Add() | Reshape():
             return True
-        case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
+        case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut() | Formula():
             return False
         case _:
             assert_never(op)
@@ -93,7 +94,7 @@ def _apply(builder: Builder, node: FloatNode, *inputs: _Quotient) -> _Quotient:
             return _affine(builder, sums, np.array([op.factor]), zero)
         case Reshape():
             return _Quotient(builder.add(name, op, x.node), x.denominator)
-        case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
+        case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut() | Formula():
             raise AssertionError(f"{name} does not pass is_whole")
         case _:
             assert_never(op)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from fiw.network import Network
-from qat.floatnet import Floats
+from fiw.real.floatnet import Floats
+from fiw.real.network import AnyNetwork
 from qat.importing.refusals import AgreementWarning
 
 _CHUNK = 256
@@ -15,7 +15,7 @@ _LEAST_SAME, _MOST_ERROR = 0.97, 0.2  # of the classes, and of the scores' devia
 
 
 def agreement(
-    network: Network, raw: NDArray[np.generic], model: Callable[[Floats], Floats], last: str, remedy: str
+    network: AnyNetwork, raw: NDArray[np.generic], model: Callable[[Floats], Floats], last: str, remedy: str
 ) -> str:
     """A sentence on how alike the two are on `raw`, and a warning if they are not. `model` ends in the step `last`."""
     theirs = np.concatenate([model(raw[at : at + _CHUNK].astype(np.float64)) for at in range(0, len(raw), _CHUNK)])

@@ -9,8 +9,10 @@ import numpy as np
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
-from qat.activations import RELU, Activation
-from qat.floatnet import Floats
+from fiw.real import formula
+from fiw.real.activations import RELU, Activation
+from fiw.real.floatnet import Floats
+from fiw.real.formula import Formula, X
 from qat.importing import arranging, linear, pointwise, selecting
 from qat.importing.graph import Graph, Symbol
 from qat.importing.linear import Window
@@ -62,6 +64,10 @@ def translate(graph: Graph, call: AtenCall) -> Symbol:
         return _arrange(graph, x, call)
     if call.name in SQUASHES and isinstance(x, Symbol):
         return graph.squash(x, call.name, call.args.get("dim"))
+    if graph.keep == "real" and call.name in _FORMULAS and isinstance(x, Symbol):
+        return pointwise.apply_formula(graph, x, _FORMULAS[call.name](call.args))
+    if graph.keep == "real" and call.name == "_prelu_kernel" and isinstance(x, Symbol):
+        return pointwise.parametric_relu(graph, x, call.constant("weight"))
     if call.name not in _TRANSLATIONS or call.args.get("rounding_mode"):
         raise NetworkError(no_integer_form(call.args.get("rounding_mode") or call.name))
     return _TRANSLATIONS[call.name](graph, call)
@@ -216,5 +222,17 @@ _TRANSLATIONS: dict[str, Callable[[Graph, AtenCall], Symbol]] = {
     "cat": lambda graph, call: selecting.concatenate(graph, call.args["tensors"], call.args["dim"]),
     "stack": _stack,
     "slice": _slice,
+}
+_FORMULAS: dict[str, Callable[[dict[str, Any]], Formula]] = {
+    "silu": lambda _: formula.SILU,
+    "mish": lambda _: formula.MISH,
+    "gelu": lambda args: formula.TANH_GELU if args["approximate"] == "tanh" else formula.GELU,
+    "erf": lambda _: X.then("erf"),
+    "elu": lambda args: formula.elu(args["alpha"], args["scale"], args["input_scale"]),
+    "celu": lambda args: formula.elu(args["alpha"], input_gain=1 / args["alpha"]),
+    "softplus": lambda args: (X * args["beta"]).then("softplus") * (1 / args["beta"]),
+    "hardsigmoid": lambda _: formula.hard_sigmoid(),
+    "hardswish": lambda _: X * formula.hard_sigmoid(),
+    "rrelu_with_noise": lambda args: formula.leaky_relu((args["lower"] + args["upper"]) / 2),
 }
 TRANSLATED = frozenset(_TRANSLATIONS)

@@ -9,7 +9,7 @@ import numpy as np
 from fewbits_base.arrays import Shape
 from fiw.graph import unused
 from fiw.layers import Add, Concat, Reshape
-from qat.floatnet import FloatNet, FloatNode, FloatPool, Op, Quadratic, ScaleShift, StaircaseOp, Weighted, geometry
+from fiw.real.floatnet import FloatNet, FloatNode, FloatPool, Op, Quadratic, ScaleShift, StaircaseOp, Weighted, geometry
 
 
 def without_concatenation(net: FloatNet) -> FloatNet:

@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from fewbits_base.errors import NetworkError
-from qat.activations import RELU, Activation, Quantiser
-from qat.floatnet import Floats
+from fiw.real.activations import RELU, Activation, Quantiser
+from fiw.real.floatnet import Floats
 from qat.importing import pointwise, quantisers
 from qat.importing.graph import Graph, Symbol
 from qat.importing.modules import is_brevitas

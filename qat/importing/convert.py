@@ -10,8 +10,8 @@ from fewbits_base.checks import check_within
 from fewbits_base.errors import InputError
 from fewbits_base.extras import require_extra
 from fewbits_base.files import PathLike
+from fiw.real.floatnet import FloatNet, Quadratic
 from fiw.squares import bypassed, over_budget
-from qat.floatnet import FloatNet, Quadratic
 from qat.importing.convert_calls import closing_modules, module_steps, sum_pool, swaps_calls, with_calls_replaced
 from qat.importing.float_module import FloatModule
 from qat.importing.graph import Choice

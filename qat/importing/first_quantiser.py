@@ -10,10 +10,10 @@ from fewbits_base.errors import InputError, NetworkError
 from fiw.graph import INPUT
 from fiw.layers import MAX_STEPS, Reshape, check_size
 from fiw.processing import InputSpec
-from qat.activations import Activation, Quantiser
-from qat.channels import by_channel, regrouped
+from fiw.real.activations import Activation, Quantiser
+from fiw.real.channels import by_channel, regrouped
+from fiw.real.floatnet import FloatNet, FloatNode, Floats, ScaleShift
 from qat.export.thresholds import Chain, FloatType, Ints, Pointwise, least_where, picked
-from qat.floatnet import FloatNet, FloatNode, Floats, ScaleShift
 from qat.importing.inputs import RawInput
 
 _LARGEST = sys.float_info.max

@@ -7,9 +7,10 @@ from torch import nn
 
 from fiw.graph import INPUT
 from fiw.layers import Add, Concat, MaxPool, Reshape, Shortcut
-from qat.activations import Activation, Quantiser
-from qat.channels import by_channel
-from qat.floatnet import SQUARE, FloatNet, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
+from fiw.real.activations import Activation, Quantiser
+from fiw.real.channels import by_channel
+from fiw.real.floatnet import SQUARE, FloatNet, FloatPool, Floats, Op, Quadratic, ScaleShift, Weighted
+from fiw.real.formula import Formula
 from qat.layers import Square, SumPool2d
 
 
@@ -74,7 +75,7 @@ def _module(op: Op, ndim: int) -> nn.Module:
             layer = _pool(op) if isinstance(op, FloatPool) else _weighted(op)
             top, bottom, left, right = op.padding
             return nn.Sequential(nn.ZeroPad2d((left, right, top, bottom)), layer) if any(op.padding) else layer
-        case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut():
+        case Activation() | Quantiser() | MaxPool() | Concat() | Shortcut() | Formula():
             raise AssertionError("a converted network has squares in place of these")
         case _:
             assert_never(op)

@@ -12,16 +12,18 @@ from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
 from fiw.graph import INPUT, unused
 from fiw.layers import Reshape
-from qat.activations import Activation, Quantiser
-from qat.channels import by_channel, regrouped
+from fiw.real.activations import Activation, Quantiser
+from fiw.real.channels import by_channel, regrouped
+from fiw.real.floatnet import FloatNet, FloatNode, Floats, Op, ScaleShift, Weighted, geometry
+from fiw.real.plain import ROUNDS
 from qat.export.staircases import NO_QUANTISER, unquantised
 from qat.export.thresholds import FloatType
-from qat.floatnet import FloatNet, FloatNode, Floats, Op, ScaleShift, Weighted, geometry
 from qat.importing.branches import without_concatenation
 from qat.importing.refusals import UnsupportedModelError, no_integer_form
 
-Keep = Literal["squares", "quantised", "all"]
-"""What a trace may hold: a network of squares only, also one whose activations are quantised, or any activation."""
+Keep = Literal["squares", "quantised", "all", "real"]
+"""What a trace may hold: a network of squares only, also one whose activations are quantised, any activation that a
+staircase can follow, or any function of a value at all."""
 
 Choice = str | int | Sequence[str | int] | None
 """Which of a model's outputs to take, by name or by place. Several are joined."""
@@ -106,7 +108,8 @@ class Traced:
 class Graph:
     """Operations in the order that they ran, on a batch of `batch` inputs. `place` is where the present one is."""
 
-    def __init__(self, input_shape: Shape, batch: int, channels_last: bool = False) -> None:
+    def __init__(self, input_shape: Shape, batch: int, channels_last: bool = False, keep: Keep = "squares") -> None:
+        self.keep = keep
         self.batch, self.place, self._channels_last = batch, Place(INPUT, INPUT), channels_last
         self._shape = (input_shape[-1], *input_shape[:-1]) if channels_last else input_shape
         self.entries = {INPUT: Entry(self.place, None, (), self._shape)}
@@ -220,7 +223,7 @@ class Graph:
         rows = rows if x.pick is None else rows[:, np.argsort(x.pick)]
         self._observed[x.node] = np.moveaxis(rows.reshape(self.batch, *self.entries[x.node].shape), 0, -1)
 
-    def finish(self, output: Symbol, keep: Keep = "squares") -> Traced:
+    def finish(self, output: Symbol) -> Traced:
         """The network that gives `output`. Refuses one with offending layers, and names them all."""
         last, dropped = self.entries[output.node], None
         if last.droppable and output.pick is None:
@@ -228,7 +231,7 @@ class Graph:
         output = self.plain(output)
         keys = self._ancestors([output.node])
         first, quantiser = self._input_quantiser(keys)
-        causes = self._causes([key for key in self._ancestors([output.node, *self._fatal]) if key != first], keep)
+        causes = self._causes([key for key in self._ancestors([output.node, *self._fatal]) if key != first])
         if offences := [(self.entries[k].place.name, self.entries[k].place.kind, c) for k, c in causes.items() if c]:
             raise UnsupportedModelError(offences)
         keys = self._ancestors([self.node_in(output, output.shape or (1,))])
@@ -244,13 +247,15 @@ class Graph:
         net = without_concatenation(net)
         return Traced(net, quantiser, dropped, complete, places, observed, channels_last=self._channels_last)
 
-    def _causes(self, keys: Sequence[str], keep: Keep) -> dict[str, str]:
+    def _causes(self, keys: Sequence[str]) -> dict[str, str]:
         """Why each of these entries is refused, if it is."""
-        entries = {key: self.entries[key] for key in keys}
+        keep, entries = self.keep, {key: self.entries[key] for key in keys}
         has_quantisers = any(isinstance(entry.op, Quantiser) for entry in entries.values())
         if keep == "squares" or (keep == "quantised" and not has_quantisers):
             return {key: entry.cause for key, entry in entries.items()}
         causes = {key: "" if entry.op else entry.cause for key, entry in entries.items()}
+        if keep == "real":
+            causes |= {key: ROUNDS for key, entry in entries.items() if isinstance(entry.op, Quantiser)}
         if keep == "quantised":
             stand_in = ScaleShift(np.ones(1), np.zeros(1))  # for a refused layer, whose replacement is unknown
             nodes = (FloatNode(key, entry.op or stand_in, entry.inputs) for key, entry in entries.items())

@@ -10,7 +10,7 @@ from fewbits_base.arrays import Shape, finite_numbers
 from fewbits_base.checks import check_within, name_tuple
 from fewbits_base.errors import InputError
 from fiw.processing import InputSpec, OutOfRange
-from qat.floatnet import Floats, ScaleShift
+from fiw.real.floatnet import Floats, ScaleShift
 from qat.importing.graph import InputQuantiser
 
 InputRange = tuple[ArrayLike, ArrayLike]
@@ -43,6 +43,12 @@ class RawInput:
         mean, std = self.mean_and_std
         return ScaleShift(1 / std, -mean / std)
 
+    @property
+    def has_real_ends(self) -> bool:
+        """Whether `range` is anything but two ints."""
+        ends = self.range if isinstance(self.range, tuple | list | np.ndarray) else ()
+        return any(np.asarray(end).dtype.kind == "f" or np.size(end) > 1 for end in ends)
+
     def is_whole(self, quantiser: InputQuantiser | None) -> bool:
         """Whether raw values are the network's integers as they are."""
         return quantiser is None and self.input_bits is None
@@ -53,7 +59,7 @@ class RawInput:
             return self._of_quantiser(quantiser)
         low, high = self.ends
         if self.input_bits is None:
-            if any(np.asarray(end).dtype.kind == "f" or np.size(end) > 1 for end in self.range or ()):
+            if self.has_real_ends:
                 raise InputError(
                     f"input_range is {self.range!r}; for real values or a range per feature pass input_bits (8 is a "
                     "good start), and for whole-number inputs give two ints"

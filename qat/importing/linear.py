@@ -8,8 +8,8 @@ import numpy as np
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
-from qat.channels import by_channel
-from qat.floatnet import FloatPool, Floats, Weighted
+from fiw.real.channels import by_channel
+from fiw.real.floatnet import FloatPool, Floats, Weighted
 from qat.importing.arranging import axis_before, channels_first, channels_last
 from qat.importing.graph import MAX_GATHERED, Graph, Symbol
 from qat.importing.pointwise import Operand, multiply

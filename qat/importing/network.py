@@ -1,35 +1,29 @@
 """From a traced model to an integer network, with a report of what changed on the way."""
 
-import sys
 import warnings
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypedDict, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from fewbits_base.arrays import whole_numbers
-from fewbits_base.checks import check_one_of, name_tuple
-from fewbits_base.errors import InputError, NetworkError
+from fewbits_base.errors import NetworkError
 from fiw.graph import unused
 from fiw.layers import Conv, Dense, Staircase
 from fiw.network import Network
-from fiw.processing import InputSpec, OutOfRange, OutputSpec, Task
-from qat.channels import by_channel
+from fiw.processing import InputSpec, OutputSpec
+from fiw.real.floatnet import FloatNet, FloatNode, ScaleShift, Weighted
 from qat.export.fold import after, on_integers
-from qat.export.integer import BIAS_BITS, FOLD_BITS, check_precision, export
+from qat.export.integer import export
 from qat.export.layouts import with_channels_last
 from qat.export.lowering import Precision
 from qat.export.ptq import PtqScale, WeightBits, bits_by_layer
 from qat.export.whole import all_whole, export_whole, is_whole
-from qat.floatnet import FloatNet, FloatNode, ScaleShift, Weighted
-from qat.importing.agreement import agreement
 from qat.importing.first_quantiser import first_quantiser, split, with_own_edges
-from qat.importing.graph import Choice, Traced
+from qat.importing.graph import Traced
 from qat.importing.inputs import InputRange, RawInput
-from qat.importing.obstacles import TooWide, check_obstacles
-from qat.importing.refusals import AgreementWarning, RoundingWarning, plain_name
+from qat.importing.notes import agreement_note, dropped_note, input_note, output_spec, raw_sample, report
+from qat.importing.obstacles import check_obstacles
+from qat.importing.options import ImportOptions, given_among
+from qat.importing.refusals import RoundingWarning
 
 _TRIALS, _UNLIKE = 32, 8
 _CLOSER = "raise weight_bits or input_bits, check input_range, mean and std, or fine-tune the model with fb.train"
@@ -41,51 +35,20 @@ _TIES = (
 _SCORE_BITS = 24  # float32's own precision, so that a network with the model's activations has its scores too
 
 
-class ImportOptions(TypedDict, total=False):
-    """The options of both importers."""
-
-    weight_bits: WeightBits  # for float weights: 1 to 8, 16 or 32, or those by layer name
-    ptq_scale: PtqScale
-    fold_bits: int
-    bias_bits: int
-    input_bits: int | None  # makes input_range a range of real values, cut into 2^input_bits levels
-    mean: ArrayLike  # the model takes (raw - mean) / std
-    std: ArrayLike
-    out_of_range: OutOfRange | None
-    too_wide: TooWide  # what to do about staircases that no table takes
-    sample: ArrayLike | None  # raw inputs on which to compare the integer network with the model
-    output: Choice  # of a model that has several
-    task: Task | None
-    class_names: Iterable[str] | None
-    feature_names: Iterable[str] | None
-    verbose: bool  # whether the report goes to standard error, besides the network's notes
-
-
-def check_options(options: ImportOptions) -> None:
-    """Refuse unknown options."""
-    if unknown := sorted(options.keys() - ImportOptions.__annotations__.keys()):
-        raise InputError(f"{', '.join(unknown)}: no such option; pick from {', '.join(ImportOptions.__annotations__)}")
-    check_one_of("too_wide", options.get("too_wide", "refuse"), get_args(TooWide), InputError)
-    check_precision(options.get("fold_bits", FOLD_BITS), options.get("bias_bits", BIAS_BITS))
-
-
 def to_network(traced: Traced, input_range: InputRange | None, options: ImportOptions) -> Network:
     """The integer network. Its notes hold the report, which is empty where nothing was changed or measured."""
-    raw = RawInput(traced.net.input_shape, input_range, **_given(options, RawInput.__annotations__))
-    output, notes = _output_spec(traced, options), {}
-    if traced.dropped:
-        notes["dropped"] = f"{traced.dropped.name}, a last {traced.dropped.kind}; the scores are those ahead of it"
+    raw = RawInput(traced.net.input_shape, input_range, **given_among(options, RawInput.__annotations__))
+    output, notes = output_spec(traced, options), dropped_note(traced)
     route = _with_staircases if traced.net.has_staircase_ops else _with_squares
     network = route(traced, raw, output, options)
     network = with_channels_last(network) if traced.channels_last else network
     notes |= network.notes
     if (sample := options.get("sample")) is not None:
         has_quantiser = traced.quantiser or first_quantiser(traced.complete, traced.dtype)
-        given = _sample(network, sample, is_whole=raw.input_bits is None and not has_quantiser)
-        notes["agreement"] = _agreement(network, given, traced, raw)
+        given = raw_sample(network.input, sample, is_whole=raw.input_bits is None and not has_quantiser)
+        notes["agreement"] = agreement_note(network, given, traced, raw, _CLOSER)
         network = replace(network, input=replace(network.input, look=network.input.look_of(given)))
-    if options.get("verbose", True):
-        sys.stderr.writelines(f"{topic}: {text}\n" for topic, text in notes.items())
+    report(notes, options)
     return replace(network, notes=notes)
 
 
@@ -100,10 +63,10 @@ def _with_squares(traced: Traced, raw: RawInput, output: OutputSpec, options: Im
         network = export_whole(net, spec, output, notes)
     else:
         balanced, output = _with_units(stepped, spec, output)
-        result = export(balanced, spec, output=output, **_given(options, Precision.__annotations__))
+        result = export(balanced, spec, output=output, **given_among(options, Precision.__annotations__))
         network = result.network
         _check_weights_are_left(stepped, network)
-        notes["input"] = _input_note(spec, is_whole=raw.is_whole(traced.quantiser))
+        notes["input"] = input_note(spec, is_whole=raw.is_whole(traced.quantiser))
         notes["rounded"] = _what_was_rounded(stepped)
         own = {node.name for node in traced.net.nodes}
         if costs := [f"{c.name} +{c.bits:g} bits" for c in result.fold_costs if c.bits or c.name in own]:
@@ -134,12 +97,12 @@ def _with_staircases(traced: Traced, raw: RawInput, output: OutputSpec, options:
         spec = raw.spec(None)
         net = on_integers(original, spec)
     net = _with_unit_steps(net, options.get("weight_bits"), options.get("ptq_scale", "max"))
-    precision = _given({"fold_bits": _SCORE_BITS, "bias_bits": _SCORE_BITS, **options}, Precision.__annotations__)
+    precision = given_among({"fold_bits": _SCORE_BITS, "bias_bits": _SCORE_BITS, **options}, Precision.__annotations__)
     result = export(net, spec, output=output, dtype=traced.dtype, **precision)
     network, is_whole = result.network, first is None and raw.is_whole(None)
     _check_weights_are_left(net, network)
     check_obstacles(result, traced.places, options.get("too_wide", "refuse"))
-    notes = {"input": _input_note(spec, is_whole=is_whole)}
+    notes = {"input": input_note(spec, is_whole=is_whole)}
     notes["staircases"] = ", ".join(node.name for node in network.nodes if isinstance(node.layer, Staircase)) or "none"
     if layers := _with_float_weights(net):
         notes["rounded"] = f"the weights of {', '.join(layers)}, so the activations can differ from the model's"
@@ -147,43 +110,6 @@ def _with_staircases(traced: Traced, raw: RawInput, output: OutputSpec, options:
         notes["ties"] = _TIES.format(layers=", ".join(traced.places[name].name for name in result.tied))
         warnings.warn(RoundingWarning(notes["ties"]), stacklevel=4)
     return replace(network, notes=notes)
-
-
-def _input_note(spec: InputSpec, *, is_whole: bool) -> str:
-    span = f"from {spec.range[0]} to {spec.range[1]}"
-    if is_whole:
-        return f"whole numbers {span}; if the inputs are real values, pass input_bits"
-    return f"rounded to integers {span}"
-
-
-def _given(options: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    return {name: options[name] for name in names if name in options}
-
-
-def _output_spec(traced: Traced, options: ImportOptions) -> OutputSpec:
-    """Several outputs that each end in a sigmoid are as many labels, unless the model or the user picks one class."""
-    names, task = name_tuple(options.get("class_names"), "class names") or traced.class_names, options.get("task")
-    is_single, is_sigmoid = np.prod(traced.net.shapes[traced.net.output]) == 1, _last_step(traced) == "sigmoid"
-    is_joined = not isinstance(heads := options.get("output"), str | int | None) and len(heads) > 1
-    if task is None and not traced.dropped and (traced.is_regression or is_joined):
-        task = "regression"
-    if task is None and is_single:
-        task = "binary" if traced.dropped or names else "regression"
-    task = task or ("multilabel" if is_sigmoid and not traced.is_classifier else "classes")
-    if (task == "regression" and traced.dropped) or (task == "multilabel" and traced.dropped and not is_sigmoid):
-        warnings.warn(
-            AgreementWarning(
-                f"the model's last {_last_step(traced)} is dropped, so the network's scores are not its outputs; "
-                "apply that yourself, or leave task out"
-            ),
-            stacklevel=4,
-        )
-    has_probabilities = traced.has_probabilities and not (is_sigmoid and task == "classes")
-    return OutputSpec(task=task, class_names=names, has_probabilities=has_probabilities)
-
-
-def _last_step(traced: Traced) -> str:
-    return plain_name(traced.dropped.kind) if traced.dropped else ""
 
 
 def _with_unit_steps(net: FloatNet, weight_bits: WeightBits, ptq_scale: PtqScale) -> FloatNet:
@@ -218,24 +144,3 @@ def _with_float_weights(net: FloatNet) -> list[str]:
 def _what_was_rounded(net: FloatNet) -> str:
     layers = _with_float_weights(net)
     return "biases and folded scales" + (f", and the weights of {', '.join(layers)}" if layers else "")
-
-
-def _sample(network: Network, sample: ArrayLike, *, is_whole: bool) -> NDArray[Any]:
-    """The sample as raw values, in the model's layout."""
-    given = network.input.as_batch(sample, "the sample")
-    if is_whole:
-        whole_numbers(given, "the sample", "pass input_bits if the inputs are real values")
-    if not len(given):
-        raise InputError("the sample is empty; give at least one input, or leave it out")
-    return given
-
-
-def _agreement(network: Network, sample: NDArray[Any], traced: Traced, raw: RawInput) -> str:
-    runtime = traced.runtime
-    assert runtime is not None
-    mean, std = (each if traced.channels_last else by_channel(each, sample.ndim - 1) for each in raw.mean_and_std)
-    try:
-        return agreement(network, sample, lambda x: runtime((x - mean) / std), _last_step(traced), _CLOSER)
-    except NetworkError as error:
-        warnings.warn(AgreementWarning(f"the agreement was not measured: {error}"), stacklevel=4)
-        return f"not measured, as {error}"

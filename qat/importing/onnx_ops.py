@@ -9,8 +9,10 @@ import numpy as np
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
-from qat.activations import RELU, Activation
-from qat.floatnet import Floats
+from fiw.real import formula
+from fiw.real.activations import RELU, Activation
+from fiw.real.floatnet import Floats
+from fiw.real.formula import Formula, X
 from qat.importing import arranging, linear, pointwise, selecting
 from qat.importing.graph import Graph, Symbol
 from qat.importing.linear import Window
@@ -56,6 +58,11 @@ class OnnxCall:
 
 def translate(graph: Graph, call: OnnxCall) -> Symbol:
     """Record a node. Raises NetworkError if it has no integer form."""
+    if graph.keep == "real" and call.kind in (*_FORMULAS, "PRelu"):
+        check_attributes(call.kind, call.attributes)
+        if call.kind == "PRelu":
+            return pointwise.parametric_relu(graph, call.x, call.constant(1))
+        return pointwise.apply_formula(graph, call.x, _FORMULAS[call.kind](call.attributes.get))
     if call.kind not in (*RESHAPES, *SQUASHES, *_TRANSLATIONS):
         raise NetworkError(no_integer_form(call.kind))
     check_attributes(call.kind, call.attributes)
@@ -222,4 +229,16 @@ _TRANSLATIONS: dict[str, Callable[[Graph, OnnxCall], Symbol]] = {
     "Gather": lambda graph, call: arranging.take(graph, call.x, call.attributes.get("axis", 0), call.constant(1)),
     **dict.fromkeys(("Sum", "Mean"), _total),
     "Slice": _slice,
+}
+_FORMULAS: dict[str, Callable[[Callable[[str, Any], Any]], Formula]] = {
+    "Swish": lambda get: X * (X * get("alpha", 1.0)).then("sigmoid"),
+    "Mish": lambda _: formula.MISH,
+    "Gelu": lambda get: formula.TANH_GELU if get("approximate", "none") == "tanh" else formula.GELU,
+    "Erf": lambda _: X.then("erf"),
+    "Elu": lambda get: formula.elu(get("alpha", 1.0)),
+    "Selu": lambda get: formula.elu(get("alpha", 1.67326319), get("gamma", 1.05070102)),
+    "Celu": lambda get: formula.elu(get("alpha", 1.0), input_gain=1 / get("alpha", 1.0)),
+    "Softplus": lambda _: X.then("softplus"),
+    "HardSigmoid": lambda get: formula.hard_sigmoid(get("alpha", 0.2), get("beta", 0.5)),
+    "HardSwish": lambda _: X * formula.hard_sigmoid(),
 }

@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import NDArray
 
 from fewbits_base.errors import NetworkError
-from qat.activations import ROUNDINGS, Quantiser, Rounding
+from fiw.real.activations import ROUNDINGS, Quantiser, Rounding
 from qat.importing.quantisers import integer_range, rounding_named
 
 Array = NDArray[Any]

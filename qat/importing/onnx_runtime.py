@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from fewbits_base.errors import NetworkError
-from qat.floatnet import Floats
+from fiw.real.floatnet import Floats
 from qat.importing.graph import Runtime
 from qat.importing.onnx_file import attributes_of, with_graph
 from qat.importing.onnx_quantisers import QONNX

@@ -40,7 +40,10 @@ _ATTRIBUTES: dict[str, Mapping[str, tuple[Any, ...] | None]] = {
     "Split": dict.fromkeys(("axis", "split", "num_outputs")),
     "Transpose": {"perm": _ANY},
     "Clip": dict.fromkeys(("min", "max")),
-    "LeakyRelu": {"alpha": _ANY},
+    **{kind: {"alpha": _ANY} for kind in ("LeakyRelu", "Elu", "Celu", "Swish")},
+    "Selu": dict.fromkeys(("alpha", "gamma")),
+    "HardSigmoid": dict.fromkeys(("alpha", "beta")),
+    "Gelu": {"approximate": ("none", "tanh")},
 }
 
 

@@ -16,8 +16,8 @@ from onnx.reference import ReferenceEvaluator
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import FewbitsError, FileError, NetworkError
 from fewbits_base.files import PathLike
-from qat.channels import by_channel
-from qat.floatnet import Floats
+from fiw.real.channels import by_channel
+from fiw.real.floatnet import Floats
 from qat.importing import onnx_ops, onnx_quantisers, pointwise, quantisers
 from qat.importing.graph import Choice, Graph, Keep, Place, Runtime, Symbol, Traced
 from qat.importing.nonlinearities import Role, Step, lone_quantisers
@@ -44,17 +44,19 @@ def trace_onnx(
     *,
     convert: bool = False,
     keep_activations: bool = False,
+    exact: bool = True,
     output: Choice = None,
 ) -> Traced:
     """What the model computes. With `convert`, what it computes with squares, sum pools and no quantisers.
 
     With `keep_activations`, activations, max pools, concatenations and shortcuts need no quantiser to stay.
+    Unless the trace is to be `exact`, any other function of a value stays too.
     """
     original, stored = load_model(source)
     scores = find_scores(original, stored, output)
     model = _for_tracing(original, [each.tensor for each in scores])
     name, shape, batch = model_input(model, input_shape)
-    keep: Keep = "squares" if convert else "all" if keep_activations else "quantised"
+    keep: Keep = "squares" if convert else "real" if not exact else "all" if keep_activations else "quantised"
 
     def run(x: Floats, channels_last: bool) -> tuple[Traced, Floats]:
         with np.errstate(all="ignore"):
@@ -146,10 +148,10 @@ class _OnnxTracer:
     def __init__(
         self, model: onnx.ModelProto, values: dict[str, Array], input_name: str, keep: Keep, channels_last: bool
     ) -> None:
-        self._model, self._values, self._keep = model, values, keep
+        self._model, self._values = model, values
         self._convert, self._opset = keep == "squares", opset_of(model)
         self._lone = lone_quantisers(list(_steps(model, values))) if self._convert else set()
-        self._graph = Graph(values[input_name].shape[1:], len(values[input_name]), channels_last)
+        self._graph = Graph(values[input_name].shape[1:], len(values[input_name]), channels_last, keep)
         self._symbols = {input_name: self._graph.input}
         self._ahead_of_sigmoid: dict[str, Array] = {}  # by the sigmoid's node, as a last one is dropped
         self._steps: dict[str, Floats] = {}
@@ -163,7 +165,7 @@ class _OnnxTracer:
                 self._visit(node, kind)
             except Exception as error:  # a malformed node can make the evaluator raise anything
                 if self._graph.refusals:  # the shapes after an unknown operator are guesses
-                    self._graph.finish(self._graph.refusals[-1], self._keep)
+                    self._graph.finish(self._graph.refusals[-1])
                 if isinstance(error, NetworkError):
                     raise UnsupportedModelError([(place.name, kind, str(error))]) from None
                 if isinstance(error, FewbitsError):
@@ -175,7 +177,7 @@ class _OnnxTracer:
         if (output := self._model.graph.output[0].name) not in self._symbols:
             raise NetworkError("the model's output does not come from its input; export the model again")
         symbol = self._symbols[output]
-        return self._graph.finish(symbol, self._keep), self._ahead_of_sigmoid.get(symbol.node, self._values[output])
+        return self._graph.finish(symbol), self._ahead_of_sigmoid.get(symbol.node, self._values[output])
 
     def _visit(self, node: onnx.NodeProto, kind: str) -> None:
         attributes = attributes_of(node)

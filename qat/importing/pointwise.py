@@ -1,16 +1,22 @@
-"""Arithmetic value by value. Whatever is a polynomial of degree 2 or less in one tensor becomes a single node."""
+"""Arithmetic value by value. Whatever is a polynomial of degree 2 or less in one tensor becomes a single node.
+
+In a trace for an approximate network, so does any other formula in one tensor.
+"""
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from fewbits_base.errors import NetworkError
 from fiw.layers import Add
-from qat.activations import Activation
-from qat.channels import by_channel, regrouped
-from qat.floatnet import SQUARE, Floats, Op, Quadratic, ScaleShift
+from fiw.real.activations import Activation
+from fiw.real.channels import by_channel, regrouped
+from fiw.real.floatnet import SQUARE, Floats, Op, Quadratic, ScaleShift
+from fiw.real.formula import Formula, X, formula_of, leaky_relu
 from qat.importing.graph import Graph, Symbol
 from qat.importing.refusals import no_integer_form
 
@@ -18,6 +24,7 @@ Operand = Symbol | Floats
 Polynomial = list[Floats]
 """Per-channel coefficients, from the constant one upwards."""
 
+_OTHER_POWERS = set(np.arange(17.0)) - {0, 1, 2, 4, 8}
 _X: Polynomial = [np.zeros(1), np.ones(1)]
 
 
@@ -29,6 +36,8 @@ def add(graph: Graph, x: Operand, y: Operand) -> Symbol:
     if shared := _in_one_tensor(graph, x, y):
         base, p, q = shared
         return _emit(graph, base, _sum(p, q), x)
+    if fused := _as_formula(graph, x, y, "+"):
+        return fused
     total = graph.emit(Add(), x.node, graph.node_in(replace(y, pick=None), graph.entries[x.node].shape))
     return replace(x, node=total.node)
 
@@ -48,7 +57,10 @@ def multiply(graph: Graph, x: Operand, y: Operand) -> Symbol:
     x, y = _aligned(graph, x, y)
     if not isinstance(y, Symbol):
         return affine(graph, x, y, np.zeros(()))
-    if not (shared := _in_one_tensor(graph, x, y)):
+    shared = _in_one_tensor(graph, x, y)
+    if (not shared or len(shared[1]) + len(shared[2]) > 4) and (fused := _as_formula(graph, x, y, "*")):
+        return fused
+    if not shared:
         raise NetworkError("it multiplies two different tensors; multiply a tensor only by itself or by parameters")
     base, p, q = shared
     if len(product := _product(p, q)) > 3:
@@ -73,7 +85,10 @@ def divide(graph: Graph, x: Operand, y: Operand) -> Symbol:
 
 
 def power(graph: Graph, x: Operand, exponent: Operand) -> Symbol:
-    """x to the power of 1, 2, 4 or 8."""
+    """x to the power of 1, 2, 4 or 8; or for an approximate network, of any small whole number."""
+    powers = set() if isinstance(exponent, Symbol) else set(exponent.flat)
+    if graph.keep == "real" and isinstance(x, Symbol) and len(powers) == 1 and powers < _OTHER_POWERS:
+        return apply_formula(graph, x, reduce(operator.mul, [X] * int(powers.pop())))
     if not isinstance(x, Symbol) or isinstance(exponent, Symbol) or set(exponent.flat) not in ({1}, {2}, {4}, {8}):
         raise NetworkError("its exponent has no form in squares; use the power 2")
     for _ in range(int(math.log2(exponent.flat[0]))):
@@ -91,10 +106,22 @@ def batch_norm(graph: Graph, x: Symbol, gain: Floats, bias: Floats, mean: Floats
 
 def activate(graph: Graph, x: Symbol, op: Activation, operation: str) -> Symbol:
     """An activation, which the model calls `operation`."""
-    if op.slope < 0:
+    if op.slope < 0 and graph.keep != "real":
         raise NetworkError("its slope below zero is negative; use a slope of zero or more, or fb.Square()")
     x = graph.whole(x)
     return replace(x, node=graph.emit(op, x.node, cause=no_integer_form(operation)).node)
+
+
+def apply_formula(graph: Graph, x: Symbol, formula: Formula) -> Symbol:
+    """For an approximate network."""
+    x = graph.whole(x)
+    return replace(x, node=graph.emit(formula, x.node).node)
+
+
+def parametric_relu(graph: Graph, x: Symbol, slope: Floats) -> Symbol:
+    """For an approximate network, with slopes that broadcast against a batch of `x`."""
+    base, (slopes,) = per_channel(graph, x := graph.whole(x), [slope])
+    return replace(x, node=graph.emit(leaky_relu(slopes), base).node)
 
 
 def clip(low: Floats, high: Floats) -> Activation:
@@ -169,6 +196,37 @@ def _forms(graph: Graph, node: str) -> Iterator[tuple[str, Polynomial]]:
         if not (inner := _polynomial(graph.entries[node].op)):
             return
         node, polynomial = graph.entries[node].inputs[0], _composed(polynomial, inner)
+
+
+def _as_formula(graph: Graph, x: Symbol, y: Symbol, operation: str) -> Symbol | None:
+    """One node for a sum or a product, if both sides are formulas in one tensor and the trace may hold those."""
+    others = dict(_formulas(graph, y.node)) if graph.keep == "real" else {}
+    for base, formula in _formulas(graph, x.node) if others else ():
+        if base in others:
+            return replace(x, node=graph.emit(formula.joined(others[base], operation), base).node)
+    return None
+
+
+def _formulas(graph: Graph, node: str) -> Iterator[tuple[str, Formula]]:
+    """`node` as a formula in itself, and then in each earlier node from which it comes value by value."""
+    formula = X
+    while True:
+        yield node, formula
+        if (inner := _formula(graph.entries[node].op)) is None:
+            return
+        node, formula = graph.entries[node].inputs[0], formula.of(inner)
+
+
+def _formula(op: Op | None) -> Formula | None:
+    match op:
+        case ScaleShift():
+            return X * op.scale + op.shift
+        case Quadratic():
+            return (X * op.a + op.b) * X + op.c
+        case Activation():
+            return formula_of(op)
+        case _:
+            return op if isinstance(op, Formula) else None
 
 
 def _polynomial(op: Op | None) -> Polynomial | None:

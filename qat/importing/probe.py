@@ -10,9 +10,9 @@ from fewbits_base.errors import NetworkError
 from fewbits_base.readers.arrays import looks_channels_last
 from fiw.graph import INPUT
 from fiw.layers import MaxPool
-from qat.activations import Quantiser
-from qat.channels import by_channel
-from qat.floatnet import FloatNet, FloatPool, Floats, Weighted, apply
+from fiw.real.activations import Quantiser
+from fiw.real.channels import by_channel
+from fiw.real.floatnet import FloatNet, FloatPool, Floats, Weighted, apply
 from qat.importing.graph import InputQuantiser, Traced
 from qat.importing.refusals import UnsupportedModelError
 

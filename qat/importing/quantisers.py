@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fewbits_base.errors import NetworkError
-from qat.activations import Quantiser, Rounding
-from qat.floatnet import Floats
+from fiw.real.activations import Quantiser, Rounding
+from fiw.real.floatnet import Floats
 from qat.importing.graph import Graph, Symbol
 from qat.importing.pointwise import per_channel
 from qat.importing.refusals import QUANTISER

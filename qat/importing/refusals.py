@@ -52,6 +52,8 @@ class UnsupportedModelError(NetworkError):
         message = f"{len(self.layers)} layer(s) {trouble}:" + "".join(first[name] for name in self.layers)
         if any("fb.S" in cause or cause == QUANTISER for _, _, cause in self.offences):
             message += "\nfb.convert(model) makes a copy with squares, sum pools and no inner quantisers, to fine-tune"
+        if any("fb.Square" in cause for _, _, cause in self.offences):
+            message += "\nexact=False (--approximate) keeps the activations as they are, and gives approximate scores"
         super().__init__(message)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:

@@ -10,8 +10,8 @@ from fewbits_base.errors import NetworkError
 from fewbits_base.readers.frames import cell_text
 from fewbits_base.readers.text import tidy
 from fiw.processing import Task
-from qat.activations import RELU, Activation
-from qat.floatnet import Floats
+from fiw.real.activations import RELU, Activation
+from fiw.real.floatnet import Floats
 
 _LINEAR_PACKAGES = ("sklearn.linear_model", "sklearn.svm", "sklearn.discriminant_analysis")
 _NO_LINEAR_MODEL = (

@@ -15,7 +15,7 @@ from fewbits_base.readers.arrays import as_array
 from fewbits_base.readers.checks import DataWarning
 from fewbits_base.readers.named import features_by_name, readings
 from fewbits_base.readers.text import tidy
-from qat.floatnet import Floats
+from fiw.real.floatnet import Floats
 from qat.importing.refusals import UnsupportedModelError
 from qat.importing.sklearn_heads import Head, head_of, own_scores
 from qat.importing.sklearn_steps import Column, Raw, Tracker

@@ -13,7 +13,7 @@ from sklearn import compose, decomposition, feature_selection, impute, pipeline,
 
 from fewbits_base.readers.frames import cell_text
 from fewbits_base.readers.text import tidy
-from qat.floatnet import Floats
+from fiw.real.floatnet import Floats
 
 _SCALERS = (
     preprocessing.StandardScaler,

@@ -18,7 +18,7 @@ from fewbits_base.checks import int_tuple
 from fewbits_base.errors import FewbitsError, NetworkError
 from fiw.graph import unused
 from fiw.layers import check_size
-from qat.floatnet import Floats
+from fiw.real.floatnet import Floats
 from qat.importing import aten, brevitas_quantisers
 from qat.importing.graph import Choice, Graph, Keep, Place, Runtime, Symbol, Traced
 from qat.importing.modules import (
@@ -57,6 +57,7 @@ def trace_module(
     *,
     keep_activations: bool = False,
     keep_quantised: bool = False,
+    exact: bool = True,
     output: Choice = None,
 ) -> Traced:
     """What `module` computes in evaluation mode, with any quantiser on its input and a last softmax or sigmoid apart.
@@ -64,6 +65,7 @@ def trace_module(
     Nodes are named after the module's layers. Refuses a module with unsupported layers, and names them all.
     With `keep_quantised`, a module that has quantisers between its layers keeps them, with the activations that they
     round, and its max pools, concatenations and shortcuts. With `keep_activations`, all those stay in any module.
+    Unless the trace is to be `exact`, so does any other function of a value.
     """
     shape = int_tuple(input_shape, "input_shape", least=1)
     check_size(shape)
@@ -75,7 +77,7 @@ def trace_module(
     for child in model.modules():
         if isinstance(child, torch.jit.ScriptModule):  # its calls do not pass through _Calls
             child.double()
-    keep: Keep = "all" if keep_activations else "quantised" if keep_quantised else "squares"
+    keep: Keep = "real" if not exact else "all" if keep_activations else "quantised" if keep_quantised else "squares"
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         traced = checked_trace(partial(_run, model, keep, output), shape, batches=(2, 3))
     is_double = any(parameter.dtype == torch.float64 for parameter in module.parameters())
@@ -101,7 +103,7 @@ def runtime_of(module: nn.Module, output: Choice = None) -> Runtime:
 
 def _run(model: nn.Module, keep: Keep, choice: Choice, x: Floats, channels_last: bool) -> tuple[Traced, Floats]:
     batch = torch.tensor(x)
-    tracer = _Tracer(batch, channels_last)
+    tracer = _Tracer(batch, channels_last, keep)
     hooks = list(tracer.hook_into(model))
     try:
         with _Calls(tracer), tracer:
@@ -118,7 +120,7 @@ def _run(model: nn.Module, keep: Keep, choice: Choice, x: Floats, channels_last:
             hook.remove()
     if (symbol := tracer.symbol(output)) is None:
         raise NetworkError("the model's output does not come from its input by PyTorch operations; use only those")
-    return tracer.graph.finish(symbol, keep), tracer.ahead_of_sigmoid.get(symbol.node, _array(output))
+    return tracer.graph.finish(symbol), tracer.ahead_of_sigmoid.get(symbol.node, _array(output))
 
 
 class _Calls(TorchFunctionMode):
@@ -144,9 +146,9 @@ class _Calls(TorchFunctionMode):
 class _Tracer(TorchDispatchMode):
     """Runs each operation that depends on the input in float64, and records it. The others just run."""
 
-    def __init__(self, batch: torch.Tensor, channels_last: bool) -> None:
+    def __init__(self, batch: torch.Tensor, channels_last: bool, keep: Keep) -> None:
         super().__init__()
-        self.graph = Graph(tuple(batch.shape[1:]), len(batch), channels_last)
+        self.graph = Graph(tuple(batch.shape[1:]), len(batch), channels_last, keep)
         self._symbols = {id(batch): (batch, self.graph.input)}  # holding a tensor keeps its id from being reused
         self._scopes: list[tuple[str, nn.Module]] = []
         self._call_names: set[str] = set()

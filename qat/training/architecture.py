@@ -14,10 +14,10 @@ from fewbits_base.checks import int_tuple, name_tuple
 from fewbits_base.errors import FewbitsError
 from fiw import layers
 from fiw.graph import INPUT
+from fiw.real.activations import RELU, Quantiser
+from fiw.real.floatnet import SQUARE, FloatNode, FloatPool, Op, ScaleShift, Weighted
 from fiw.squares import bypassed
-from qat.activations import RELU, Quantiser
 from qat.data.pairs import seeded_globals
-from qat.floatnet import SQUARE, FloatNode, FloatPool, Op, ScaleShift, Weighted
 from qat.importing.trace import trace_module
 from qat.training.blocks import AespaBlock, BatchNormBlock, Block
 from qat.training.errors import ConfigError

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fiw.layers import Add, MaxPool, Reshape, Shortcut
-from qat.activations import RELU
-from qat.floatnet import SQUARE, FloatPool, Floats, Op, Quadratic, ScaleShift
+from fiw.real.activations import RELU
+from fiw.real.floatnet import SQUARE, FloatPool, Floats, Op, Quadratic, ScaleShift
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fewbits_base.files import PathLike, as_path
+from fiw.real.floatnet import Op
 from qat.data.sources import load_data
-from qat.floatnet import Op
 from qat.importing.modules import in_normal_mode
 from qat.training.architecture import build_nodes
 from qat.training.blocks import AespaBlock, ReluBlock

@@ -16,12 +16,12 @@ from fewbits_base.files import PathLike, as_path
 from fewbits_base.readers.arrays import arranged, looks_channels_last
 from fiw.graph import INPUT, unused
 from fiw.network import Network
+from fiw.real.floatnet import FloatNet, FloatNode, ScaleShift, Weighted
 from qat.data.dataset import Dataset, Split
 from qat.data.sources import load_data
 from qat.export.absorb import Absorber
 from qat.export.fold import after, after_reshape, fold, on_integers
 from qat.export.layouts import Layout
-from qat.floatnet import FloatNet, FloatNode, ScaleShift, Weighted
 from qat.importing.float_module import FloatModule
 from qat.importing.graph import Traced
 from qat.importing.inputs import RawInput

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from fiw.graph import INPUT, unused
 from fiw.layers import Add, Concat, MaxPool, Reshape, Shortcut
 from fiw.processing import InputSpec
-from qat.activations import RELU, Activation, Quantiser
-from qat.floatnet import FloatNet, FloatNode, FloatPool, Op, Quadratic, ScaleShift, Weighted
+from fiw.real.activations import RELU, Activation, Quantiser
+from fiw.real.floatnet import FloatNet, FloatNode, FloatPool, Op, Quadratic, ScaleShift, Weighted
+from fiw.real.formula import Formula
 from qat.training import blocks
 from qat.training.accumulator import find_accumulators, listed
 from qat.training.blocks import Block, Box, to_floats
@@ -168,7 +169,7 @@ def _blocks(nodes: Sequence[ModelNode], quant: QuantSettings) -> dict[str, Block
                 by_name[name] = blocks.ShortcutBlock(source)
             case Reshape():
                 by_name[name] = blocks.ReshapeBlock(source)
-            case Quantiser() | Concat():
+            case Quantiser() | Concat() | Formula():
                 raise AssertionError(f"{name} has been refused")
             case Block():
                 by_name[name] = source

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from fewbits_base.files import all_or_nothing, check_distinct, check_output, write_atomically
 from fewbits_base.readers.images import IMAGE_SUFFIXES
-from fiw.network import Network
+from fiw.real.network import AnyNetwork
 from qat.training.folder import NETWORK_FILE
 
 METRICS_FILE = "metrics.json"
@@ -34,7 +34,7 @@ def check_outputs(folder: Path, inputs: list[Path]) -> None:
     check_distinct(outputs, inputs, IMAGE_SUFFIXES)
 
 
-def write_outputs(folder: Path, metrics: dict[str, Any], network: Network | None) -> None:
+def write_outputs(folder: Path, metrics: dict[str, Any], network: AnyNetwork | None) -> None:
     """Write as one set the metrics, the plot if any epoch was run, and the network if there is one."""
     with all_or_nothing():
         write_atomically(folder / METRICS_FILE, json.dumps(metrics, indent=1).encode())

@@ -7,7 +7,7 @@ from brevitas.nn import QuantLinear
 from brevitas.quant_tensor import IntQuantTensor
 from torch import Tensor
 
-from qat.floatnet import Op, Weighted
+from fiw.real.floatnet import Op, Weighted
 from qat.training.blocks import to_floats
 from qat.training.errors import ConfigError
 from qat.training.user_code import named

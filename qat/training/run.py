@@ -1,13 +1,18 @@
 """One training run, from a model that is ready to learn to an integer network and its figures."""
 
 import logging
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+
 from fewbits_base.progress import progress_bar
 from fewbits_base.records import refusing
 from fiw.network import Network
+from fiw.real.network import ApproximateNetwork
+from fiw.real.survey import HEADROOM
 from fiw.tables import tables
 from qat.data.quantiser import clipped_shares, look_for
 from qat.export.integer import Export, export
@@ -25,6 +30,7 @@ from qat.training.outputs import check_outputs, write_outputs
 from qat.training.trainer import Teacher, Trainer
 
 _MOST_LOST = 0.5  # of the weights' energy; ternary weights at their best step lose about 0.2
+_RANGE_INPUTS = 1000
 
 _log = logging.getLogger(__name__)
 
@@ -70,12 +76,12 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None, la
             )
             metrics["proven_bits"] = network.proven_range.bits
             metrics["fold_cost_bits"] = {cost.name: cost.bits for cost in exported.fold_costs}
-    faults = {}
+    faults, approximate = {}, _approximate(job, model, notes, metrics) if job.quant.approximate else None
     if network is not None and model.staircases:
         faults, metrics["tables"] = misfits(network, job.quant), _table_figures(network)
     is_too_wide = job.quant.max_fiw is not None and metrics["proven_bits"] > job.quant.max_fiw
     if folder is not None:
-        write_outputs(folder, metrics, None if is_too_wide or faults else network)
+        write_outputs(folder, metrics, None if is_too_wide or faults else network or approximate)
     if faults:
         raise TrainingError(listed("fitted in no epoch", faults))
     if is_too_wide:
@@ -154,3 +160,13 @@ def _export(job: Job, model: Model) -> Export:
         output=output_spec(job.data),
         notes={"dataset": job.data.name},
     )
+
+
+def _approximate(job: Job, model: Model, notes: dict[str, str], metrics: dict[str, Any]) -> ApproximateNetwork:
+    """The float network, with its ranges from training examples."""
+    spec, train = replace(model.spec, look=look_for(job.data)), job.data.train
+    sample = train.take(np.random.default_rng(job.settings.seed).permutation(len(train))[:_RANGE_INPUTS])
+    with progress_bar("Finding the ranges"), warnings.catch_warnings(action="ignore"):
+        network = ApproximateNetwork.of(spec, model.freeze(), spec.quantize(sample.x), output_spec(job.data), HEADROOM)
+    figures = {name: headline(each) for name, each in metrics["float"].items()}
+    return replace(network, notes={"approximate": network.survey.note, "dataset": job.data.name, **notes, **figures})

@@ -38,6 +38,7 @@ class QuantSettings:
     max_acc_bits: int | None = None  # budgets that are tighter than one table call: for each accumulator,
     max_span: int | None = None  # and from a channel's first threshold to its last
     quantiser: str | None = None  # the dotted name of a Brevitas quantiser for the weights, in place of ours
+    approximate: bool = False  # with method=float: write the network as it is, to run approximately
 
     def __post_init__(self) -> None:
         _make_plain(self)
@@ -54,6 +55,11 @@ class QuantSettings:
             within("quant.max_fiw", self.max_fiw, 2, 1000)
             if self.method != "qat":
                 raise ConfigError(f"quant.max_fiw steers QAT, but quant.method is {self.method}; set it to qat")
+        one_of("quant.approximate", self.approximate, (True, False))
+        if self.approximate and self.method != "float":
+            raise ConfigError(
+                f"quant.approximate keeps float weights, but quant.method is {self.method}; set it to float"
+            )
         self._check_staircases()
 
     def bits_of(self, layer: str) -> int:
@@ -63,7 +69,7 @@ class QuantSettings:
     def recorded(self) -> dict[str, Any]:
         """The settings as a run's identity holds them. Without staircases, those of staircases do not count."""
         unused = [*(WITHOUT_STAIRCASES if self.act_bits is None else ()), *["quantiser"] * (self.quantiser is None)]
-        return {name: value for name, value in asdict(self).items() if name not in unused}
+        return {name: value for name, value in asdict(self).items() if name not in (*unused, "approximate")}
 
     def _check_staircases(self) -> None:
         if not isinstance(self.layer_act_bits, dict):

@@ -13,8 +13,8 @@ import torch
 from brevitas.function.ops_ste import round_ste, tensor_clamp_ste
 from torch import Tensor, nn
 
-from qat.activations import Quantiser
-from qat.floatnet import Op, Weighted
+from fiw.real.activations import Quantiser
+from fiw.real.floatnet import Op, Weighted
 from qat.training.blocks import AddBlock, Block, Box, along_channels, precise, to_floats
 from qat.training.weighted import WeightedBlock, row_norm
 

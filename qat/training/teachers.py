@@ -14,9 +14,9 @@ from fewbits_base.errors import FewbitsError
 from fewbits_base.extras import require_extra
 from fewbits_base.files import PathLike, reading
 from fewbits_base.readers.arrays import arranged
-from qat.channels import by_channel
+from fiw.real.channels import by_channel
+from fiw.real.floatnet import Floats, ScaleShift
 from qat.export.layouts import Layout
-from qat.floatnet import Floats, ScaleShift
 from qat.importing import trace
 from qat.importing.graph import Runtime
 from qat.importing.modules import copy_of, digest

@@ -20,7 +20,7 @@ from brevitas.quant import Int8WeightPerTensorFloat, SignedBinaryWeightPerTensor
 from torch import Tensor, nn
 from torch.nn import functional
 
-from qat.floatnet import Op, Weighted
+from fiw.real.floatnet import Op, Weighted
 from qat.training.blocks import Block, Box, pad, precise, to_floats
 
 HIDDEN_BIAS = 1.0  # (x + 1)^2 is close to the best quadratic fit of ReLU, up to a scale and a shift

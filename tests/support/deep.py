@@ -14,7 +14,6 @@ from bfv_runtime.compiler.options import Options
 from bfv_runtime.program import Lookup
 from bfv_runtime.program.expansion import circuit_of
 from bfv_runtime.program.schedule import Schedule
-from bfv_runtime.schemes.ckks import SCALE
 from bfv_runtime.server import Server
 from fiw.graph import chain
 from fiw.layers import Conv, Dense, Reshape, Staircase
@@ -82,7 +81,7 @@ def measured_errors(plan, x):
         for wire, result in zip(next(made), results := apply(*arguments), strict=True):
             if wire.number in wanted:
                 result.store(residues := np.empty((2, 2, plan.params.n), dtype=np.uint64))
-                found[wire.number] = client._cipher.decrypt(residues) * (SCALE / wire.scale)
+                found[wire.number] = client._cipher.decrypt(residues) * (plan.params.scale / wire.scale)
         return results
 
     with patch.object(NativeCircuit, "_apply", decrypting), Server(plan, client.evaluation_keys()) as server:

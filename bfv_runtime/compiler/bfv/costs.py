@@ -104,8 +104,8 @@ class BfvCosts:
                 return self.squares(step.outputs, step.outputs)
             case program.AddPlain() | program.Conceal():
                 return step.outputs * (2 * _ENCODE + 4 * self.level * _MOVE)
-            case program.Lookup():
-                raise AssertionError("tables are CKKS's alone")
+            case program.CkksOnly():
+                raise AssertionError("that step is CKKS's alone")
             case _:
                 assert_never(step)
 

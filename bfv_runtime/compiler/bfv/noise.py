@@ -117,8 +117,8 @@ class NoiseModel:
                 case program.Combine() | program.AddPlain() | program.Conceal():
                     gain, added = row.gain_under(t), unit[level] / 2  # a plaintext is rounded to a multiple of t / Q
                     noise = Noise(math.hypot(gain * rms, added), math.hypot(gain * peak, added), secrets)
-                case program.Lookup():
-                    raise AssertionError("tables are CKKS's alone")
+                case program.CkksOnly():
+                    raise AssertionError("that step is CKKS's alone")
                 case _:
                     assert_never(step)
             values.append((noise, level))
@@ -157,7 +157,7 @@ def _sum_of(step: program.Step) -> _Sum:
             return _Sum(step.gain, int(np.diff(step.starts).max()), 0)
         case program.AddPlain() | program.Square() | program.Conceal():
             return _Sum(1, 1, 0)
-        case program.Lookup():
-            raise AssertionError("tables are CKKS's alone")
+        case program.CkksOnly():
+            raise AssertionError("that step is CKKS's alone")
         case _:
             assert_never(step)

@@ -1,11 +1,11 @@
 """The plan for a network with staircases: how many inputs share a call, the levels, the keys, and the margin."""
 
 import operator
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from bfv_runtime.compiler.ckks.assembly import SAVINGS, best_within_limits, key_names, tiers_for, with_layers
 from bfv_runtime.compiler.ckks.grids import padded_size
 from bfv_runtime.compiler.ckks.tables import grouped
 from bfv_runtime.compiler.ckks.writing import ProgramWriter
@@ -13,26 +13,20 @@ from bfv_runtime.compiler.frontend.lookups import Stage, to_lookups
 from bfv_runtime.compiler.frontend.sums import image_shape
 from bfv_runtime.compiler.lowering.detours import no_fit, with_detours
 from bfv_runtime.compiler.lowering.draft import Draft
-from bfv_runtime.compiler.objective import waited_seconds
-from bfv_runtime.compiler.options import LIMITS, Needs, Options, over_the_limits
+from bfv_runtime.compiler.options import Needs, Options, over_the_limits
 from bfv_runtime.errors import NoiseError, ParameterError
-from bfv_runtime.plan import ClientSpec, PlannedLayer, Width, speed
-from bfv_runtime.plan.circuit_costs import gate_cost
+from bfv_runtime.plan import ClientSpec, Width
 from bfv_runtime.plan.ckks import CkksPlan
 from bfv_runtime.plan.spec import Finish, Transport
 from bfv_runtime.program import Lookup, Step
-from bfv_runtime.program.bootstrap import LOOKUP_LEVEL, raised_level
-from bfv_runtime.program.expansion import MAX_CALLS, circuit_of, highest_level, with_levels
-from bfv_runtime.program.schedule import count_operations
-from bfv_runtime.schemes.ckks import MAX_LEVEL, RESPONSE_LEVEL, CkksParams, chain
+from bfv_runtime.program.expansion import MAX_CALLS, raised_level, with_levels
+from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, chain, max_level
 from bfv_runtime.schemes.embedding import LEAST_PERIOD
 from bfv_runtime.schemes.security import CKKS_DEGREE
 from fewbits_base.errors import CapacityError
 from fiw.network import Network
 from fiw.tables import MAX_ERROR, MAX_LOGIT_ERROR, TAIL, obstacles, too_noisy
 
-_MIDDLE_TIERS = (8, 12, 14, 18, 22, 24, 27)
-_SAVINGS = ((11, True), (11, False), (8, False), (4, False), (2, False))  # `babies` and `stored`, the fastest first
 _TOO_LARGE = "the values ahead of it are too large to hold precisely; use smaller inputs or weights, or fewer squares"
 _NEARLY = 1.15  # a batch is doubled only while that saves more calls for each input than this
 
@@ -49,18 +43,9 @@ def plan_tables(net: Network, options: Options) -> CkksPlan:
         if (calls := sum(group.calls(lanes) for group in groups)) > MAX_CALLS:
             remedy = "use a smaller network" + " or batch" * bool(options.batch_size)
             raise CapacityError(f"it takes {calls:,} table calls and the limit is {MAX_CALLS:,}; {remedy}")
-        draft, fitting = ProgramWriter(n, lanes).write(groups, net.input.shape), []
-        for plan in _plans(net, draft, finish, options.keys_of):
-            spec = plan.client_spec
-            needs = dict(zip(LIMITS, (spec.key_bytes, spec.request_bytes, plan.peak_bytes()), strict=True))
-            if any(needs[name] > limit for name, limit in options.limits.items()):
-                rejected.append(needs)
-                continue
-            fitting.append(plan)
-            if not options.link_mbit:  # the first is the fastest
-                break
-        if fitting:
-            return _with_layers(min(fitting, key=partial(_seconds, options=options)), draft)
+        draft = ProgramWriter(n, lanes).write(groups, net.input.shape)
+        if plan := best_within_limits(_plans(net, draft, finish, options.keys_of), options, rejected):
+            return _with_layers(plan, draft)
     raise over_the_limits(options.limits, rejected)
 
 
@@ -69,7 +54,7 @@ def _plans(net: Network, draft: Draft, finish: Finish, earlier: ClientSpec | Non
     n, (steps, request_level) = CKKS_DEGREE, with_levels(draft.steps)
     tiers = _tiers(steps, request_level)
     if earlier is None:
-        for babies, stored in _SAVINGS:
+        for babies, stored in SAVINGS:
             params = CkksParams(n, chain(n), request_level, tiers, babies, stored)
             yield _plan(net, replace(draft, steps=steps), params, finish)
         return
@@ -88,12 +73,6 @@ def _plans(net: Network, draft: Draft, finish: Finish, earlier: ClientSpec | Non
     for stored in (True, False):
         params = replace(old, top_level=request_level, stored=stored)
         yield _plan(net, draft, params, finish, earlier)
-
-
-def _seconds(plan: CkksPlan, options: Options) -> float:
-    spec, cost = plan.client_spec, sum(gate_cost(gate, plan.params) for gate in plan.circuit.gates)
-    work_seconds, message_bytes = speed.reference_seconds(cost, plan.params.n), spec.request_bytes + spec.response_bytes
-    return waited_seconds(work_seconds, plan.batch_size, message_bytes, spec.key_bytes, options)
 
 
 def _check_options(options: Options) -> None:
@@ -121,24 +100,19 @@ def _lanes(stages: Sequence[Stage], net: Network, slots: int, options: Options) 
 
 def _tiers(steps: tuple[Step, ...], request_level: int) -> tuple[int, ...]:
     """The levels that get keys. Refuses a program that needs more levels between two tables than there are."""
-    deep = [step for step in steps if isinstance(step, Lookup) and raised_level(step) > MAX_LEVEL + 1]
-    if deep or request_level > MAX_LEVEL:
+    most = max_level(chain(CKKS_DEGREE))
+    deep = [step for step in steps if raised_level(step) > most + 1]
+    if deep or request_level > most:
         raise CapacityError(
             f"{deep[0].layer if deep else steps[0].layer}: too many squares and linear layers follow it before the "
             "next staircase; put a quantised activation among them"
         )
-    linear = max(step.level for step in steps if not isinstance(step, Lookup))
-    top = max(highest_level(steps) - 1, linear)
-    return tuple(sorted({LOOKUP_LEVEL, linear, top, *(tier for tier in _MIDDLE_TIERS if linear < tier < top)}))
+    return tiers_for(steps, [max(step.level for step in steps if not isinstance(step, Lookup))])
 
 
 def _plan(
     net: Network, draft: Draft, params: CkksParams, finish: Finish, earlier: ClientSpec | None = None
 ) -> CkksPlan:
-    held = earlier.key_names if earlier else ()
-    needed = circuit_of(draft.steps, draft.schedule, params, held).keys()
-    if earlier and (lacking := set(needed) - set(held)):
-        raise no_fit(f"it needs {len(lacking)} more, or at higher levels")
     spec = ClientSpec(
         plan_id="",  # the plan sets it
         params=params,
@@ -149,7 +123,7 @@ def _plan(
         output=net.output,
         width=Width(net.proven_range, net.proven_range.bits, proven=True),
         logit_dtype=net.logit_dtype,
-        key_names=held or needed,
+        key_names=key_names(draft, params, earlier),
         finish=finish,
         transport=Transport(),
         keys_of=earlier.keys_id if earlier else "",
@@ -160,23 +134,12 @@ def _plan(
 def _with_layers(plan: CkksPlan, draft: Draft) -> CkksPlan:
     """The plan with what it predicts of each layer, if its errors leave the margin."""
     steps, errors = plan.steps, plan.deviations
-    members, costs = defaultdict(list), defaultdict[str, float](float)
     for index, step in enumerate(steps):
-        members[step.layer].append(index)
         limit, reader = (MAX_ERROR, "it") if isinstance(step, Lookup) else (MAX_LOGIT_ERROR, "the logits")
         if (error := TAIL * errors.read[index]) > limit:  # later errors would only follow from this one
             is_first = not any(isinstance(earlier, Lookup) for earlier in steps[:index])
             raise NoiseError(_listed({step.layer: _TOO_LARGE if is_first else too_noisy(error, limit, reader)}))
-    for gate in plan.circuit.gates:
-        costs[gate.layer] += gate_cost(gate, plan.params)
-    layers = []
-    for name, indices in members.items():
-        operations = count_operations(steps, (task for task in plan.schedule.tasks if task.step in indices))
-        last, budget_bits = steps[indices[-1]], min(map(errors.budget_bits, indices))
-        level = last.out_level if isinstance(last, Lookup) else last.level
-        note = draft.notes.get(name, ("as it is sent", 0, 0))
-        layers.append(PlannedLayer(name, *note, operations, level, budget_bits, costs[name], plan.params.n))
-    return replace(plan, layers=tuple(layers))
+    return with_layers(plan, draft.notes, lambda indices: min(map(errors.budget_bits, indices)))
 
 
 def _listed(causes: dict[str, str]) -> str:

@@ -7,7 +7,7 @@ that no logit depends on is dropped. Zero weights, dead channels and all that on
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import assert_never
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +33,7 @@ class Matrix:
     source: str
     rows: Indices
     columns: Indices
-    weights: NDArray[np.int64]
+    weights: NDArray[Any]
     taps: Indices  # the place of each weight in its output's window; fused layers have none
 
 

@@ -1,8 +1,12 @@
-"""Tensors as affine functions of earlier ones. All linear layers between two tables become one such sum."""
+"""Tensors as affine functions of earlier ones. All linear layers between two tables become one such sum.
+
+Weights and biases are integers, or for an approximate network floats.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +25,7 @@ class Sum:
 
     shape: Shape
     matrices: tuple[Matrix, ...] = field(repr=False)
-    bias: NDArray[np.int64] = field(repr=False)
+    bias: NDArray[Any] = field(repr=False)
     strides: Mapping[str, Shape]  # by source: how many of its pixels lie between two of this tensor's
     is_source: bool = False  # whether it is its one source, value for value
 
@@ -56,8 +60,8 @@ class Sum:
         for inner in self.matrices:
             if (entries := sparse_product(outer, inner)) is None:
                 return None
-            products.append(matrix(inner.source, entries[0], entries[1], entries[2].astype(np.int64)))
-        bias = np.bincount(outer.rows, outer.weights * self.bias[outer.columns], size).astype(np.int64)
+            products.append(matrix(inner.source, entries[0], entries[1], entries[2].astype(outer.weights.dtype)))
+        bias = np.bincount(outer.rows, outer.weights * self.bias[outer.columns], size).astype(outer.weights.dtype)
         return Sum(shape, _merged(products), bias, strides)
 
     def as_stage(self, label: str) -> Affine:
@@ -74,7 +78,7 @@ def image_shape(shape: Shape) -> tuple[int, int, int]:
     return shape[0], math.prod(shape[1:-1]), math.prod(shape[1:][-1:])
 
 
-def matrix(source: str, rows: Indices, columns: Indices, weights: Indices) -> Matrix:
+def matrix(source: str, rows: Indices, columns: Indices, weights: NDArray[Any]) -> Matrix:
     return Matrix(source, rows, columns, weights, NO_TAPS)
 
 
@@ -107,7 +111,7 @@ def _merged(matrices: Sequence[Matrix], may_meet: bool = True) -> tuple[Matrix, 
         if others and may_meet:
             width = int(first.columns.max(initial=0)) + 1
             places, entry = np.unique(first.rows * width + first.columns, return_inverse=True)
-            np.add.at(weights := np.zeros_like(places), entry, first.weights)
+            np.add.at(weights := np.zeros(len(places), first.weights.dtype), entry, first.weights)
             rows, columns = np.divmod(places[weights != 0], width)
             first = matrix(source, rows, columns, weights[weights != 0])
         found.append(first)

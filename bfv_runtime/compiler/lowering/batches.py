@@ -46,8 +46,8 @@ def _with_rotations(step: program.Step, factor: int) -> program.Step:
             return replace(step, rows=rows)
         case program.Combine() | program.SquareSums() | program.AddPlain() | program.Square() | program.Conceal():
             return step
-        case program.Lookup():
-            raise AssertionError("tables are CKKS's alone")
+        case program.CkksOnly():
+            raise AssertionError("that step is CKKS's alone")
         case _:
             assert_never(step)
 

@@ -13,7 +13,7 @@ from bfv_runtime.compiler.frontend.stages import Affine, Indices
 from bfv_runtime.compiler.layouts import Layout
 from bfv_runtime.compiler.lowering.draft import Writer
 from bfv_runtime.errors import ParameterError
-from bfv_runtime.program import AddPlain, Combine, Conceal, Diagonals, Lookup, RotateSum, Square, SquareSums, Step
+from bfv_runtime.program import AddPlain, CkksOnly, Combine, Conceal, Diagonals, RotateSum, Square, SquareSums, Step
 from bfv_runtime.program.packing import EMPTY
 from bfv_runtime.schemes.geometry import SlotGeometry
 from fewbits_base.arrays import within
@@ -59,7 +59,7 @@ def _terms(step: Step, operands: list[Indices], geometry: SlotGeometry) -> list[
             return [(operands[step.columns[k]] * step.weights[k] for k in range(*r)) for r in pairwise(step.starts)]
         case Diagonals() | Combine() | SquareSums() | AddPlain() | Square() | Conceal():
             return []
-        case Lookup():
-            raise AssertionError("tables are CKKS's alone")
+        case CkksOnly():
+            raise AssertionError("that step is CKKS's alone")
         case _:
             assert_never(step)

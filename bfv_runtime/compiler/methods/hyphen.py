@@ -34,7 +34,7 @@ class Hyphen(Method):
         if grid is None or grid.cell_bits is None or grid.plane(stage.shape) > context.slots:
             return Partitioned().options(stage, sources, context)
         if isinstance(stage.layer, Conv) and stage.stride == (1, 1):
-            return [_alternating(stage, sources[0], grid, grid.cell_bits, context)]
+            return [_alternating(stage, sources, grid, grid.cell_bits, context)]
 
         # A stride widens the gaps, and so sets m and d.
         cells, options = bits_of(grid.cell_bits), []
@@ -46,14 +46,16 @@ class Hyphen(Method):
         return options
 
 
-def _alternating(stage: Affine, source: Layout, grid: PixelGrid, cell_bits: int, context: Context) -> Lowering:
-    """A CAConv or an RAConv, whichever reads the layout of `source`."""
-    slots, plane = context.slots, grid.plane(stage.shape)
+def _alternating(
+    stage: Affine, sources: Sequence[Layout], grid: PixelGrid, cell_bits: int, context: Context
+) -> Lowering:
+    """A CAConv or an RAConv, whichever reads the layout of the first source. A shortcut may follow that."""
+    source, slots, plane = sources[0], context.slots, grid.plane(stage.shape)
     channel_cells, replicated = cell_bits & ~source.copy_bits, source.period <= plane
     target = on_grid(stage.kept, stage.shape, slots, grid, cells=source.copy_bits, spacing=0 if replicated else slots)
     folds = BitFolds(channel_cells | (0 if replicated else (source.period - 1) & -plane), aligned=True)
     split: SplitRule = "giants" if target.ciphertexts < source.ciphertexts else "babies"
-    first = by_diagonals(stage, [source], target, context, [folds], split)
+    first = by_diagonals(stage, sources, target, context, [folds], split)
     if not channel_cells:
         return first
     return Repaired.of(stage, first, replace(target, period=first.layout.period), channel_cells)

@@ -64,10 +64,11 @@ def _check_plaintexts(step: program.Step, spec: ClientSpec) -> None:
             plaintexts, are_polynomials = step.plaintexts, spec.packing.coefficients
         case program.RotateSum() | program.Combine() | program.SquareSums() | program.Square() | program.Conceal():
             return
-        case program.Lookup():
-            raise ValueError(f"{step.layer} looks up tables, which BFV cannot")
+        case program.CkksOnly():
+            raise ValueError(f"{step.layer} has a step that BFV does not run")
         case _:
             assert_never(step)
+    require(not step.shift, f"{step.layer} has fractions, which BFV does not take")
     n = spec.params.n
     fits = plaintexts.ndim == 2 and (plaintexts.shape[1] == n if are_polynomials else n % plaintexts.shape[1] == 0)
     require(fits, f"the plaintexts of {step.layer} do not fill the ring")

@@ -71,7 +71,7 @@ def check_packing(spec: ClientSpec) -> None:
     require(within(outputs, 0, MAX_CIPHERTEXTS * inputs.shape[1]), "a logit lies outside the response")
     require(len(inputs) <= MAX_CIPHERTEXTS, "the request has too many ciphertexts")
     require(all(packing.divisor % t for t in params.moduli), "the divisor has no inverse")
-    spec.output.check_outputs(len(outputs))
+    spec.output.check_outputs(spec.outputs)
 
 
 def _check_levels_and_width(spec: ClientSpec) -> None:

@@ -1,11 +1,16 @@
 """The trees that version 2 adds, field by field. Fingerprints rest on these names, types and defaults."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from bfv_runtime.formats.v1 import records
 from bfv_runtime.formats.v1.records import Array
-from fewbits_base.records import Record
+from fewbits_base.records import Count, Record
 from fiw.format_v2 import EdgedInputRecord, OutputRecordV2
+
+Size = Annotated[float, msgspec.Meta(ge=1e-100, le=1e100)]
+Shift = Annotated[int, msgspec.Meta(ge=-200, le=200)]
 
 
 class Transport(Record, frozen=True):
@@ -49,6 +54,14 @@ class Finish(Record, frozen=True):
     levels: Array
 
 
+class Approximation(Record, frozen=True):
+    score_error: Size
+    step: Annotated[int, msgspec.Meta(gt=0, le=2**60)]
+    input_unit: Size
+    logit_unit: Size
+    has_alarm: bool
+
+
 class CkksSpec(Record, frozen=True, tag_field="scheme", tag="ckks"):
     plan_id: str
     program_id: str
@@ -56,12 +69,13 @@ class CkksSpec(Record, frozen=True, tag_field="scheme", tag="ckks"):
     keys: tuple[tuple[int, Literal["rotation", "square", "to sparse", "from sparse"], int], ...]
     inputs: Array
     outputs: Array
-    finish: Finish
+    finish: Finish | None
     input: EdgedInputRecord
     output: OutputRecordV2
     accepted: records.Range
     logits: Literal["int64", "unbounded"]
     keys_of: str = ""
+    approximation: Approximation | None = None
 
 
 class Lookup(records.Step, frozen=True, tag="Lookup"):
@@ -71,3 +85,35 @@ class Lookup(records.Step, frozen=True, tag="Lookup"):
     period: int
     guard: int
     out_level: int
+
+
+class Diagonals(records.Diagonals, frozen=True, tag="Diagonals"):
+    shift: Shift = 0
+
+
+class AddPlain(records.AddPlain, frozen=True, tag="AddPlain"):
+    shift: Shift = 0
+
+
+class Product(records.Step, frozen=True, tag="Product"):
+    count: Count
+
+
+class Bootstrap(Product, frozen=True, tag="Bootstrap"):
+    period: int
+    out_level: int
+    kernel: Array
+    taps: Array
+    bias: Array
+    shift: Shift
+
+
+class Fourier(Product, frozen=True, tag="Fourier"):
+    spectra: Array
+    places: Array
+    shift: Shift
+
+
+class Chebyshev(Product, frozen=True, tag="Chebyshev"):
+    terms: Array
+    shift: Shift

@@ -12,7 +12,7 @@ from bfv_runtime.formats.v1.records import Range as RangeRecord
 from bfv_runtime.formats.v1.records import int64
 from bfv_runtime.formats.v2 import records
 from bfv_runtime.plan import ClientSpec, Width
-from bfv_runtime.plan.spec import Finish, Transport
+from bfv_runtime.plan.spec import Approximation, Finish, Transport
 from bfv_runtime.program.packing import Packing
 from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, KeyName
 from bfv_runtime.schemes.forms import Form
@@ -36,12 +36,13 @@ def spec_record(spec: ClientSpec) -> Record:
         keys=spec.key_names,
         inputs=spec.packing.inputs,
         outputs=spec.packing.outputs,
-        finish=records.Finish.of(spec.finish),
+        finish=records.Finish.of(spec.finish) if spec.finish else None,
         input=EdgedInputRecord.of(spec.input),
         output=OutputRecordV2.of(spec.output),
         accepted=RangeRecord.of(spec.width.accepted),
         logits="unbounded" if spec.logit_dtype is object else "int64",
         keys_of=spec.keys_of,
+        approximation=records.Approximation.of(spec.approximation) if spec.approximation else None,
     )
 
 
@@ -70,7 +71,7 @@ def _bfv_spec(record: records.BfvSpec) -> ClientSpec:
 def _ckks_spec(record: records.CkksSpec) -> ClientSpec:
     params, accepted = record.params.build(CkksParams), record.accepted.build(Range)
     inputs, outputs = int64(record.inputs, "inputs"), int64(record.outputs, "outputs")
-    finish = Finish(*(int64(each, "finish") for each in msgspec.structs.astuple(record.finish)))
+    finish = Finish(*(int64(v, "finish") for v in msgspec.structs.astuple(record.finish))) if record.finish else None
     spec = ClientSpec(
         plan_id=record.plan_id,
         params=params,
@@ -79,13 +80,14 @@ def _ckks_spec(record: records.CkksSpec) -> ClientSpec:
         response_level=RESPONSE_LEVEL,
         input=record.input.build(InputSpec),
         output=record.output.build(OutputSpec),
-        width=Width(accepted, accepted.bits, proven=True),
+        width=Width(accepted, accepted.bits, proven=record.approximation is None),
         logit_dtype=object if record.logits == "unbounded" else np.int64,
         program_id=record.program_id,
         key_names=tuple(KeyName(*key) for key in record.keys),
         finish=finish,
         transport=Transport(),
         keys_of=record.keys_of,
+        approximation=record.approximation.build(Approximation) if record.approximation else None,
     )
     v1.check_packing(spec)
     require(len(record.keys) <= MAX_KEYS and list(record.keys) == sorted(set(record.keys)), "its keys are amiss")
@@ -93,7 +95,10 @@ def _ckks_spec(record: records.CkksSpec) -> ClientSpec:
         params.basis_of(name)
     require(spec.key_bytes <= MAX_KEY_BYTES, f"its keys take over {MAX_KEY_BYTES:,} bytes")
     require(params.top_level > RESPONSE_LEVEL, "the request lies no higher than the response")
-    fits = finish.factors.shape == finish.offsets.shape == outputs.shape and finish.levels.ndim == 2
-    require(fits and len(finish.levels) in (0, len(outputs)), "its last steps do not fit the logits")
+    if finish is None:
+        require(not spec.exact and spec.outputs and accepted.bits <= 62, "it is neither exact nor approximate")
+    else:
+        fits = spec.exact and finish.factors.shape == finish.offsets.shape == outputs.shape and finish.levels.ndim == 2
+        require(fits and len(finish.levels) in (0, len(outputs)), "its last steps do not fit the logits")
     require(accepted.low <= accepted.high and accepted.bits <= 64, "the width is out of range")
     return spec

@@ -8,7 +8,7 @@ import pytest
 from bfv_runtime.compiler.ckks.tables import Tables
 from bfv_runtime.compiler.frontend.functions import StepFunction, series_for
 from bfv_runtime.program import Lookup, series
-from bfv_runtime.program.bootstrap import TURNS, _exponential_terms
+from bfv_runtime.program.bootstrap import TURNS, exponential_terms
 from bfv_runtime.program.deviations import _SERIES
 from bfv_runtime.program.transforms import factors
 from bfv_runtime.schemes.ckks import chain
@@ -60,7 +60,9 @@ def test_the_transforms_take_slots_to_coefficients_and_back(bits, babies):
 def test_the_exponential_holds_for_every_number_of_turns_that_a_raise_can_give():
     turns = np.linspace(-TURNS, TURNS, 5001)
     powers = [1, *(2 * np.cos(k * np.arccos(turns / TURNS)) for k in range(1, 32))]
-    value = sum(term * powers[k % 4] * powers[k & 4] * powers[k & 24] for k, (term,) in enumerate(_exponential_terms()))
+    value = sum(
+        term * powers[k % 4] * powers[k & 4] * powers[k & 24] for k, (term,) in enumerate(exponential_terms(32, 3))
+    )
     assert np.abs(value**8 - np.exp(2j * np.pi * turns)).max() < _SERIES
 
 

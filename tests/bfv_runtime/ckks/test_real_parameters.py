@@ -37,7 +37,9 @@ def test_keys_stream_through_a_small_client_and_ctrl_c_stops_a_run(tmp_path, mon
     assert (tmp_path / "my.keys").stat().st_size == plan.client_spec.key_bytes
     fb.Client.load("my.secret").encrypt(np.array([[2]])).save("my.request")
 
-    with psutil.Popen([*FEWBITS, "run", "my.plan", "my.keys", "my.request", "-o", "out", "--workers", "2"]) as run:
+    command = [*FEWBITS, "run", "my.plan", "my.keys", "my.request", "-o", "out", "--workers", "2"]
+    # A shell's job in the background ignores Ctrl-C, and so would its children.
+    with psutil.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as run:
         while run.io_counters().read_chars < plan.client_spec.key_bytes and run.poll() is None:
             time.sleep(0.1)
         time.sleep(5)

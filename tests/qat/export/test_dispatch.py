@@ -8,11 +8,11 @@ import pytest
 from fiw.graph import INPUT
 from fiw.layers import Square
 from fiw.processing import InputSpec, OutputSpec
+from fiw.real.floatnet import FloatNet, FloatNode, ScaleShift
 from qat import floatnet
 from qat.export.fold import fold
 from qat.export.integer import export
 from qat.export.whole import export_whole, is_whole
-from qat.floatnet import FloatNet, FloatNode, ScaleShift
 from qat.importing.float_module import FloatModule
 from qat.training.model import Model, ModelNode
 from qat.training.settings import QuantSettings

@@ -14,10 +14,10 @@ from fewbits_base.errors import FewbitsError, WidthError
 from fiw.graph import INPUT
 from fiw.layers import Add, Conv, Dense, Reshape, Square, SumPool
 from fiw.processing import InputSpec, OutputSpec
+from fiw.real.floatnet import SQUARE, FloatNet, FloatNode, FloatPool, Quadratic, ScaleShift, Weighted
 from qat.export.fold import fold, on_integers
 from qat.export.integer import export
 from qat.export.ptq import quantise
-from qat.floatnet import SQUARE, FloatNet, FloatNode, FloatPool, Quadratic, ScaleShift, Weighted
 
 IMAGE = InputSpec((2, 6, 6), (0, 3))
 FINE = {"weight_bits": 32, "fold_bits": 30, "bias_bits": 30}

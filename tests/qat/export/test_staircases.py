@@ -7,10 +7,10 @@ from fewbits_base.errors import NetworkError
 from fiw.graph import INPUT
 from fiw.layers import Add, Concat, MaxPool, Reshape, Shortcut
 from fiw.processing import InputSpec
-from qat.activations import RELU, ROUNDINGS, Activation, Quantiser
+from fiw.real.activations import RELU, ROUNDINGS, Activation, Quantiser
+from fiw.real.floatnet import SQUARE, FloatNet, FloatNode, FloatPool, ScaleShift, Weighted
 from qat.export.integer import export
 from qat.export.scaled import Scaled, common_scale, exact
-from qat.floatnet import SQUARE, FloatNet, FloatNode, FloatPool, ScaleShift, Weighted
 
 SPEC = InputSpec((2, 6, 6), (-4, 11))
 GAINS = np.array([0.83, -1.21, 0.0, 0.47])

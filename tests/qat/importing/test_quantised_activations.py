@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::fewbits.ClippedInputWarning",
     "ignore::fewbits.TableWarning",
     "error::fewbits.RoundingWarning",
-    "error::RuntimeWarning:qat.activations",
+    "error::RuntimeWarning:fiw.real.activations",
 )
 
 SHAPE = (2, 6, 6)

@@ -1,10 +1,11 @@
-"""A network over the reals: what importers and training produce, and what export turns into integers.
+"""A network over the reals: what importers and training produce, and what export makes a network of.
 
 Shapes leave out the batch. The first axis is the channel or the feature. A per-channel array has one entry for
 each of them, or a single one for all.
 """
 
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, assert_never
 
@@ -13,10 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import NetworkError
-from fiw.graph import INPUT, Node, infer_shapes
+from fiw.graph import INPUT, Node, infer_shapes, walk
 from fiw.layers import Add, Concat, Conv, Dense, KnownLayer, Layer, MaxPool, Reshape, Shortcut, Square, SumPool
-from qat.activations import Activation, Quantiser
-from qat.channels import by_channel
+from fiw.real.activations import Activation, Quantiser
+from fiw.real.channels import by_channel
+from fiw.real.formula import Formula
 
 Floats = NDArray[np.float64]
 
@@ -83,7 +85,7 @@ SQUARE = Quadratic(np.ones(1), np.zeros(1), np.zeros(1))
 StaircaseOp = Activation | Quantiser | MaxPool | Concat | Shortcut
 """The operations of networks with quantised activations. A network of squares has none of them."""
 
-Op = Weighted | FloatPool | ScaleShift | Quadratic | Add | Reshape | StaircaseOp
+Op = Weighted | FloatPool | ScaleShift | Quadratic | Add | Reshape | StaircaseOp | Formula
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,10 @@ class FloatNet:
             channels = shapes[node.name][0]
             if isinstance(node.op, Activation | Layer):  # these hold nothing that was trained
                 continue
-            for name, value in vars(node.op).items():
+            op = node.op
+            for name, value in (
+                [("constant", each) for each in op.constants] if isinstance(op, Formula) else vars(op).items()
+            ):
                 if isinstance(value, np.ndarray | float) and not np.isfinite(value).all():
                     raise NetworkError(f"{node.name}: its {name} holds NaN or an infinity; train the model again")
                 if isinstance(value, np.ndarray) and name != "weight" and value.shape not in ((1,), (channels,)):
@@ -150,10 +155,13 @@ class FloatNet:
 
     def __call__(self, x: ArrayLike) -> Floats:
         """The outputs [batch, outputs] for inputs [batch, *input_shape], in float64."""
-        values = {INPUT: np.moveaxis(np.asarray(x, dtype=np.float64), 0, -1)}
-        for node in self.nodes:
-            values[node.name] = apply(node.op, *(values[name] for name in node.inputs))
-        return values[self.output].reshape(-1, values[INPUT].shape[-1]).T
+        return self.run(x, lambda node, *inputs: apply(node.op, *inputs))
+
+    def run(self, x: ArrayLike, step: Callable[..., Floats]) -> Floats:
+        """The same, where `step(node, *inputs)` gives each node's values, with the batch last."""
+        batch = np.moveaxis(np.asarray(x, dtype=np.float64), 0, -1)
+        ((_, last),) = deque(walk(self.nodes, batch, step), maxlen=1)
+        return last.reshape(-1, batch.shape[-1]).T
 
 
 def geometry(op: Op) -> KnownLayer:
@@ -163,7 +171,7 @@ def geometry(op: Op) -> KnownLayer:
             return op.layer(np.zeros(op.weight.shape, dtype=np.int64), np.zeros(op.bias.shape, dtype=np.int64))
         case FloatPool():
             return op.layer()
-        case ScaleShift() | Quadratic() | Activation() | Quantiser():
+        case ScaleShift() | Quadratic() | Activation() | Quantiser() | Formula():
             return Square()  # as any layer would that goes value by value
         case Add() | Reshape() | MaxPool() | Concat() | Shortcut():
             return op
@@ -188,7 +196,7 @@ def apply(op: Op, x: Floats, *others: Floats) -> Floats:
             x = (by_channel(op.a, x.ndim) * x + by_channel(op.b, x.ndim)) * x + by_channel(op.c, x.ndim)
         case Add():
             x = x + others[0]
-        case Activation() | Quantiser():
+        case Activation() | Quantiser() | Formula():
             x = np.asarray(op(x), dtype=np.float64)
         case MaxPool():
             x = op.greatest(x)

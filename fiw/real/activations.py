@@ -11,7 +11,7 @@ from typing import Any, Literal, assert_never
 import numpy as np
 from numpy.typing import NDArray
 
-from qat.channels import by_channel
+from fiw.real.channels import by_channel
 
 Reals = NDArray[np.floating[Any]]
 Rounding = Literal["half_even", "half_away", "half_to_zero", "floor", "ceil", "to_zero", "away", "dpu", "sign"]

@@ -1,0 +1,1 @@
+"""The planner for approximate networks. docs/approximate.md has the method."""

@@ -1,0 +1,119 @@
+"""The methods for an approximate network: how each lays out its sums, and which ways it has for an activation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+import numpy as np
+
+from bfv_runtime.compiler.approximate.fitting import bases
+from bfv_runtime.compiler.approximate.stages import Curve, Stage, Stages
+from bfv_runtime.compiler.approximate.ways import Bootstrapped, InSeries, Refreshed
+from bfv_runtime.compiler.ckks.grids import padded_size
+from bfv_runtime.compiler.ckks.sums import KEY_PRICE, LinearCosts, Placed, SumWriter, sampled, typical_costs
+from bfv_runtime.compiler.frontend.sums import Sum, image_shape
+from bfv_runtime.compiler.layouts import Layout
+from bfv_runtime.compiler.lowering.base import Context, Costs, KeyPolicy
+from bfv_runtime.compiler.lowering.draft import Writer
+from bfv_runtime.compiler.methods import Method
+from bfv_runtime.compiler.options import Options
+from bfv_runtime.program.approximate_steps import TERMS
+from bfv_runtime.schemes.ckks import ckks_geometry
+from bfv_runtime.schemes.embedding import LEAST_PERIOD
+from fiw.graph import INPUT
+from fiw.layers import Conv
+
+
+@dataclass(frozen=True)
+class Written:
+    """Where a stage's sum lies, without its bias. With a `convolution`, that is so only after its bootstrap."""
+
+    layout: Layout
+    value: int
+    convolution: dict[str, Any] = field(default_factory=dict)  # the fields of the Bootstrap step
+
+
+class Style(ABC):
+    """Writes the sums of one network, in order, for ring degree `n`. `writer.value` has each source's value."""
+
+    may_level = True  # whether a quadratic can do without a bootstrap
+    clears = False  # whether the slots between an activation's values must hold zeros
+
+    def __init__(self, stages: Stages, n: int, options: Options) -> None:
+        self.slots = self.lanes = n // 2
+        self._stages, self._options = stages, options
+        self._shapes = {INPUT: stages.input_shape} | {stage.name: stage.sum.shape for stage in stages.stages}
+        costs = cast(Costs, LinearCosts(typical_costs(n), self.slots))  # the rest is for scalar sums, which none offers
+        self._context = Context(ckks_geometry(n), costs, keys=KeyPolicy(KEY_PRICE, False), copies=options.copies)
+
+    @classmethod
+    def span(cls, stages: Stages, options: Options) -> int:
+        """The slots that would hold any tensor of a batch in one ciphertext."""
+        images = [image_shape(stages.input_shape), *(stage.sum.image for stage in stages.stages)]
+        return max(LEAST_PERIOD, *(padded_size(image, 1) for image in images)) * options.side_by_side
+
+    @staticmethod
+    def ladder(curve: Curve) -> Iterator[list[Bootstrapped]]:
+        """The ways with a bootstrap. Those of a rung cost the same, and less than those of the next."""
+        return ([InSeries(curve, basis) for basis in bases(terms)] for terms in TERMS)
+
+    @abstractmethod
+    def request(self) -> Layout: ...
+
+    @abstractmethod
+    def write(self, writer: Writer, stage: Stage, x: Sum) -> Written:
+        """`x` is the stage's sum with its weights in fixed point."""
+
+
+class OnGrids(Style):
+    """Our own layouts, as a network with staircases has them."""
+
+    def __init__(self, stages: Stages, n: int, options: Options) -> None:
+        super().__init__(stages, n, options)
+        inputs = options.side_by_side
+        self.lanes = max(min(self.span(stages, options), self.slots) // inputs, LEAST_PERIOD)
+        self._sums, self._placed = SumWriter(n, self.lanes), dict[str, Placed]()
+
+    def request(self) -> Layout:
+        reader = next(stage.sum for stage in self._stages.stages if INPUT in stage.sum.strides)
+        self._placed[INPUT] = self._sums.place_input(self._stages.input_shape, reader)
+        return self._placed[INPUT].layout
+
+    def write(self, writer: Writer, stage: Stage, x: Sum) -> Written:
+        sources = [self._placed[each.source]._replace(value=writer.value[each.source]) for each in x.matrices]
+        self._placed[stage.name] = placed = self._sums.write(writer, x, stage.label, sources)
+        return Written(placed.layout, placed.value)
+
+
+class AlwaysInSeries(OnGrids):
+    may_level = False
+
+
+class ByMethod(Style):
+    """Orion's or HyPHEN's layouts. A quadratic is a product, with a plain bootstrap ahead where that pays."""
+
+    def __init__(self, stages: Stages, n: int, options: Options) -> None:
+        super().__init__(stages, n, options)
+        self._method, self._layouts = cast(Method, options.chosen_method), dict[str, Layout]()
+
+    @staticmethod
+    def ladder(curve: Curve) -> Iterator[list[Bootstrapped]]:
+        if curve.offset is None:
+            return Style.ladder(curve)
+        return ([Refreshed(curve, basis) for basis in bases(terms)] for terms in TERMS if terms <= 32)
+
+    def request(self) -> Layout:
+        self._layouts[INPUT] = next(iter(self._method.inputs(self._stages.input_shape, self._context)))
+        return self._layouts[INPUT]
+
+    def write(self, writer: Writer, stage: Stage, x: Sum) -> Written:
+        first, kind = x.matrices[0].source, Conv(np.ones((1, 1, 1, 1), dtype=np.int64)) if len(x.shape) == 3 else None
+        whole = replace(
+            x.as_stage(stage.label), shape=x.shape, input_shape=self._shapes[first], stride=x.strides[first], layer=kind
+        )
+        sources = [self._layouts[name] for name in whole.sources]
+        lowering = min(self._method.options(sampled(whole), sources, self._context), key=lambda each: each.cost)
+        self._layouts[stage.name] = lowering.layout
+        values = tuple(writer.value[name] for name in whole.sources)
+        return Written(lowering.layout, lowering.write(writer, whole, sources, values))

@@ -1,0 +1,1 @@
+"""Networks over the reals: what importing and training give, and what the approximate route runs."""
