@@ -14,7 +14,7 @@ from pathlib import Path
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # before NumPy loads: idle threads spend CPU time
 
-from papers import hyphen, legiest, orion, pages, xuanyuan
+from papers import bootstrapped, hyphen, legiest, orion, pages, xuanyuan
 from papers.workshop import Workshop
 
 from fewbits.sweep.machine import processor
@@ -23,7 +23,13 @@ from fewbits_base.files import write_atomically
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "experiments" / "results" / "papers"
-PAPERS = {"legiest": legiest.measure, "xuanyuan": xuanyuan.measure, "orion": orion.measure, "hyphen": hyphen.measure}
+PAPERS = {
+    "legiest": legiest.measure,
+    "xuanyuan": xuanyuan.measure,
+    "orion": orion.measure,
+    "hyphen": hyphen.measure,
+    "bootstrapped": bootstrapped.measure,
+}
 
 
 def main() -> None:

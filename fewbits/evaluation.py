@@ -29,6 +29,7 @@ from fewbits_base.errors import FewbitsError
 from fewbits_base.files import PathLike
 from fewbits_base.progress import progress_bar
 from fiw.network import Network
+from fiw.real.network import AnyNetwork
 from qat.metrics import headline, measure_logits
 
 
@@ -83,7 +84,7 @@ class _Clock:
             yield part
 
 
-def random_inputs(net: Network, count: int) -> NDArray[np.int64]:
+def random_inputs(net: AnyNetwork, count: int) -> NDArray[np.int64]:
     """Valid integer inputs, the same each time."""
     return np.random.default_rng(0).integers(*net.input.range, (count, *net.input.shape), endpoint=True)
 
@@ -126,7 +127,7 @@ def evaluate(
                     exact=record.exact + len(decrypted),
                     workers=server.cores,
                     least_budget_bits=min(record.least_budget_bits, budget_bits),
-                    peak_bytes=max(record.peak_bytes, _peak_bytes()),
+                    peak_bytes=max(record.peak_bytes, peak_bytes()),
                 )
                 save_record(path, record)
     every = np.concatenate(logits)
@@ -157,5 +158,5 @@ def _decrypted(client: Client, server: Server, x: Integers, record: EvalRecord) 
             yield logits, client.noise_budget_bits(response)
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

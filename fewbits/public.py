@@ -5,19 +5,21 @@ an underscore.
 """
 
 MEMBERS = {
+    "ApproximateNetwork": "dequantize exact input notes output outputs quantize save shapes to_bytes",
     "Client": "decrypt dequantize encrypt evaluation_keys fits for_spec key_id load noise_budget_bits public_client "
     "quantize request_size save spec with_cipher",
-    "ClientSpec": "input key_bytes keys_id logit_dtype output params plan_id program_id request_bytes "
-    "request_size response_bytes response_size save width",
+    "ClientSpec": "approximation exact input key_bytes keys_id logit_dtype output outputs params plan_id program_id "
+    "request_bytes request_size response_bytes response_size save width",
     "Engine": "backend close closed cores encrypted healthy plan",
-    "Network": "dequantize input intervals logit_dtype nodes notes output outputs proven_range quantize save shapes "
-    "tight_intervals to_bytes",
-    "Plan": "batch_size client_spec exact layers miss_chance params peak_bytes predicted_budget_bits predicted_seconds "
-    "save scheme table_calls weight_bytes working_bytes",
+    "Network": "dequantize exact input intervals logit_dtype nodes notes output outputs proven_range quantize save "
+    "shapes tight_intervals to_bytes",
+    "Plan": "batch_size bootstraps client_spec exact layers miss_chance params peak_bytes predicted_budget_bits "
+    "predicted_seconds save scheme table_calls weight_bytes working_bytes",
     "PublicClient": "encrypt key_id load quantize request_size save spec",
     "Remote": "client close drop_keys logits predict run spec url",
     "RunRecord": "reached row save settings table_calls",
     "Server": "backend close cores on plan run",
+    "Simulation": "accuracy flagged left logits plan",
     "WidthReport": "bits_to_drop_an_instance fewer_squares instances name narrower notes observed_count options origin "
     "plan refusal save to_html to_json widths",
 }

@@ -9,6 +9,7 @@ from architectures import architecture
 import fewbits as fb
 from fiw.graph import chain
 from fiw.layers import Conv, Dense, Reshape, Square, SumPool
+from fiw.network import load
 from fiw.processing import InputSpec
 
 
@@ -17,7 +18,7 @@ def network(name: str, **sizes: int) -> fb.Network:
     if name in fb.pretrained_names():
         return fb.pretrained(name)
     if name.endswith(".fbn"):
-        return fb.load(name)
+        return load(name)
     if name == "tenseal-tutorial":
         return _tenseal_tutorial()
     if name == "convolution":

@@ -11,6 +11,7 @@ from typing import Any
 import fewbits as fb
 from fewbits.shipped import CONFIGS
 from fewbits_base.files import write_atomically
+from fiw.network import load
 from qat.data.dataset import Dataset
 from qat.training.folder import NETWORK_FILE
 
@@ -82,7 +83,7 @@ class Workshop:
 
     def network(self, run: Run) -> fb.Network:
         """The integer network of a QAT run."""
-        return fb.load(self.train(run) / NETWORK_FILE)
+        return load(self.train(run) / NETWORK_FILE)
 
     def tested(self, run: Run) -> Record:
         """A QAT run's figures on the test split, with its epochs and its proven width."""

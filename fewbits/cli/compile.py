@@ -16,7 +16,7 @@ from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS
 from fewbits.cli import planning, sources
 from fewbits.cli.output import print_facts, print_table
 from fewbits.cli.paths import check_outputs, file_fact
-from fewbits.loading import load_model, model_file
+from fewbits.loading import load_any_model, model_file
 from fewbits.report.wording import batch_time, parameter_facts, wire_sizes
 from fewbits.text import duration, size
 from fewbits_base.files import all_or_nothing
@@ -30,6 +30,7 @@ _COLUMNS = {
     "relin.": ("relinearisations",),
 }
 _TABLE_COLUMNS = {"table calls": ("table calls",), "rotations": ("rotations",), "products": ("plaintext products",)}
+_APPROXIMATE_COLUMNS = {"bootstraps": ("bootstraps",), "rotations": ("rotations",), "products": ("plaintext products",)}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +47,7 @@ def run(options: argparse.Namespace) -> int:
     check_outputs(
         [options.output, spec_path], inputs=[model_file(options.model)]
     )  # it may replace --keys-of, once read
-    net = load_model(options.model, sources.importing(options))
+    net = load_any_model(options.model, sources.importing(options))
     with progress_bar("Proving the width, and planning"):
         plan = planning.plan_for(net, options)
         calibrate()
@@ -55,8 +56,8 @@ def run(options: argparse.Namespace) -> int:
             plan.save(options.output)
         if spec_path is not None:
             plan.client_spec.save(spec_path)
-    columns = _TABLE_COLUMNS if plan.scheme == "ckks" else _COLUMNS
-    heading = ["layer", "output layout", *columns, "zeros saved", "noise left", "time"]
+    columns = _APPROXIMATE_COLUMNS if not plan.exact else _TABLE_COLUMNS if plan.scheme == "ckks" else _COLUMNS
+    heading = ["layer", "output layout", *columns, "zeros saved", "noise left" if plan.exact else "precision", "time"]
     rows = [heading, *(_row(layer, columns) for layer in plan.layers)]
     print_table([row[:-3] + row[-2:] for row in rows] if plan.scheme == "ckks" else rows, left_columns=2)
     print()

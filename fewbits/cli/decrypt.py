@@ -12,7 +12,8 @@ from bfv_runtime.formats import load_response
 from bfv_runtime.formats.names import load_names
 from fewbits.cli.inputs import Shown
 from fewbits.cli.paths import check_outputs
-from fewbits.cli.predictions import add_output_arguments, write_predictions
+from fewbits.cli.predictions import add_output_arguments, write_decrypted
+from fewbits_base.arrays import Integers
 from fewbits_base.progress import progress_bar
 
 
@@ -32,7 +33,10 @@ def run(options: argparse.Namespace) -> int:
         found = load_names(options.names)
         response.check_answers(found.request_id, len(found.names))
         shown = Shown(list(found.names), found.id_column, list(found.ids))
-    with progress_bar("Decrypting"):
-        logits = client.decrypt(response)
-    write_predictions(logits, client.spec, shown, options)
+
+    def decrypt() -> Integers:
+        with progress_bar("Decrypting"):
+            return client.decrypt(response)
+
+    write_decrypted(decrypt, lambda: client.spec, shown, options)
     return 0

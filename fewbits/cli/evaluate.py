@@ -2,6 +2,7 @@
 
 Exits with 1 if any differs. Without --data-root or --inputs, an MNIST model takes the packaged sample,
 and any other model takes random valid inputs. For staircases, it first prints what the run will take.
+An approximate network is held against its clear simulation, which --unencrypted runs alone.
 
 examples: fewbits eval hcnn-mnist-2bit -n 20 --workers 2
           fewbits eval hcnn-cifar-2bit --data-root DIR -n 10000 --workers 2 --record cifar.json
@@ -15,18 +16,19 @@ from itertools import compress
 
 from bfv_runtime.backends.calibration import calibrate
 from bfv_runtime.plan import Plan, operation_counts
-from fewbits.cli import planning, serving, sources
+from fewbits.cli import approximate, planning, serving, sources
 from fewbits.cli.output import Facts, print_facts, print_table
 from fewbits.cli.paths import check_outputs
 from fewbits.cli.predictions import output_names
 from fewbits.evaluation import EngineFactory, Evaluation, WrongResultError, evaluate, random_inputs
-from fewbits.loading import load_model, model_file
+from fewbits.loading import load_any_model, model_file
 from fewbits.report.wording import counted, parameter_facts, predictions, table_calls, wire_sizes
 from fewbits.text import duration, printable, size
 from fewbits_base.arrays import Integers
 from fewbits_base.errors import CapacityError, InputError
 from fewbits_base.progress import progress_bar
 from fiw.network import Network
+from fiw.real.network import AnyNetwork, ApproximateNetwork
 from qat.metrics import headline, measure_logits
 
 _BATCH_FROM = 200  # inputs; a batch of the shipped models takes less time than that many single ones
@@ -44,23 +46,32 @@ def run(options: argparse.Namespace) -> int:
     if options.unencrypted and options.record is not None:
         raise InputError("--record keeps the progress of an encrypted run; leave it out, or leave out --unencrypted")
     check_outputs([options.record], inputs=[model_file(options.model), options.inputs])
-    net = load_model(options.model, sources.importing(options))
+    net = load_any_model(options.model, sources.importing(options))
     inputs = sources.load_inputs(net, options)
     if inputs is None:
         inputs = sources.Inputs(random_inputs(net, options.count), None, "a seeded random generator")
     if not len(inputs.x):
         raise InputError(f"{inputs.origin} holds no inputs; give at least one")
+    if isinstance(net, ApproximateNetwork):
+        found, facts = approximate.evaluate(net, inputs, options)
+        texts = [] if found is None else zip(_predictions(net, found.logits), found.flagged, strict=True)
+        _print([("flagged" if is_flagged else f"{text} (approximate)") for text, is_flagged in texts], facts, options)
+        return 1 if found is None else 0
     make_plan = partial(_plan, net, options, len(inputs.x))
     make_engine = EngineFactory(options.backend, options.workers, options.ray)
     if options.unencrypted:
         logits, facts = _run_unencrypted(net, inputs)
     else:
         logits, facts = run_encrypted(net, inputs, make_plan, make_engine, options.record)
-    if logits is not None and options.inputs is not None:
-        print_table([["input", "prediction"], *([str(i), text] for i, text in enumerate(_predictions(net, logits)))], 2)
+    _print([] if logits is None or options.inputs is None else _predictions(net, logits), facts, options)
+    return 1 if logits is None else 0
+
+
+def _print(texts: list[str], facts: Facts, options: argparse.Namespace) -> None:
+    if texts and options.inputs is not None:
+        print_table([["input", "prediction"], *([str(index), text] for index, text in enumerate(texts))], 2)
         print()
     print_facts(facts)
-    return 1 if logits is None else 0
 
 
 def run_encrypted(
@@ -123,7 +134,7 @@ def _best_plan(net: Network, options: argparse.Namespace, count: int) -> Plan:
     return planning.plan_for(net, options)
 
 
-def _predictions(net: Network, logits: Integers) -> list[str]:
+def _predictions(net: AnyNetwork, logits: Integers) -> list[str]:
     if net.output.task == "regression":
         return [", ".join(f"{value:.6g}" for value in row) for row in net.dequantize(logits)]
     names = output_names(net.output, net.outputs)

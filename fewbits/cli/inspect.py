@@ -21,6 +21,7 @@ from bfv_runtime.formats.secret_keys import key_id, load_secret_key
 from bfv_runtime.plan import ClientSpec
 from fewbits.cli.output import print_facts
 from fewbits.loading import is_onnx
+from fewbits.report.wording import precision
 from fewbits.text import printable, size
 from fewbits_base.container import SECRET_KEY, Format
 from fewbits_base.errors import FileError
@@ -28,6 +29,7 @@ from fewbits_base.files import as_path, read_format, reading
 from fiw.accumulators import table_nodes
 from fiw.network import load
 from fiw.processing import InputSpec, OutputSpec
+from fiw.real import network as real
 
 Contents = dict[str, Any]
 
@@ -89,11 +91,19 @@ def _network(path: str) -> Contents:
     return facts | {"notes": dict(net.notes) or None}
 
 
+def _approximate_network(path: str) -> Contents:
+    net = real.load(path)
+    assert isinstance(net, real.ApproximateNetwork)
+    facts = {**_ends(net.input, net.output, net.outputs), "layers": [node.name for node in net.graph.nodes]}
+    return {"approximate": net.survey.note, **facts, "notes": dict(net.notes) or None}
+
+
 def _spec(spec: ClientSpec) -> Contents:
     return {
         "plan": spec.plan_id,
+        **({} if spec.exact else {"approximate": precision(spec)}),
         "runs_on_the_keys_of": spec.keys_of or None,
-        **_ends(spec.input, spec.output, len(spec.packing.outputs)),
+        **_ends(spec.input, spec.output, spec.outputs),
         "width_bits": spec.width.accepted.bits,
         "width_proven": spec.width.proven,
         "batch_size": spec.packing.batch_size,
@@ -115,7 +125,7 @@ def _plan(path: str) -> Contents:
         "scheme": plan.scheme,
         "table_calls": plan.table_calls or None,
         "layers": [layer.name for layer in plan.layers],
-        "noise_budget_bits": plan.predicted_budget_bits,
+        **({"noise_budget_bits": plan.predicted_budget_bits} if plan.exact else {"bootstraps": plan.bootstraps}),
         "server_memory_bytes": plan.peak_bytes(),
     }
 
@@ -148,6 +158,7 @@ def _message(form: Format, path: str) -> Contents:
 
 _READERS: dict[str, Callable[[str], Contents]] = {
     "network": _network,
+    "approximate net": _approximate_network,
     "plan": _plan,
     "client spec": lambda path: _spec(load_spec(path)),
     SECRET_KEY: _secret_key,

@@ -5,14 +5,13 @@ import re
 from typing import Any, get_args
 
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.compiler.methods import METHODS
-from bfv_runtime.compiler.options import Goal, Options
+from bfv_runtime.compiler.options import METHOD_NAMES, Goal, Options
 from bfv_runtime.formats import load_plan, load_spec
 from bfv_runtime.plan import ClientSpec, Plan
 from bfv_runtime.program import Hoisting
 from fewbits.cli.sources import numbers, positive
 from fewbits_base.files import read_format
-from fiw.network import Network
+from fiw.real.network import AnyNetwork
 
 _PREFIXES = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
@@ -45,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser, default_goal: str) -> None:
         metavar="N",
         help="hide a response's noise to this statistical level, such as 40",
     )
-    add("--method", choices=list(METHODS), default=Options.method, metavar="NAME", help="force one of: %(choices)s")
+    add("--precision", type=float, metavar="ERROR", help="how far an approximate network's scores may be off")
+    add("--method", choices=METHOD_NAMES, default=Options.method, metavar="NAME", help="force one of: %(choices)s")
     add("--hoisting", choices=get_args(Hoisting), help="by default, as the method's paper has it")
     add("--no-zero-skipping", dest="zero_skipping", action="store_false", help="treat a zero like any other weight")
     add("--copies", type=positive, metavar="N", help="for orion-hybrid and hyphen; by default it is searched")
@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser, default_goal: str) -> None:
     add("--moduli", type=numbers, metavar="LIST", help="fix the plaintext moduli: primes or their bits")
 
 
-def plan_for(net: Network, options: argparse.Namespace, default_goal: Goal = "latency") -> Plan:
+def plan_for(net: AnyNetwork, options: argparse.Namespace, default_goal: Goal = "latency") -> Plan:
     return compile(net, **planner_arguments(options, default_goal))
 
 

@@ -13,7 +13,8 @@ from bfv_runtime.protocol.tokens import given_tokens
 from bfv_runtime.remote.client import RETRY_SECONDS, TIMEOUT_SECONDS, connect
 from fewbits.cli.inputs import add_table_arguments, read_raw_inputs, table_options
 from fewbits.cli.paths import check_outputs
-from fewbits.cli.predictions import add_output_arguments, write_predictions
+from fewbits.cli.predictions import add_output_arguments, write_decrypted
+from fewbits_base.arrays import Integers
 from fewbits_base.progress import progress_bar
 
 
@@ -51,9 +52,12 @@ def run(options: argparse.Namespace) -> int:
         raw, shown = read_raw_inputs(options.inputs, remote.spec.input, **table_options(options))
         x = remote.client.quantize(raw)
         total = len(x) if len(x) > remote.spec.packing.batch_size else None  # the bars below show one batch's progress
-        with progress_bar("Predicting under encryption", total) as advance:
-            logits = remote.logits(x, advance)
-    write_predictions(logits, remote.spec, shown, options)
+
+        def decrypt() -> Integers:
+            with progress_bar("Predicting under encryption", total) as advance:
+                return remote.logits(x, advance)
+
+        write_decrypted(decrypt, lambda: remote.spec, shown, options)
     return 0
 
 

@@ -6,7 +6,7 @@ import io
 import json
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bfv_runtime.errors import RangeError, WrapError
 from bfv_runtime.plan import ClientSpec
 from fewbits.cli.inputs import Shown
 from fewbits.text import csv_text, printable, table_text, terminal_columns
@@ -23,6 +24,7 @@ from fewbits_base.files import write_atomically
 from fiw.processing import OutputSpec
 
 _FORMATS = ("table", "csv", "json")
+_LISTED = 10
 
 Prediction = dict[str, Any]
 
@@ -33,12 +35,36 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="write them here, and not to standard output")
 
 
-def write_predictions(logits: Integers, spec: ClientSpec, shown: Shown | None, options: argparse.Namespace) -> None:
-    """A line or an object for each input. With nothing to be `shown`, the inputs are numbered from 1."""
+def write_decrypted(
+    decrypt: Callable[[], Integers], spec: Callable[[], ClientSpec], shown: Shown | None, options: argparse.Namespace
+) -> None:
+    """Write what `decrypt` gives. Where some inputs are flagged, the others are written, and the error names those."""
+    try:
+        logits = decrypt()
+    except RangeError as error:
+        write_predictions(error.logits, spec(), shown, options, error.flagged)
+        names = [str(shown.names[index] if shown else index + 1) for index in np.flatnonzero(error.flagged)]
+        listed = printable(", ".join(names[:_LISTED])) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+        raise WrapError(f"there is no prediction for {listed}: {error}") from None
+    write_predictions(logits, spec(), shown, options)
+
+
+def write_predictions(
+    logits: Integers,
+    spec: ClientSpec,
+    shown: Shown | None,
+    options: argparse.Namespace,
+    flagged: NDArray[np.bool_] | None = None,
+) -> None:
+    """A line or an object for each input that is not `flagged`. With nothing `shown`, inputs are numbered from 1."""
     output, labels = spec.output, output_names(spec.output, logits.shape[1])
     keys: dict[str, Sequence[Any]] = {"input": range(1, len(logits) + 1) if shown is None else shown.names}
     keys |= {"id": shown.ids} if shown and shown.ids else {}
     titles = ["input", *([shown.id_column] if shown and shown.ids else ())]
+    if flagged is not None:
+        logits, keys = logits[~flagged], {name: list(compress(each, ~flagged)) for name, each in keys.items()}
+    if not spec.exact:
+        keys["result"], titles = ["approximate"] * len(logits), [*titles, "result"]
     describe = {"regression": _values, "multilabel": _labels}.get(output.task, _classes)
     found, fronts = describe(logits, output, labels), list(zip(*keys.values(), strict=True))
     match options.format or Path(options.output or "").suffix.lower().removeprefix("."):

@@ -17,10 +17,10 @@ from bfv_runtime.plan import Plan
 from bfv_runtime.protocol.routes import MODEL_NAME
 from bfv_runtime.server.engine import Engine
 from fewbits.cli import serving, sources
-from fewbits.loading import is_onnx, load_model, model_file
+from fewbits.loading import is_onnx, load_any_model, model_file
 from fewbits_base.errors import CapacityError
 from fewbits_base.files import as_path, read_format, reading
-from fiw.network import Network
+from fiw.real.network import AnyNetwork
 
 
 class ServedModels:
@@ -54,7 +54,7 @@ class ServedModels:
 
     def _plan(self, name: str, source: str, replaced: Engine | None) -> Plan:
         form, importing = read_format(path := model_file(source)), sources.importing(self._options)
-        if not (is_onnx(path) or (form is not None and form.kind == "network")):
+        if not (is_onnx(path) or (form is not None and form.kind in ("network", "approximate net"))):
             if len(self._options.plan) == 1 and any(value is not None for value in importing.values()):
                 raise ParameterError(f"{source} is no ONNX file; leave out the flags for importing one")
             if (plan := formats.load_plan(path)).client_spec.transport is None:
@@ -64,10 +64,10 @@ class ServedModels:
                     stacklevel=1,
                 )
             return plan
-        net = load_model(source, importing if is_onnx(path) or len(self._options.plan) == 1 else {})
+        net = load_any_model(source, importing if is_onnx(path) or len(self._options.plan) == 1 else {})
         return self._compiled(name, net, replaced)
 
-    def _compiled(self, name: str, net: Network, replaced: Engine | None) -> Plan:
+    def _compiled(self, name: str, net: AnyNetwork, replaced: Engine | None) -> Plan:
         """The plan fits the keys of the last under that name, if it can. The key folder keeps that one's spec."""
         kept = None if self._options.key_dir is None else as_path(self._options.key_dir) / f"{name}.served"
         earlier, plan = replaced.plan.client_spec if replaced else None, None

@@ -8,14 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewbits.inputs import read_inputs
-from fewbits.shipped import pretrained_names, sample_mnist
+from fewbits.shipped import all_names, sample_mnist
 from fewbits_base.errors import InputError
-from fiw.network import Network
 from fiw.processing import Task
+from fiw.real.network import AnyNetwork
+from fiw.real.survey import HEADROOM
 from qat.data.builtin import BUILTIN
 from qat.data.sources import load_data
 
-_IMPORTING = ("input_range", "mean", "std", "input_bits", "weight_bits", "input_shape", "task", "class_names", "sample")
+_IMPORTING = (
+    "input_range",
+    "mean",
+    "std",
+    "input_bits",
+    "weight_bits",
+    "input_shape",
+    "task",
+    "class_names",
+    "sample",
+    "approximate",
+    "headroom",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +48,7 @@ def positive(text: str) -> int:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    names = ", ".join(pretrained_names())
+    names = ", ".join(all_names())
     parser.add_argument(
         "model", metavar="MODEL", help=f"a network or ONNX file, a training run's folder, or one of {names}"
     )
@@ -55,6 +68,9 @@ def add_onnx_arguments(parser: argparse.ArgumentParser) -> None:
     add("--task", choices=get_args(Task), help="(default: as the model's last layer shows)")
     add("--class-names", type=lambda text: text.split(","), metavar="LIST", help="such as cat,dog")
     add("--sample", metavar="PATH", help="raw inputs on which to compare the network with onnxruntime")
+    about = "keep float weights and any activation, for scores that are not exact; it takes its ranges from --sample"
+    add("--approximate", action="store_true", default=None, help=about)
+    add("--headroom", type=float, metavar="FACTOR", help=f"by which those ranges are widened (default: {HEADROOM:g})")
 
 
 def importing(options: argparse.Namespace) -> dict[str, Any]:
@@ -81,7 +97,7 @@ def add_arguments(parser: argparse.ArgumentParser, default_count: int) -> None:
     parser.add_argument("-n", "--count", type=positive, default=default_count, metavar="N", help=about)
 
 
-def load_inputs(net: Network, options: argparse.Namespace) -> Inputs | None:
+def load_inputs(net: AnyNetwork, options: argparse.Namespace) -> Inputs | None:
     """The inputs that the options name; else the packaged sample for an MNIST model; else None."""
     dataset, count = net.notes.get("dataset"), options.count
     if options.inputs is not None:

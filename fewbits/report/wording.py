@@ -48,12 +48,33 @@ def table_calls(plan: Plan) -> str:
     return f"{plan.table_calls:,} for {counted(plan.batch_size, 'input')}"
 
 
+def precision(spec: ClientSpec) -> str:
+    """How far an approximate plan's scores are off."""
+    assert spec.approximation is not None
+    step = spec.approximation.step * spec.output.scale
+    return f"a score is off by about {spec.approximation.score_error:.2g}, and is rounded to steps of {step:.2g}"
+
+
+def _flagging(plan: Plan) -> str:
+    if not plan.bootstraps:
+        return f"scores that overflow are flagged, but for a chance of {plan.miss_chance:.1g}"
+    return f"a value just past its range is flagged; one far past it is missed with a chance of {plan.miss_chance:.2g}"
+
+
 def parameter_facts(plan: Plan) -> list[tuple[str, str]]:
     params, sizes = plan.params, [str(prime.bit_length()) for prime in plan.params.q]
     if plan.scheme == "ckks":
+        ring = (
+            "Parameters",
+            f"N = {params.n}, q of {params.q_bits} bits ({len(sizes)} x {sizes[0]}), 128-bit security",
+        )
+        if plan.exact:
+            return [("Scheme", f"CKKS, exact; table calls: {table_calls(plan)}"), ring]
         return [
-            ("Scheme", f"CKKS, exact; table calls: {table_calls(plan)}"),
-            ("Parameters", f"N = {params.n}, q of {params.q_bits} bits ({len(sizes)} x {sizes[0]}), 128-bit security"),
+            ("Scheme", f"CKKS, APPROXIMATE; bootstraps: {plan.bootstraps:,} for {counted(plan.batch_size, 'input')}"),
+            ring,
+            ("Precision", precision(plan.client_spec)),
+            ("Out of range", _flagging(plan)),
         ]
     return [
         ("Moduli", f"{', '.join(map(str, params.moduli))}, for {plan.client_spec.width.modulus_bits} proven bits"),

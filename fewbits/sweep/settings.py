@@ -15,7 +15,7 @@ STAGES = ("train", "analyze", "compile", "encrypted")
 
 Config = dict[str, Any]
 
-_NO_SETTINGS = ("net", "sample", "keys_of")
+_NO_SETTINGS = ("net", "sample", "keys_of", "precision")
 ONLY_IF_SET = ("batch_size", "link_mbit", "public_key", "flooding_bits")
 """Keys of `compile` that records of version 1 lack. Unless they are set, they are no part of a run's identity."""
 

@@ -120,6 +120,16 @@ class ApproximateNetwork:
 AnyNetwork = Network | ApproximateNetwork
 
 
+def exact_only(net: AnyNetwork) -> Network:
+    """Refuse an approximate network, for work on proven widths."""
+    if isinstance(net, ApproximateNetwork):
+        raise NetworkError(
+            "this network is approximate, so it has no proven widths to report or to sweep; compile shows its plan, "
+            "and fb.simulate (fewbits eval --unencrypted) its accuracy"
+        )
+    return net
+
+
 def load(path: PathLike) -> AnyNetwork:
     """Read a network of either kind that `save` wrote. It passes the same checks as one built in code."""
     raw = read_bytes(path, MAX_FILE_BYTES)

@@ -21,7 +21,15 @@ TABLE_CALLS = {"resnet20-cifar-4bit": 19, "fast-cifar-4bit": 8}
 
 def test_every_model_has_a_recipe():
     recipes = [path.stem for path in (CONFIGS / "recipe").iterdir() if not path.stem.endswith(("-float", "-rough"))]
-    assert fb.pretrained_names() == sorted(recipes) == sorted(WIDEST | TABLE_CALLS)
+    assert fb.pretrained_names() == sorted(WIDEST | TABLE_CALLS)
+    assert sorted(recipes) == sorted([*fb.pretrained_names(), *fb.pretrained_names(exact=False)])
+
+
+def test_the_approximate_model_is_a_resnet20_with_quadratics():
+    (name,) = fb.pretrained_names(exact=False)
+    net = fb.pretrained(name)
+    kinds = [type(node.op).__name__ for node in net.graph.nodes]
+    assert (net.exact, kinds.count("Quadratic"), kinds.count("Weighted"), kinds.count("Formula")) == (False, 19, 20, 0)
 
 
 @pytest.mark.parametrize("name", WIDEST)

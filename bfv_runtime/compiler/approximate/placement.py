@@ -127,13 +127,14 @@ class _Search:
     def _through(self, block: Block, way: Way | None, level: int) -> tuple[float, int] | None:
         """The cost of a stage that ends at `level`, and the level that it asks of its sources."""
         cost, count, has_bootstrap = 0.0, block.written.layout.ciphertexts, isinstance(way, Bootstrapped)
-        if way and level + way.levels > self._most + has_bootstrap * (1 - PHASE_LEVELS):
+        top = level + way.levels if way else level
+        if (max(top, alarm.LEVEL) + PHASE_LEVELS - 1 if has_bootstrap else top) > self._most:
             return None
         for length in reversed(way.lengths if way else ()):
             level += powers.series_levels(length) if length else 1
             cost += count * self._series(length, level)
         if has_bootstrap:
-            cost += count * self._phase(max(level, alarm.LEVEL))
+            cost += count * self._phase(max(top, alarm.LEVEL))
             level = LOOKUP_LEVEL + bool(block.written.convolution)
         found = self._sum(block, level)
         return found and (cost + found[0], found[1])

@@ -24,6 +24,7 @@ from fiw.real.floatnet import Floats
 WEIGHT_BITS = 30
 _SHORT_EXPONENTIAL = 2.0**-13  # how far that is off
 _SWITCHES = 3  # a linear layer's output has about the noise of so many key switches, besides that of its sources
+_IN_STEP = 2  # a fit's errors follow the values, and so add up to more than independent ones would
 _MARGIN = 1 - 2.0**-8  # a composite's input stays within this
 
 
@@ -128,7 +129,7 @@ class Way(ABC):
 
         errors = found.values - curve(v)
         shared = reach.shared_gain**2 * np.mean(share * (density * errors).sum(axis=1) ** 2)
-        return float(weighed(errors**2) + shared), Response(*map(weighed, found))
+        return _IN_STEP * float(weighed(errors**2) + shared), Response(*map(weighed, found))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,13 +10,14 @@ from matplotlib.figure import Figure
 from fewbits_base.files import write_atomically
 
 from ..workshop import Record
-from . import hyphen, legiest, orion, xuanyuan
+from . import bootstrapped, hyphen, legiest, orion, xuanyuan
 
 TABLES: Mapping[str, Mapping[str, Callable[[Record], str]]] = {
     "legiest": legiest.TABLES,
     "xuanyuan": xuanyuan.TABLES,
     "orion": orion.TABLES,
     "hyphen": hyphen.TABLES,
+    "bootstrapped": bootstrapped.TABLES,
 }
 PICTURES: Mapping[str, Callable[[Record], Figure]] = {"legiest": legiest.figure_1, "xuanyuan": xuanyuan.figure_2}
 

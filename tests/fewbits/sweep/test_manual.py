@@ -63,7 +63,7 @@ def test_the_reference_lists_every_shipped_file(group):
 
 
 def test_a_sweep_takes_every_argument_of_compile_with_its_default():
-    objects = "net", "sample", "keys_of"
+    objects = "net", "sample", "keys_of", "precision"  # a sweep takes no approximate network
     assert asdict(CompileSettings()) == {k: v for k, v in arguments(fb.compile).items() if k not in objects}
 
 

@@ -1,0 +1,95 @@
+"""Measure approximate networks: in simulation on all of CIFAR-10's test set, and under encryption on ten images.
+
+python experiments/approximate.py DATA_ROOT resnet20-cifar-aespa
+python experiments/approximate.py DATA_ROOT resnet20-silu.npz       DaCapo's state dict
+python experiments/approximate.py DATA_ROOT resnet20-cifar-float    that recipe's run, with quant.approximate=true
+
+staircases.py times them beside Lattigo.
+"""
+
+import argparse
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fewbits as fb
+from fewbits.approximate_evaluation import compare
+from fewbits.evaluation import EngineFactory
+from fewbits.loading import load_any_model
+from fewbits_base.files import write_atomically
+
+RESULTS = Path(__file__).parent / "results" / "approximate.json"
+ENCRYPTED, MOST_LOST = 10, 0.003
+_SAMPLE = 1000
+
+
+def network(name: str, root: Path) -> fb.ApproximateNetwork:
+    if not name.endswith(".npz"):
+        net = load_any_model(name)
+        if not isinstance(net, fb.ApproximateNetwork):
+            raise SystemExit(f"{name} is exact; measure it with staircases.py or accuracy.py")
+        return net
+    from float_models import IMAGENET, silu_resnet20
+
+    sample, model = fb.load_data("cifar10", root=root).train.x[:_SAMPLE], silu_resnet20(Path(name))
+    net = fb.from_torch(
+        model, (3, 32, 32), (0, 255), mean=IMAGENET["mean"], std=IMAGENET["std"], sample=sample, exact=False
+    )
+    return replace(net, notes={**net.notes, "dataset": "cifar10"})
+
+
+def figures(net: fb.ApproximateNetwork, root: Path) -> dict[str, Any]:
+    test = fb.load_data("cifar10", root=root).test
+    own, simulated = net(x := net.quantize(test.x)), fb.simulate(net, x)
+    few = replace(simulated, **{name: getattr(simulated, name)[:ENCRYPTED] for name in ("logits", "left", "flagged")})
+    done, spec = compare(few, x[:ENCRYPTED], EngineFactory()), simulated.plan.client_spec
+    assert spec.approximation is not None
+
+    def error(found: fb.Simulation) -> float:
+        return round(
+            float(
+                np.sqrt(
+                    np.mean(net.dequantize(found.logits - own[: len(found.left)])[~(found.left | found.flagged)] ** 2)
+                )
+            ),
+            4,
+        )
+
+    return {
+        "n": spec.params.n,
+        "bootstraps": simulated.plan.bootstraps,
+        "images": len(x),
+        "correct_as_floats": int((own.argmax(axis=1) == test.y).sum()),
+        "correct_in_simulation": round(simulated.accuracy(test.y) * len(x)),
+        "left": int(simulated.left.sum()),
+        "flagged": int(simulated.flagged.sum()),
+        "missed": int((simulated.left & ~simulated.flagged).sum()),
+        "predicted_error": round(spec.approximation.score_error, 4),
+        "step": spec.approximation.step * net.output.scale,
+        "simulated_error": error(simulated),
+        "encrypted_error": error(done.decrypted),
+        "encrypted": ENCRYPTED,
+        "same_class": int((done.decrypted.logits.argmax(axis=1) == few.logits.argmax(axis=1)).sum()),
+        "agrees": done.agrees,
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("root", type=Path, help="holds CIFAR-10; if it does not, that is downloaded")
+    parser.add_argument("model")
+    options = parser.parse_args()
+    found = figures(network(options.model, options.root), options.root)
+    results = (json.loads(RESULTS.read_text()) if RESULTS.exists() else {}) | {Path(options.model).stem: found}
+    write_atomically(RESULTS, json.dumps(results, indent=1).encode() + b"\n")
+    print(json.dumps(found, indent=1))
+    lost = (found["correct_as_floats"] - found["correct_in_simulation"]) / found["images"]
+    return 0 if lost <= MOST_LOST and found["agrees"] else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
