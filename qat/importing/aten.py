@@ -60,6 +60,8 @@ def translate(graph: Graph, call: AtenCall) -> Symbol:
         return graph.reshape(x, call.full_shape)
     if call.name == "expand" and isinstance(x, Symbol) and x.shape == call.full_shape[1:]:
         return x
+    if call.name == "as_strided" and isinstance(x, Symbol) and _only_restrides(x, call):
+        return x
     if call.name in (*SPLITS, *_ARRANGEMENTS) and isinstance(x, Symbol):
         return _arrange(graph, x, call)
     if call.name in SQUASHES and isinstance(x, Symbol):
@@ -71,6 +73,12 @@ def translate(graph: Graph, call: AtenCall) -> Symbol:
     if call.name not in _TRANSLATIONS or call.args.get("rounding_mode"):
         raise NetworkError(no_integer_form(call.args.get("rounding_mode") or call.name))
     return _TRANSLATIONS[call.name](graph, call)
+
+
+def _only_restrides(x: Symbol, call: AtenCall) -> bool:
+    """As a global pool does with its axes of length 1, where the channels lie last in memory."""
+    is_vector = x.shape == call.full_shape[1:] and math.prod(x.shape) == x.shape[0]
+    return is_vector and list(call.args["stride"][:2]) == [x.shape[0], 1] and not call.args["storage_offset"]
 
 
 def _arrange(graph: Graph, x: Symbol, call: AtenCall) -> Symbol:

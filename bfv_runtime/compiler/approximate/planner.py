@@ -10,7 +10,7 @@ from bfv_runtime.compiler.approximate import alarm
 from bfv_runtime.compiler.approximate.coefficient import InCoefficients
 from bfv_runtime.compiler.approximate.placement import Ladders, Placement, place
 from bfv_runtime.compiler.approximate.stages import Stages, to_stages
-from bfv_runtime.compiler.approximate.styles import AlwaysInSeries, ByMethod, OnGrids, Style
+from bfv_runtime.compiler.approximate.styles import AlwaysInSeries, ByMethod, InTurns, OnGrids, Style
 from bfv_runtime.compiler.approximate.ways import Bootstrapped
 from bfv_runtime.compiler.approximate.writing import Linear
 from bfv_runtime.compiler.ckks.assembly import SAVINGS, best_within_limits, key_names, seconds, tiers_for, with_layers
@@ -32,7 +32,8 @@ from fiw.real.network import ApproximateNetwork
 STYLES: dict[str, type[Style]] = {
     "auto": OnGrids,
     "series": AlwaysInSeries,
-    **dict.fromkeys(("orion-square", "orion-hybrid", "orion-partitioned", "hyphen"), ByMethod),
+    **dict.fromkeys(("orion-square", "orion-hybrid", "orion-partitioned"), ByMethod),
+    "hyphen": InTurns,
     "coefficient": InCoefficients,
 }
 PRECISION = 0.01

@@ -12,9 +12,10 @@ from bfv_runtime.compiler.approximate.stages import Curve, Stage, Stages
 from bfv_runtime.compiler.approximate.ways import Bootstrapped, InSeries, Refreshed
 from bfv_runtime.compiler.ckks.grids import padded_size
 from bfv_runtime.compiler.ckks.sums import KEY_PRICE, LinearCosts, Placed, SumWriter, sampled, typical_costs
+from bfv_runtime.compiler.frontend.stages import Affine
 from bfv_runtime.compiler.frontend.sums import Sum, image_shape
 from bfv_runtime.compiler.layouts import Layout
-from bfv_runtime.compiler.lowering.base import Context, Costs, KeyPolicy
+from bfv_runtime.compiler.lowering.base import Context, Costs, KeyPolicy, Lowering
 from bfv_runtime.compiler.lowering.draft import Writer
 from bfv_runtime.compiler.methods import Method
 from bfv_runtime.compiler.options import Options
@@ -91,7 +92,7 @@ class AlwaysInSeries(OnGrids):
 
 
 class ByMethod(Style):
-    """Orion's or HyPHEN's layouts. A quadratic is a product, with a plain bootstrap ahead where that pays."""
+    """The layouts of one of Orion's methods. A quadratic is a product, with a plain bootstrap ahead where that pays."""
 
     def __init__(self, stages: Stages, n: int, options: Options) -> None:
         super().__init__(stages, n, options)
@@ -108,12 +109,40 @@ class ByMethod(Style):
         return self._layouts[INPUT]
 
     def write(self, writer: Writer, stage: Stage, x: Sum) -> Written:
-        first, kind = x.matrices[0].source, Conv(np.ones((1, 1, 1, 1), dtype=np.int64)) if len(x.shape) == 3 else None
+        first = x.matrices[0].source
         whole = replace(
-            x.as_stage(stage.label), shape=x.shape, input_shape=self._shapes[first], stride=x.strides[first], layer=kind
+            x.as_stage(stage.label), shape=x.shape, input_shape=self._shapes[first], stride=x.strides[first]
         )
         sources = [self._layouts[name] for name in whole.sources]
-        lowering = min(self._method.options(sampled(whole), sources, self._context), key=lambda each: each.cost)
+        lowering = self._lowering(stage, sampled(whole), sources)
         self._layouts[stage.name] = lowering.layout
         values = tuple(writer.value[name] for name in whole.sources)
         return Written(lowering.layout, lowering.write(writer, whole, sources, values))
+
+    def _lowering(self, stage: Stage, sample: Affine, sources: list[Layout]) -> Lowering:
+        return min(self._method.options(sample, sources, self._context), key=lambda each: each.cost)
+
+
+class InTurns(ByMethod):
+    """HyPHEN: a CAConv and an RAConv in turn. Between them lie many ciphertexts, so no shortcut may start there.
+
+    Any other convolution gives the packing of a CAConv's input, with as many copies as fit its ciphertexts.
+    """
+
+    def __init__(self, stages: Stages, n: int, options: Options) -> None:
+        super().__init__(stages, n, options)
+        self._replicated = set[str]()
+
+    def _lowering(self, stage: Stage, sample: Affine, sources: list[Layout]) -> Lowering:
+        readers = [each.sum for each in self._stages.stages if stage.name in each.sum.strides]
+        is_second = sample.sources[0] in self._replicated
+        is_first = not is_second and len(readers) == 1 and _keeps_the_image(stage.sum) and _keeps_the_image(readers[0])
+        if is_first or is_second:
+            self._replicated.update([stage.name] * is_first)
+            return super()._lowering(stage, replace(sample, layer=Conv(np.ones((1, 1, 1, 1), np.int64))), sources)
+        options = self._method.options(sample, sources, self._context)
+        return min(options, key=lambda each: (each.layout.ciphertexts, -each.layout.copy_bits.bit_count()))
+
+
+def _keeps_the_image(x: Sum) -> bool:
+    return len(x.shape) == 3 and x.strides[x.matrices[0].source] == (1, 1)
