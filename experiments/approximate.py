@@ -78,11 +78,30 @@ def figures(net: fb.ApproximateNetwork, root: Path) -> dict[str, Any]:
     }
 
 
+def one_image(net: fb.ApproximateNetwork, root: Path) -> dict[str, Any]:
+    """Its memory is that of this process, with the compiler and the client in it."""
+    x = net.quantize(fb.load_data("cifar10", root=root).test.x[:1])
+    done = compare(fb.simulate(net, x), x, EngineFactory())
+    if not done.agrees:
+        raise SystemExit("the scores are not those of the simulation")
+    spec = done.decrypted.plan.client_spec
+    return {
+        "plan": spec.plan_id,
+        "seconds": round(done.seconds[0], 3),
+        "peak_bytes": done.peak_bytes,
+        "key_bytes": spec.key_bytes,
+    }
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("root", type=Path, help="holds CIFAR-10; if it does not, that is downloaded")
     parser.add_argument("model")
+    parser.add_argument("--one-image", action="store_true", help="only time one image, and print its figures")
     options = parser.parse_args()
+    if options.one_image:
+        print(json.dumps(one_image(network(options.model, options.root), options.root)))
+        return 0
     found = figures(network(options.model, options.root), options.root)
     results = (json.loads(RESULTS.read_text()) if RESULTS.exists() else {}) | {Path(options.model).stem: found}
     write_atomically(RESULTS, json.dumps(results, indent=1).encode() + b"\n")

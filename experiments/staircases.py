@@ -1,12 +1,14 @@
 """Measure networks with staircases under encryption.
 
 python experiments/staircases.py speed DATA_ROOT             one image each, beside Lattigo; needs Go and 20 GB
+python experiments/staircases.py speed DATA_ROOT --beside resnet20-silu.npz       with that approximate model too
 python experiments/staircases.py exact DATA_ROOT MODEL       four extreme inputs and 30 test images; it can be resumed
 python experiments/staircases.py exact DATA_ROOT TFC_2W2A.onnx --dataset mnist --std 255      the same for any model
 """
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -32,6 +34,7 @@ MODELS = ("resnet20-cifar-4bit", "fast-cifar-4bit")
 TEST_IMAGES = 30
 MOST_BOOTSTRAPS, MOST_BYTES, MOST_KEY_BYTES = 4.5, 10e9, 3.3e9  # for the first of MODELS
 MOST_MISPREDICTED = 0.3
+APPROXIMATE_BOOTSTRAPS = {"resnet20-silu": 2.2, "resnet20-cifar-aespa": 1.5}
 
 
 def exact(options: argparse.Namespace) -> int:
@@ -72,9 +75,11 @@ def speed(options: argparse.Namespace) -> int:
         limits = {"GOMAXPROCS": "1", "GOMEMLIMIT": "18GiB"}
         lattigo = json.loads(subprocess.check_output([f"{folder}/peer"], env=os.environ | limits))
         models = {name: one_image(name, options.root, folder) for name in MODELS}
-    for figures in models.values():
+        timing = [sys.executable, str(HERE / "approximate.py"), "--one-image", str(options.root)]
+        others = {Path(name).stem: json.loads(subprocess.check_output([*timing, name])) for name in options.beside}
+    for figures in (models | others).values():
         figures["bootstraps"] = round(figures["seconds"] / min(lattigo["seconds"]), 2)
-    results = {"date": f"{datetime.now(UTC):%F}", "processor": processor(), "lattigo": lattigo, **models}
+    results = {"date": f"{datetime.now(UTC):%F}", "processor": processor(), "lattigo": lattigo, **models, **others}
     write_atomically(RESULTS / "speed.json", json.dumps(results, indent=1).encode() + b"\n")
     print(json.dumps(results, indent=1))
     first = models[MODELS[0]]
@@ -82,6 +87,8 @@ def speed(options: argparse.Namespace) -> int:
         first["bootstraps"] <= MOST_BOOTSTRAPS,
         first["peak_bytes"] < MOST_BYTES,
         first["key_bytes"] < MOST_KEY_BYTES,
+        *(each["bootstraps"] <= APPROXIMATE_BOOTSTRAPS.get(name, math.inf) for name, each in others.items()),
+        *(each["peak_bytes"] < MOST_BYTES for each in others.values()),
     ]
     ratios = [each[f"predicted_{name}"] / each[name] for each in models.values() for name in ("seconds", "peak_bytes")]
     return 0 if all(within) and all(abs(ratio - 1) <= MOST_MISPREDICTED for ratio in ratios) else 1
@@ -94,6 +101,8 @@ def main() -> int:
     parser.add_argument("model", nargs="?", default=MODELS[0], help="a shipped model, or a network or ONNX file")
     parser.add_argument("--dataset", default="cifar10", help="for a model that does not name its own")
     parser.add_argument("--images", type=int, default=TEST_IMAGES, help="how many test images to run")
+    about = "an approximate model to time as well, as approximate.py takes it; may repeat"
+    parser.add_argument("--beside", action="append", default=fb.pretrained_names(exact=False), help=about)
     sources.add_onnx_arguments(parser)
     serving.add_server_arguments(parser)
     planning.add_arguments(parser, default_goal="latency")

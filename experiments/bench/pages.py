@@ -69,6 +69,7 @@ _BLOCKS: dict[str, Callable[[Results], str]] = {
     "wire": lambda _: wire_figures.table(),
     "wire-targets": lambda _: cells.markdown(wire_figures.targets()),
     "staircases": studies.staircases,
+    "approximate": studies.approximate,
     "regression": regression.table,
     "hardware": _hardware,
 }

@@ -103,3 +103,28 @@ def staircases(_: Results) -> str:
         f"{cells.markdown(table)}\n\nOne bootstrap of Lattigo took {cells.seconds(min(speed['lattigo']['seconds']))} "
         f"in the same run. The inputs with every logit exact are {', '.join(exact)}."
     )
+
+
+def approximate(_: Results) -> str:
+    speed = json.loads((_RESULTS / "staircases" / "speed.json").read_text())
+    columns = [["", "Accuracy as floats", "In simulation", "Left a range; flagged; missed", "Predicted error; step"]]
+    columns[0] += ["Error in simulation; encrypted", "Encrypted images with the simulation's class", "N; bootstraps"]
+    columns[0] += ["Server", "In Lattigo's bootstraps", "Keys", "Peak memory"]
+    for name, found in json.loads((_RESULTS / "approximate.json").read_text()).items():
+        own = [
+            f"`{name}`",
+            *(f"{found[f'correct_{how}'] / found['images']:.2%}" for how in ("as_floats", "in_simulation")),
+        ]
+        for keys in (
+            ("left", "flagged", "missed"),
+            ("predicted_error", "step"),
+            ("simulated_error", "encrypted_error"),
+        ):
+            own.append("; ".join(f"{found[key]:.3g}" for key in keys))
+        own += [f"{found['same_class']} of {found['encrypted']}", f"{found['n']}; {found['bootstraps']}"]
+        timed = speed.get(name)
+        times = [cells.seconds(timed["seconds"]), f"{timed['bootstraps']:g}"] if timed else ["", ""]
+        columns.append(
+            [*own, *times, *(cells.size(timed[key]) if timed else "" for key in ("key_bytes", "peak_bytes"))]
+        )
+    return cells.markdown([list(row) for row in zip(*columns, strict=True)])

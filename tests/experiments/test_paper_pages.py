@@ -57,3 +57,15 @@ def test_the_conclusions_on_hyphen():
         for run in block["hybrid"].values():
             assert run["compiled"] == {name: sum(terms) for name, terms in run["formula"].items()}
             assert sum(run["compiled"].values()) < 2 * sum(block["multiplexed_formula"])
+
+
+def test_the_conclusions_on_the_bootstrapped_networks():
+    result = result_of("bootstrapped")
+    assert not any(plan["bootstraps"] for name in ("mlp", "lola", "lenet") for plan in result[name].values())
+    for name in ("resnet20", "resnet32"):
+        orion = {method: plan for method, plan in result[name].items() if method.startswith("orion")}
+        assert {plan["n"] for plan in orion.values()} == {2**15}
+        assert max(plan["bootstraps"] for plan in orion.values()) == orion["orion-hybrid"]["bootstraps"]
+    assert result["plain20"]["coefficient"]["bootstraps"] == 19
+    seconds = [result[f"kernel{k}"]["coefficient"]["measured_s"] for k in (3, 5, 7)]
+    assert max(seconds) < 1.3 * min(seconds)

@@ -44,7 +44,7 @@ ACTIVATIONS = {
     "quick GELU": lambda: Function(lambda x: x * torch.sigmoid(1.702 * x)),
     "a cubic": lambda: Function(lambda x: 0.5 + 0.2 * x - 0.004 * x**3),
     "a quintic": lambda: Function(lambda x: x * x * x * (x * x - 1) / 8 + x),
-    "a squared ReLU": lambda: Function(lambda x: functional.relu(x) * functional.relu(x)),
+    "a gated ReLU": lambda: Function(lambda x: functional.relu(x) * torch.tanh(x)),
 }
 
 
