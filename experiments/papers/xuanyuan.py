@@ -20,7 +20,7 @@ _INPUTS, _OUTPUTS = (64, 256, 1024, 4096, 16384), (4, 16, 64, 256)
 
 def measure(shop: Workshop) -> Record:
     me = Run("me-mnist", "mnist", shop.epochs(2), _WEIGHT_BITS)
-    ce = Run("ce-cifar", "cifar10", shop.epochs(3), _WEIGHT_BITS)
+    ce = Run("ce-cifar", "cifar10", shop.epochs(30), _WEIGHT_BITS)
     lola = fb.pretrained("lola-mnist-2bit")
     return {
         "me-mnist": {**shop.tested(me), "plans": plans(shop.network(me), ("halevi-shoup",))},

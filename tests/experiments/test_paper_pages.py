@@ -46,6 +46,7 @@ def test_the_conclusions_on_xuanyuan():
     result = result_of("xuanyuan")
     plans = result["lola-mnist"]["plans"]
     assert plans["halevi-shoup"]["rotations"] < plans["lola-stacked"]["rotations"]
+    assert result["ce-cifar"]["accuracy"] >= 0.731
     assert result["ce-cifar"]["plans"]["halevi-shoup"]["n"] == 16384
     for point in result["by_inputs"] + result["by_outputs"]:
         dense, stacked, diagonal = (count - point["compiled"][method] for method, count in point["formula"].items())

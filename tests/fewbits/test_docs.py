@@ -20,7 +20,7 @@ from fiw.layers import Dense, Reshape
 
 SELF_CONTAINED = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("concepts", "encryption", "forecast", "importing", "keys")),
+    *(f"docs/{name}.md" for name in ("approximate", "concepts", "encryption", "forecast", "importing", "keys")),
     *(f"docs/{name}.md" for name in ("packings", "planner", "report", "scikit-learn", "staircases", "widths")),
 ]
 WITH_A_SETTING = ["docs/cluster.md", "docs/data.md", "docs/pyfhel.md"]

@@ -13,6 +13,7 @@ from fewbits.shipped import CONFIGS
 from qat.training.folder import CHECKPOINT_FILE
 from qat.training.from_config import train_from_config
 from qat.training.hydra_app import compose_config
+from qat.training.residual import expanded
 from qat.training.trainer import Trainer
 
 
@@ -123,6 +124,26 @@ def test_pruning_zeroes_whole_channels_and_the_plan_skips_them(fit):
     assert alive == {"conv1": 2, "dense1": 8}
     squares = [fb.operation_counts(fb.compile(net, "throughput"))["squares"] for net in (pruned, full)]
     assert squares[0] <= squares[1] / 2
+
+
+def test_quadratics_take_over_from_relus_and_the_float_run_writes_an_approximate_network(fit, digits):
+    def layers(activation):
+        block = {"type": "residual", "maps": 8, "stride": 2, "activation": activation, "projection": False}
+        first, last = (
+            [{"type": "conv", "maps": 4, "kernel": 3}, {"type": activation}],
+            [{"type": "flatten"}, {"type": "dense"}],
+        )
+        return expanded([*first, block, *last])
+
+    _, first = fit("quant.method=float", "train.epochs=2", layers=layers("relu"))
+    assert not (first / "network.fbn").exists()
+    settings = "quant.method=float", "quant.approximate=true", f"train.init={first}", "train.epochs=2"
+    result, folder = fit(*settings, layers=layers("aespa"))
+    net, figure = fb.load(folder / "network.fbn"), result.metrics["float"]["validation"]["accuracy"]
+    assert (net.exact, len(net.survey.reaches), figure > 0.7) == (False, 3, True)
+    assert fb.measure(net, fb.load_data(digits).validation)["accuracy"] == pytest.approx(figure, abs=0.01)
+    with pytest.raises(fb.ConfigError, match="keeps float weights"):
+        fit("quant.approximate=true")
 
 
 def test_the_cost_of_folds_is_reported(fit):
