@@ -32,12 +32,15 @@ class RangeError(WrapError):
     `flagged` says which they are. `logits` holds the answers to the others, and zeros for those.
     """
 
+    CAUSE = (
+        "left the approximate network's ranges, or share a ciphertext with one that did; import the model with a "
+        "sample that is more like them, or with more headroom"
+    )
+
     def __init__(self, flagged: NDArray[np.bool_], logits: NDArray[np.int64]) -> None:
         self.flagged, self.logits = flagged, logits
         super().__init__(
-            f"{flagged.sum():,} of {len(flagged):,} input(s), the first at index {flagged.argmax()}, left the "
-            "approximate network's ranges, or share a ciphertext with one that did, and have no scores; import the "
-            "model with a sample that is more like them, or with more headroom"
+            f"{flagged.sum():,} of {len(flagged):,} input(s), the first at index {flagged.argmax()}, {self.CAUSE}"
         )
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
@@ -50,6 +53,10 @@ class ServiceError(FewbitsError):
 
 class PlanReplacedError(ServiceError):
     """The service runs another plan than the one that a client's key was made for."""
+
+
+class ApproximationWarning(UserWarning):
+    """A service's model is approximate, or an approximate plan's scores are further off than it predicts."""
 
 
 class BatchWarning(UserWarning):

@@ -12,6 +12,7 @@ from bfv_runtime.cluster import ClusterError
 from bfv_runtime.compiler.approximate.simulation import Simulation
 from bfv_runtime.compiler.compile import compile, simulate
 from bfv_runtime.errors import (
+    ApproximationWarning,
     BatchWarning,
     MessageError,
     NoiseError,
@@ -69,6 +70,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AgreementWarning",
     "ApproximateNetwork",
+    "ApproximationWarning",
     "BatchWarning",
     "CapacityError",
     "Client",

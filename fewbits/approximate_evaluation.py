@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,11 +44,15 @@ class Comparison:
 
     @property
     def agrees(self) -> bool:
-        """Whether every score is within the tolerance, and each flag has a cause in its batch."""
+        """Whether every score is within the tolerance, each flag has a cause in its batch, and the alarm works.
+
+        Past a value that has wrapped, the two runs part ways, so only most flags need be the same.
+        """
         size, suspect = self.decrypted.plan.batch_size, self.simulated.flagged | self.simulated.left
         batch = np.arange(len(suspect)) // size
         is_explained = np.isin(batch[self.decrypted.flagged], batch[suspect]).all()
-        return bool(is_explained and (self.differences <= self.tolerance).all())
+        expected = self.decrypted.flagged[self.simulated.flagged & self.simulated.left]
+        return bool(2 * expected.sum() >= len(expected) and is_explained and (self.differences <= self.tolerance).all())
 
 
 def compare(
@@ -73,4 +77,4 @@ def compare(
                     logits[batch] = client.decrypt(response)
                 except RangeError as error:
                     logits[batch], flagged[batch] = error.logits, error.flagged
-    return Comparison(simulated, Simulation(plan, logits, simulated.left, flagged), seconds, peak_bytes())
+    return Comparison(simulated, replace(simulated, logits=logits, flagged=flagged), seconds, peak_bytes())

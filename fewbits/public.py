@@ -19,7 +19,7 @@ MEMBERS = {
     "Remote": "client close drop_keys logits predict run spec url",
     "RunRecord": "reached row save settings table_calls",
     "Server": "backend close cores on plan run",
-    "Simulation": "accuracy flagged left logits plan",
+    "Simulation": "accuracy flagged left logits plan score_error",
     "WidthReport": "bits_to_drop_an_instance fewer_squares instances name narrower notes observed_count options origin "
     "plan refusal save to_html to_json widths",
 }

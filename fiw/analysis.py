@@ -17,6 +17,7 @@ from fiw.graph import INPUT
 from fiw.histogram import Histogram
 from fiw.layers import Conv, Dense
 from fiw.network import Network
+from fiw.real.network import exact_only
 from fiw.search import widest_input
 from fiw.tables import Table, obstacles, tables
 
@@ -95,7 +96,7 @@ def analyze(net: Network, x: ArrayLike | None = None, search: bool = False) -> R
 
     With `search`, also look for the valid input that gives the widest logit.
     """
-    if not isinstance(net, Network):
+    if not isinstance(exact_only(net), Network):
         raise InputError(f"analyze() takes an integer network, not a {type(net).__name__}; see from_torch() and load()")
     observed = {} if x is None else _measure(net, net.input.check(x), {})
     widest = widest_input(net, x) if search else None

@@ -63,7 +63,8 @@ class Sender(ABC):
         return Request(origin, count, nbytes, parts, spec.params, secrets.token_hex(8), self._form)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(plan={self._origin.plan_id}, key={self._origin.key_id})"
+        mark = "" if self.spec.exact else ", approximate"
+        return f"{type(self).__name__}(plan={self._origin.plan_id}, key={self._origin.key_id}{mark})"
 
     @abstractmethod
     def _encrypted(self, slots: NDArray[np.int64], modulus: int, mask: Residues | None) -> Residues:

@@ -5,6 +5,7 @@ import io
 import os
 import secrets
 import threading
+import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -16,7 +17,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from bfv_runtime import formats
 from bfv_runtime.client import Client
-from bfv_runtime.errors import NoiseError, ParameterError, PlanReplacedError, RangeError, WrapError
+from bfv_runtime.errors import (
+    ApproximationWarning,
+    NoiseError,
+    ParameterError,
+    PlanReplacedError,
+    RangeError,
+    WrapError,
+)
 from bfv_runtime.formats.secret_keys import load_secret_key
 from bfv_runtime.formats.specs import MAX_SPEC_BYTES, SPEC
 from bfv_runtime.plan import ClientSpec
@@ -94,6 +102,9 @@ class Remote(AbstractContextManager["Remote"]):
                 f"{self.url} runs plan {spec.plan_id}, and the key is for plan {client.spec.plan_id}, which has other "
                 "parameters; if the plan was replaced, use a new key"
             )
+        if spec.approximation is not None:
+            error = f"a score is off by about {spec.approximation.score_error:.2g}"
+            warnings.warn(f"the model at {self.url} is approximate: {error}", ApproximationWarning, stacklevel=3)
         is_same = all(getattr(client.spec, name) == getattr(spec, name) for name in ("plan_id", "keys_id", "transport"))
         self.spec, self.client = spec, client if is_same else client.for_spec(spec)
         self._newest = self.client  # `client` follows it only while the inputs' integers keep their meaning

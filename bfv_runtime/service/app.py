@@ -72,7 +72,12 @@ async def _get_metrics(state: State, request: Request) -> Response:
 
 async def _get_models(state: State, request: Request) -> Response:
     owner_of(state, request)
-    return JSONResponse({name: {"plan": m.spec.plan_id, "keys": m.spec.keys_id} for name, m in state.models.items()})
+    return JSONResponse(
+        {
+            name: {"plan": m.spec.plan_id, "keys": m.spec.keys_id} | ({} if m.spec.exact else {"exact": False})
+            for name, m in state.models.items()
+        }
+    )
 
 
 async def _get_spec(state: State, request: Request) -> Response:

@@ -25,6 +25,11 @@ def evaluate(net: ApproximateNetwork, inputs: Inputs, options: argparse.Namespac
         raise InputError("--record counts exact results, and this network is approximate; leave it out")
     simulated = simulate(net, inputs.x, **planning.planner_arguments(options))
     plan = simulated.plan
+    if (simulated.left | simulated.flagged).all():
+        raise InputError(
+            f"every input from {printable(inputs.origin)} leaves the network's ranges, so there is no score to check; "
+            "give typical ones with --inputs or --data-root"
+        )
     if options.unencrypted:
         result = f"APPROXIMATE: {simulated.logits.size:,} scores of the clear simulation; nothing was encrypted"
         return simulated, [*_found(simulated, inputs), *parameter_facts(plan), ("Result", result)]
@@ -52,4 +57,8 @@ def _found(found: Simulation, inputs: Inputs) -> Facts:
         origin += " on those that are not flagged" * bool(found.flagged.any())
     missed = np.count_nonzero(found.left & kept)
     ranges = f"{counted(int(found.left.sum()), 'input')} left one; {found.flagged.sum():,} flagged, {missed:,} missed"
-    return [("Inputs", printable(origin)), ("Ranges", ranges)]
+    return [
+        ("Inputs", printable(origin)),
+        ("Ranges", ranges),
+        ("Simulated error", f"{found.score_error:.2g} in a score"),
+    ]

@@ -45,7 +45,7 @@ def write_decrypted(
         write_predictions(error.logits, spec(), shown, options, error.flagged)
         names = [str(shown.names[index] if shown else index + 1) for index in np.flatnonzero(error.flagged)]
         listed = printable(", ".join(names[:_LISTED])) + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
-        raise WrapError(f"there is no prediction for {listed}: {error}") from None
+        raise WrapError(f"there is no prediction for {listed}: {len(names):,} input(s) {RangeError.CAUSE}") from None
     write_predictions(logits, spec(), shown, options)
 
 

@@ -18,6 +18,7 @@ from bfv_runtime.server import Server
 from fewbits.cli.output import print_facts
 from fewbits.cli.paths import check_outputs, file_fact
 from fewbits.cli.serving import add_server_arguments, engine_for
+from fewbits.report.wording import approximation_facts
 from fewbits.text import duration
 from fewbits_base.files import check_room
 from fewbits_base.progress import progress_bar
@@ -50,6 +51,7 @@ def run(options: argparse.Namespace) -> int:
         [
             file_fact("Response", options.output, "send it to the client"),
             ("Server time", f"{duration(seconds)} for {request.count:,} input(s), on {server.backend}"),
+            *approximation_facts(spec),
         ]
     )
     return 0

@@ -19,6 +19,7 @@ from fewbits.cli.output import print_facts
 from fewbits.cli.planning import byte_count
 from fewbits.cli.served_models import ServedModels
 from fewbits.cli.sources import positive
+from fewbits.report.wording import approximation_facts
 from fewbits.text import printable, size
 from fewbits_base.errors import FileError
 from fewbits_base.extras import require_extra
@@ -129,6 +130,7 @@ def _announce(service: "Service", last_line: str) -> None:
     for name, model in service.models.items():
         keys = f"{quota(model.store.quota)} key sets of {size(model.spec.key_bytes)}"
         facts.append(("Plan", f"{model.spec.plan_id} ({model.engine.backend}), as the model {name}"))
+        facts += approximation_facts(model.spec)
         facts.append(
             ("Limits", f"requests of {size(model.max_body_bytes)}, a queue of {quota(service.queue.quota)}, {keys}")
         )

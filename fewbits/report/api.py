@@ -22,7 +22,6 @@ from fewbits_base.errors import FileError
 from fewbits_base.files import PathLike, write_atomically
 from fiw.analysis import analyze
 from fiw.network import Network
-from fiw.real.network import exact_only
 
 Form = Literal["json", "html"]
 _SUFFIXES: dict[str, Form] = {".json": "json", ".html": "html", ".htm": "html"}
@@ -72,7 +71,7 @@ def width_report(
     A network with staircases also gets its accumulators and their tables.
     `name` is the report's title, and `origin` says where the integer inputs `x` come from.
     """
-    options, widths = _options(planner), analyze(exact_only(net), x, search)
+    options, widths = _options(planner), analyze(net, x, search)
     count = 0 if x is None else len(np.asarray(x))
     origin = None if origin is None else printable(str(origin))
     report = WidthReport(printable(str(name)), net.notes, widths, count, origin, options)

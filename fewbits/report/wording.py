@@ -55,6 +55,10 @@ def precision(spec: ClientSpec) -> str:
     return f"a score is off by about {spec.approximation.score_error:.2g}, and is rounded to steps of {step:.2g}"
 
 
+def approximation_facts(spec: ClientSpec) -> list[tuple[str, str]]:
+    return [] if spec.exact else [("Approximate", precision(spec))]
+
+
 def _flagging(plan: Plan) -> str:
     if not plan.bootstraps:
         return f"scores that overflow are flagged, but for a chance of {plan.miss_chance:.1g}"

@@ -86,10 +86,10 @@ class _Node(Record, frozen=True):
 class _Reach(Record, frozen=True):
     centre: Array
     radius: Array
-    mean: Array
-    deviation: Array
+    quantiles: Array
     gain: Size
-    shared_gain: Size
+    channel_gain: Size
+    layer_gain: Size
 
 
 class _Survey(Record, frozen=True):
@@ -145,8 +145,9 @@ def decode(tree: Any) -> Parts:
     nodes = tuple(FloatNode(node.name, _built(_KINDS[type(node.op)], node.op), node.inputs) for node in record.nodes)
     reaches = {name: _built(survey.Reach, reach) for name, reach in record.survey.reaches.items()}
     for reach in reaches.values():
-        rows = np.stack([reach.centre, reach.radius, reach.mean, reach.deviation])
-        require(rows.ndim == 2 and np.abs(rows).max() < 1e100 and reach.radius.min() > 1e-100, "a range is unusable")
+        rows = np.vstack([reach.centre, reach.radius, reach.quantiles.T])
+        is_shaped = reach.centre.ndim == reach.radius.ndim == reach.quantiles.ndim - 1 == 1 and reach.quantiles.size
+        require(is_shaped and np.abs(rows).max() < 1e100 and reach.radius.min() > 1e-100, "a range is unusable")
     found = record.survey.build(survey.Survey, reaches=reaches)
     return (
         record.input.build(InputSpec),

@@ -15,14 +15,17 @@ from fewbits_base.errors import InputError, NetworkError
 from fewbits_base.files import PathLike, read_bytes, write_atomically
 from fewbits_base.records import refusing
 from fiw.bounds import Range
+from fiw.graph import unused
+from fiw.layers import Reshape
 from fiw.network import MAX_FILE_BYTES, Network, from_bytes
 from fiw.processing import InputSpec, OutputSpec
 from fiw.real import format_v1
-from fiw.real.floatnet import FloatNet, Floats
+from fiw.real.floatnet import FloatNet, FloatNode, Floats, ScaleShift
 from fiw.real.plain import in_plain_operations
-from fiw.real.survey import CHUNK, Bend, Survey, survey
+from fiw.real.survey import CHUNK, Bend, Survey, spread_over, survey
 
 _LOGIT_BITS = 32  # below the sample's largest score
+_UNLIKE, _CONSTANT = 1 / 4, 2.0**-30  # spreads of a target, as shares of the widest
 _SCORE_ROOM = 4  # times the headroom: how far past the sample's largest score a client accepts one
 
 
@@ -50,7 +53,9 @@ class ApproximateNetwork:
         """From a network on the integers of `spec`, and a sample `x` of those."""
         check_within("headroom", headroom, 1.0, 100.0, InputError)
         graph = in_plain_operations(net.pruned())
-        found = survey(graph, _channels_first(spec, spec.check(x)), headroom)
+        sample = _channels_first(spec, spec.check(x))
+        graph, output = _with_units(graph, sample, output)
+        found = survey(graph, sample, headroom)
         unit = 2.0 ** (math.frexp(found.largest_score)[1] - _LOGIT_BITS)
         return cls(spec, graph, found, replace(output, scale=unit, offset=0.0))
 
@@ -138,6 +143,24 @@ def load(path: PathLike) -> AnyNetwork:
     tree = container.unpack(format_v1.FORMAT, raw, str(path))
     with refusing(form.kind, str(path), "import the model again"):
         return ApproximateNetwork(*format_v1.decode(tree))
+
+
+def _with_units(net: FloatNet, x: Floats, output: OutputSpec) -> tuple[FloatNet, OutputSpec]:
+    """Bring the targets of a regression up to the widest one's spread, so that its steps do not erase the others."""
+    if output.task != "regression" or output.units is not None or (count := math.prod(net.shapes[net.output])) == 1:
+        return net, output
+    with np.errstate(all="ignore"):
+        sizes = net(spread_over(x, 4 * CHUNK)).std(axis=0)
+        shares = np.nan_to_num(sizes / sizes.max(), nan=1)
+    factors = 2.0 ** np.ceil(np.log2(np.where(shares > _CONSTANT, shares, 1)))
+    if factors.min() > _UNLIKE:
+        return net, output
+    flat, last = (unused(name, net.shapes) for name in ("output.flat", "output.units"))
+    nodes = (
+        FloatNode(flat, Reshape((count,)), (net.output,)),
+        FloatNode(last, ScaleShift(1 / factors, np.zeros(1)), (flat,)),
+    )
+    return replace(net, nodes=(*net.nodes, *nodes)), replace(output, units=tuple((each, 0.0) for each in factors))
 
 
 def _channels_first(spec: InputSpec, x: NDArray[np.int64]) -> Floats:

@@ -23,6 +23,7 @@ SOFTMAXES = {"_softmax", "_log_softmax"}
 SQUASHES = {*SOFTMAXES, "sigmoid"}
 _RESHAPES = {"view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "clone", "detach", "alias", "_to_copy"}
 _ARRANGEMENTS = ("permute", "transpose", "select", "index", "index_select", "flip")
+_SMOOTH_THRESHOLD = 15  # from here on, a softplus and its input are one in float32
 SPLITS = {"split", "split_with_sizes", "unbind"}
 
 
@@ -192,6 +193,12 @@ def _activation(graph: Graph, call: AtenCall) -> Symbol:
     return pointwise.activate(graph, call.args["self"], op, call.name)
 
 
+def _softplus(args: dict[str, Any]) -> Formula:
+    if args["threshold"] < _SMOOTH_THRESHOLD:
+        raise NetworkError(f"it jumps at its threshold of {args['threshold']:g}; leave that at its default")
+    return (X * args["beta"]).then("softplus") * (1 / args["beta"])
+
+
 def _batch_norm(graph: Graph, call: AtenCall) -> Symbol:
     if call.args.get("training") or call.args.get("running_mean") is None:
         raise NetworkError("it normalises by statistics of the data; use BatchNorm with track_running_stats=True")
@@ -238,7 +245,7 @@ _FORMULAS: dict[str, Callable[[dict[str, Any]], Formula]] = {
     "erf": lambda _: X.then("erf"),
     "elu": lambda args: formula.elu(args["alpha"], args["scale"], args["input_scale"]),
     "celu": lambda args: formula.elu(args["alpha"], input_gain=1 / args["alpha"]),
-    "softplus": lambda args: (X * args["beta"]).then("softplus") * (1 / args["beta"]),
+    "softplus": _softplus,
     "hardsigmoid": lambda _: formula.hard_sigmoid(),
     "hardswish": lambda _: X * formula.hard_sigmoid(),
     "rrelu_with_noise": lambda args: formula.leaky_relu((args["lower"] + args["upper"]) / 2),

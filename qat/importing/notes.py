@@ -70,7 +70,7 @@ def raw_sample(spec: InputSpec, sample: ArrayLike, *, is_whole: bool) -> NDArray
     if is_whole:
         whole_numbers(given, "the sample", "pass input_bits if the inputs are real values")
     if not len(given):
-        raise InputError("the sample is empty; give at least one input, or leave it out")
+        raise InputError("the sample is empty; give some typical inputs")
     return given
 
 

@@ -24,7 +24,7 @@ Operand = Symbol | Floats
 Polynomial = list[Floats]
 """Per-channel coefficients, from the constant one upwards."""
 
-_OTHER_POWERS = set(np.arange(17.0)) - {0, 1, 2, 4, 8}
+_MAX_POWER = 16
 _X: Polynomial = [np.zeros(1), np.ones(1)]
 
 
@@ -87,8 +87,12 @@ def divide(graph: Graph, x: Operand, y: Operand) -> Symbol:
 def power(graph: Graph, x: Operand, exponent: Operand) -> Symbol:
     """x to the power of 1, 2, 4 or 8; or for an approximate network, of any small whole number."""
     powers = set() if isinstance(exponent, Symbol) else set(exponent.flat)
-    if graph.keep == "real" and isinstance(x, Symbol) and len(powers) == 1 and powers < _OTHER_POWERS:
-        return apply_formula(graph, x, reduce(operator.mul, [X] * int(powers.pop())))
+    if graph.keep == "real" and isinstance(x, Symbol) and powers not in ({1}, {2}, {4}, {8}):
+        if len(powers) != 1 or not powers < set(np.arange(_MAX_POWER + 1.0)):
+            raise NetworkError(f"its exponent is not one whole number from 0 to {_MAX_POWER}; use such a power")
+        if not (count := int(powers.pop())):
+            return affine(graph, x, np.zeros(()), np.ones(()))
+        return apply_formula(graph, x, reduce(operator.mul, [X] * count))
     if not isinstance(x, Symbol) or isinstance(exponent, Symbol) or set(exponent.flat) not in ({1}, {2}, {4}, {8}):
         raise NetworkError("its exponent has no form in squares; use the power 2")
     for _ in range(int(math.log2(exponent.flat[0]))):

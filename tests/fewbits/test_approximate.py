@@ -1,12 +1,16 @@
-"""An approximate network on the command line. Every result says what it is."""
+"""An approximate network on the command line and behind the service. Every result says what it is."""
 
 import json
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 import torch
 from float_nets import Quadratic, imported, mlp, own_scores, pixels
+from required import need_extra
+
+import fewbits as fb
 
 MODEL, SHAPE = mlp(Quadratic, 2)
 CALM = pixels(SHAPE, 64, low=120, high=136)
@@ -48,7 +52,7 @@ def test_decrypt_writes_the_others_and_names_a_flagged_input(fewbits):
     fewbits("encrypt", "my.secret", "new.npy", "-o", "request")
     fewbits("run", "my.plan", "my.keys", "request", "-o", "response")
     code, _, error = fewbits("decrypt", "my.secret", "response", "-o", "out.json")
-    assert (code != 0, "there is no prediction for 2: 1 of 3 input(s)" in error) == (True, True)
+    assert (code != 0, "there is no prediction for 2: 1 input(s) left" in error) == (True, True)
     assert [each["input"] for each in json.loads(Path("out.json").read_text())] == [1, 3]
 
 
@@ -65,3 +69,25 @@ def test_inspect_says_what_it_is_and_analyze_what_to_do(fewbits):
     wild()
     assert "the ranges are 2 times as wide as 64 sample inputs need" in fewbits("inspect", "net.fbn")[1]
     assert "no proven widths" in fewbits("analyze", "net.fbn")[2]
+
+
+def test_eval_does_not_pass_with_nothing_to_compare(fewbits):
+    wild()
+    np.save("new.npy", np.load("new.npy")[1:2])
+    assert "there is no score to check" in fewbits("eval", "net.fbn", "--inputs", "new.npy")[2]
+
+
+def test_a_service_says_that_it_is_approximate_and_its_client_gathers_the_flags(fewbits):
+    need_extra("serve")
+    from services import running
+
+    wild()
+    net, raw = fb.load("net.fbn"), np.load("new.npy")
+    with fb.Engine(fb.compile(net)) as engine, running({"mine": engine}) as service:
+        assert httpx.get(f"{service.url}/v2/models", trust_env=False).json()["mine"]["exact"] is False
+        with pytest.warns(fb.ApproximationWarning, match="is approximate"):
+            remote = fb.connect(service.url)
+        with remote, pytest.raises(fb.RangeError) as caught:
+            remote.predict(raw)
+    assert ("approximate" in repr(remote), caught.value.flagged.tolist()) == (True, [False, True, False])
+    assert np.allclose(*(net.dequantize(each)[::2] for each in (caught.value.logits, net(raw))), atol=0.001)

@@ -74,7 +74,7 @@ def imported(model, shape, **options):
 def own_scores(model, raw):
     """The oracle: what PyTorch itself gives."""
     with torch.no_grad():
-        return model.eval()(torch.tensor((raw - 128) / 64).float()).double().numpy()
+        return model.eval()(torch.tensor((raw - 128.0) / 64).float()).double().numpy()
 
 
 def decrypted(plan, x, backend="native"):

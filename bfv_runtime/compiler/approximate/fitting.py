@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import numpy as np
-from numpy.polynomial import chebyshev
+from numpy.polynomial import chebyshev, polynomial
 
 from bfv_runtime.compiler.approximate.stages import REACH
 from bfv_runtime.program.powers import Spectra
@@ -37,9 +37,18 @@ class Basis:
         real, imaginary = np.split(values @ _solver(self), 2, axis=1)
         return np.asarray(real + 1j * imaginary)
 
+    def spikes(self, v: Floats) -> Spectra:
+        """For each point, the series that changes the value there at the least cost elsewhere."""
+        real, imaginary = np.split(_solver(self)[np.abs(self.nodes - v[:, None]).argmin(axis=1)], 2, axis=1)
+        return np.asarray(real + 1j * imaginary)
+
     def at(self, spectra: Spectra, v: Floats) -> Spectra:
-        """[row, point]: twice the sum of each series. Its real part is the function."""
-        return np.asarray(2 * spectra @ _phases(self.terms, self.period, v.tobytes()))
+        """[row, point]: twice the sum of each series, whose real part is the function. `v` may have rows too."""
+        if v.ndim == 1:
+            return np.asarray(2 * spectra @ _phases(self.terms, self.period, v.tobytes()))
+        return np.asarray(
+            2 * polynomial.polyval(np.exp(2j * np.pi / self.period * v), spectra.T[..., None], tensor=False)
+        )
 
 
 def bases(terms: int) -> list[Basis]:
@@ -48,7 +57,7 @@ def bases(terms: int) -> list[Basis]:
     return [Basis(terms, period, ridge) for period in periods for ridge in _RIDGES[: 1 if terms > 128 else 2]]
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=2)
 def _phases(terms: int, period: int, points: bytes) -> Spectra:
     return np.exp(2j * np.pi / period * np.outer(np.arange(terms), np.frombuffer(points)))
 

@@ -42,6 +42,7 @@ PRECISION = 0.01
 _PRIME_BITS = (48, 44, 40, 37, 35, 33, 32, 31, 30)
 _SPREAD = 0.98  # the least prime against the greatest; powers would magnify a wider gap
 _SMALL = 2**21  # products; on such a network Orion's copies may beat our grids, and are quick to try
+_LAXEST, _NEARLY = 10, 1.1  # where the default is out of reach, about the best will do, up to so many times it
 _TIER_STEP, _MUCH_KEY_BYTES = 3, 2e9
 
 
@@ -127,6 +128,9 @@ def _fastest(placements: list[Placement], precision: float, options: Options) ->
         n = each.params.n
         return speed.reference_seconds(each.cost, n) / (n if options.goal == "throughput" else 1)
 
+    least = min((each.score_error for each in placements), default=math.inf)
+    if options.precision is None and precision < least < _LAXEST * precision:
+        precision = least * _NEARLY
     if precise := [each for each in placements if each.score_error <= precision]:
         return min(precise, key=time)
     if options.keys_of:
@@ -136,7 +140,7 @@ def _fastest(placements: list[Placement], precision: float, options: Options) ->
         raise CapacityError(f"this network needs more levels than there are; {freer}use fewer linear layers in a row")
     raise CapacityError(
         f"precision={precision:.2g} cannot be met: the least error of a score that the planner found is "
-        f"{min(each.score_error for each in placements):.2g}; {freer}ask for less, or import with less headroom"
+        f"{least:.2g}; {freer}ask for less, or import with less headroom"
     )
 
 

@@ -4,6 +4,7 @@ It runs the network in the clear, with the plan's own series in place of each ac
 model expects, the alarm, and the client's rounding.
 """
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,14 +16,17 @@ from bfv_runtime.compiler.approximate.fitting import TIGHTEST
 from bfv_runtime.compiler.approximate.planner import Planned
 from bfv_runtime.compiler.approximate.stages import REACH
 from bfv_runtime.compiler.approximate.ways import Bootstrapped, Noise, Way
+from bfv_runtime.errors import ApproximationWarning
 from bfv_runtime.plan import Plan
 from bfv_runtime.plan.spec import ALARM
 from fewbits_base.errors import InputError
 from fewbits_base.progress import progress_bar
 from fiw.real.floatnet import FloatNode, Floats, apply
 from fiw.real.network import ApproximateNetwork
+from fiw.real.survey import spread_over
 
 _POINTS = 2**13  # of a table, which is read between its points along a line
+_COMPARED, _MISJUDGED = 256, 2
 _FAINT = 0.55 * REACH  # no smaller value adds anything to the alarm
 
 
@@ -37,6 +41,8 @@ class Simulation:
     logits: NDArray[np.int64]
     left: NDArray[np.bool_]
     flagged: NDArray[np.bool_]
+    score_error: float
+    """How far the scores are from the model's before they are rounded, on a few hundred inputs within the ranges."""
 
     def accuracy(self, labels: ArrayLike) -> float:
         """The share of the inputs that get their class. One that is flagged gets none."""
@@ -71,8 +77,18 @@ def run(net: ApproximateNetwork, planned: Planned, x: ArrayLike) -> Simulation:
     (farthest, loudness), logits = np.concatenate(watched, axis=1), scores / net.output.scale
     is_accepted = (np.abs(logits) <= spec.width.accepted.high).all(axis=1)
     flagged = ~(is_accepted & (loudness < ALARM))
-    assert spec.approximation is not None
-    return Simulation(plan, spec.approximation.rounded(logits, flagged), ~(is_accepted & (farthest <= REACH)), flagged)
+    left, approximation = ~(is_accepted & (farthest <= REACH)), spec.approximation
+    assert approximation is not None
+    some = spread_over(np.flatnonzero(~left), _COMPARED)
+    errors = scores[some] - net.in_chunks(x[some], net.graph)
+    if (error := float(np.sqrt((errors**2).sum() / max(errors.size, 1)))) > _MISJUDGED * approximation.score_error:
+        warnings.warn(
+            f"on these inputs a score is off by {error:.2g}, where the plan predicts {approximation.score_error:.2g}; "
+            "import the model with a sample that is more like them, or ask for a smaller precision",
+            ApproximationWarning,
+            stacklevel=4,
+        )
+    return Simulation(plan, approximation.rounded(logits, flagged), left, flagged, error)
 
 
 class _Table:

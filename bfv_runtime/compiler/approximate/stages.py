@@ -56,6 +56,11 @@ class Curve:
         return self.reach.radius / REACH
 
     @property
+    def usual(self) -> Floats:
+        """[channel, quantile]: the sample's values of v."""
+        return (self.reach.quantiles - self.reach.centre[:, None]) / self.unit[:, None]
+
+    @property
     def is_relu(self) -> bool:
         return isinstance(self.op, Formula) and self.op.is_like(formula.RELU)
 

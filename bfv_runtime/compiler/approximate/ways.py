@@ -25,6 +25,8 @@ WEIGHT_BITS = 30
 _SHORT_EXPONENTIAL = 2.0**-13  # how far that is off
 _SWITCHES = 3  # a linear layer's output has about the noise of so many key switches, besides that of its sources
 _IN_STEP = 2  # a fit's errors follow the values, and so add up to more than independent ones would
+_ANYWHERE, _RARE = 32, 0.01  # so many points stand for this share of the values
+_MANY = 3  # equal quantiles
 _MARGIN = 1 - 2.0**-8  # a composite's input stays within this
 
 
@@ -117,19 +119,21 @@ class Way(ABC):
 
     @cached_property
     def _weighed(self) -> tuple[float, Response]:
-        """Each channel's values are taken to be normal, with a few that lie anywhere in its range."""
-        curve, reach, v = self.curve, self.curve.reach, np.linspace(-REACH, REACH, max(4 * max(self.lengths), 512) + 1)
-        deviation = np.maximum(reach.deviation, curve.unit * (v[1] - v[0]))[:, None]
-        density = np.exp(-(((curve.inputs(v) - reach.mean[:, None]) / deviation) ** 2) / 2) + 1e-4
-        density /= density.sum(axis=1, keepdims=True)
-        found, share = self.response(v), (curve.scale / reach.radius) ** 2
+        """At the sample's quantiles, and a few points all over the range. Values that are equal err alike."""
+        curve, reach = self.curve, self.curve.reach
+        usual, share = curve.usual, curve.scale / reach.radius
+        v = np.hstack([usual, np.tile(np.linspace(-REACH, REACH, _ANYWHERE), (len(usual), 1))])
+        weights = np.repeat([1 / usual.shape[1], _RARE / _ANYWHERE], [usual.shape[1], _ANYWHERE])
+        found = self.response(v)
 
         def weighed(squares: Floats | float) -> Floats:
-            return np.asarray(reach.gain**2 * np.mean(share * (density * squares).sum(axis=1)))
+            return np.asarray(reach.gain**2 * np.mean(share**2 * (weights * squares).sum(axis=-1)))
 
         errors = found.values - curve(v)
-        shared = reach.shared_gain**2 * np.mean(share * (density * errors).sum(axis=1) ** 2)
-        return _IN_STEP * float(weighed(errors**2) + shared), Response(*map(weighed, found))
+        means, repeated = share * (errors @ weights), np.pad(np.diff(usual) == 0, ((0, 0), (1, _ANYWHERE)))
+        by_channel = np.mean(means**2 + share**2 * ((errors**2 * repeated) @ weights))
+        alike = reach.channel_gain**2 * by_channel + (reach.layer_gain * means.mean()) ** 2
+        return _IN_STEP * float(weighed(errors**2) + alike), Response(*map(weighed, found))
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +169,7 @@ class Bootstrapped(Way):
 
     def _series(self, spectra: Spectra, v: Floats) -> Response:
         k = np.arange(self.basis.terms)
-        values, moments = np.split(self.basis.at(np.concatenate([spectra, spectra * k]), v), 2)
+        values, moments = self.basis.at(spectra, v), self.basis.at(spectra * k, v)
         slopes, powers = moments.imag * (2 * np.pi / self.basis.period), 4 * np.abs(spectra) ** 2 @ k
         return Response(values.real, slopes**2, np.abs(moments) ** 2, powers[:, None], 1.0)
 
@@ -179,10 +183,21 @@ class InSeries(Bootstrapped):
         return (self.basis.terms,)
 
     def response(self, v: Floats) -> Response:
-        return self._series(self._fit(self.curve), v)
+        return self._series(self._spectra, v)
 
     def write(self, slots: Slots, value: int) -> int:
-        return slots.fourier(value, self._fit(self.curve))
+        return slots.fourier(value, self._spectra)
+
+    @property
+    def _spectra(self) -> Spectra:
+        """The fit, made exact at a value that many share: the errors of those would all add up."""
+        spectra, usual = self._fit(self.curve), self.curve.usual
+        repeats = (usual[:, :, None] == usual[:, None]).sum(axis=2)
+        mode = np.take_along_axis(usual, repeats.argmax(axis=1)[:, None], axis=1)
+        spikes, errors = self.basis.spikes(mode[:, 0]), self.basis.at(spectra, mode).real - self.curve(mode)
+        return np.asarray(
+            spectra - (repeats.max(axis=1) > _MANY)[:, None] * errors / self.basis.at(spikes, mode).real * spikes
+        )
 
     def __str__(self) -> str:
         return f"series of {self.basis.terms}"

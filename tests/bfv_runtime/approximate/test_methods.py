@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+import torch
 from float_nets import Quadratic, decrypted, imported, mlp, own_scores, pixels, plain_cnn, resnet, toy_rings
 from torch import nn
 
@@ -62,6 +63,29 @@ def test_the_predicted_error_is_near_the_measured_one(activation, chain):
         plan = fb.compile(net, batch_size=8)
     error = np.sqrt(np.mean((net.dequantize(decrypted(plan, raw)) - own_scores(model, raw)) ** 2))
     assert 0.3 < error / plan.client_spec.approximation.score_error < 2
+
+
+def test_the_prediction_holds_where_a_flat_background_errs_alike():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(1, 2, 4, 4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(18, 3))
+    model[-1].weight.data.abs_()
+    digits = fb.sample_mnist().test.x
+    with toy_rings():
+        found = fb.simulate(net := imported(model, (1, 28, 28), sample=digits[:300]), digits[300:400])
+    error = np.sqrt(np.mean((net.dequantize(found.logits) - own_scores(model, digits[300:400]))[~found.left] ** 2))
+    assert found.score_error <= error < 2 * found.plan.client_spec.approximation.score_error
+
+
+def test_a_sorted_sample_and_targets_of_unlike_sizes_keep_their_precision():
+    torch.manual_seed(3)
+    model = nn.Sequential(nn.Linear(6, 6), nn.ReLU(), nn.Linear(6, 1, False), nn.ReLU(), nn.Linear(1, 2, False))
+    model[2].weight.data, model[4].weight.data = torch.tensor([[1.0, -1] * 3]), torch.tensor([[1000.0], [1]])
+    raw = pixels((6,), 400)
+    scores = own_scores(model, raw := raw[own_scores(model, raw)[:, 0].argsort()])
+    assert not scores[:8].any()
+    with toy_rings():
+        found = fb.simulate(net := imported(model, (6,), sample=raw, task="regression"), raw)
+    assert (np.sqrt(np.mean((net.dequantize(found.logits) - scores) ** 2, axis=0)) < 0.04 * scores.std(axis=0)).all()
 
 
 def test_more_precision_takes_longer_series_until_there_are_none():

@@ -11,7 +11,7 @@ import fewbits as fb
 
 
 def one_value(activation):
-    """A network whose sample, from 124 to 132, gives its one activation the range 128 +- 20."""
+    """A network whose sample, 123 and 133, gives its one activation the range 128 +- 20."""
     model = nn.Sequential(nn.Linear(1, 1), activation(), nn.Linear(1, 1))
     for layer in model[::2]:
         nn.init.ones_(layer.weight), nn.init.zeros_(layer.bias)
@@ -23,7 +23,7 @@ def test_a_value_just_past_its_range_is_flagged_and_the_others_keep_their_scores
     model, net = one_value(nn.ReLU)
     raw = np.array([[128], [140], [149], [160], [100], [115]])
     with toy_rings():
-        plan = fb.compile(net, method="series")
+        plan = fb.compile(net, method="series", precision=1e-4)
     with pytest.raises(fb.RangeError, match=r"3 of 6 input\(s\), the first at index 2, .* more headroom") as caught:
         decrypted(plan, raw, backend)
     error = pickle.loads(pickle.dumps(caught.value))
@@ -31,11 +31,12 @@ def test_a_value_just_past_its_range_is_flagged_and_the_others_keep_their_scores
     assert np.allclose(net.dequantize(error.logits), own_scores(model, raw) * ~error.flagged[:, None], atol=0.003)
 
 
+@pytest.mark.filterwarnings("ignore::fewbits.ApproximationWarning")  # these inputs are unlike the sample
 def test_values_far_out_are_missed_as_often_as_the_plan_says_and_the_simulation_counts_them():
     _, net = one_value(nn.ReLU)
     raw = np.arange(256)[:, None]
     with toy_rings():
-        found = fb.simulate(net, raw, method="series")
+        found = fb.simulate(net, raw, method="series", precision=1e-4)
     distance = np.abs(raw[:, 0] - 128)
     assert (found.left == (distance > 20))[distance != 20].all()
     assert found.flagged[(distance > 20) & (distance < 35)].all()

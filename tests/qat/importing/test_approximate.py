@@ -43,6 +43,7 @@ ACTIVATIONS = {
     "SiLU in place": lambda: nn.SiLU(inplace=True),
     "quick GELU": lambda: Function(lambda x: x * torch.sigmoid(1.702 * x)),
     "a cubic": lambda: Function(lambda x: 0.5 + 0.2 * x - 0.004 * x**3),
+    "a sum of powers": lambda: Function(lambda x: sum(x**k / (k + 1) for k in range(4))),
     "a quintic": lambda: Function(lambda x: x * x * x * (x * x - 1) / 8 + x),
     "a gated ReLU": lambda: Function(lambda x: functional.relu(x) * torch.tanh(x)),
 }
