@@ -16,7 +16,7 @@ from bfv_runtime.compiler.frontend.width import choose_width, miss_chance
 from bfv_runtime.compiler.lowering.detours import no_fit
 from bfv_runtime.compiler.lowering.draft import Draft, Note
 from bfv_runtime.compiler.methods import Method
-from bfv_runtime.compiler.options import Goal, Options
+from bfv_runtime.compiler.options import SERIES, Goal, Options
 from bfv_runtime.compiler.search.planner import Planner
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec, Plan, PlannedLayer, Width
@@ -117,7 +117,7 @@ def check_compilable(net: Network, options: Options) -> None:
     """Refuse the options of approximate networks, and a network whose search would not fit this machine's memory."""
     for name, is_set in (
         ("precision", options.precision),
-        ("method", options.method == "series"),
+        ("method", options.method == SERIES),
         ("n", options.n == CKKS_DEGREE),
     ):
         if is_set:

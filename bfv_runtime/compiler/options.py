@@ -20,8 +20,8 @@ LIMITS = {"max_key_bytes": "keys", "max_request_bytes": "a request", "max_memory
 MAX_BATCH, MAX_FLOODING_BITS = 2**30, 128
 _FOR_TABLES = ("batch_size", "link_mbit", "keys_of", "public_key")
 _FOR_APPROXIMATION = ("method", "copies", "n", "precision")
-METHOD_NAMES = (*METHODS, "series")
-"""The last is for approximate networks alone."""
+SERIES = "series"
+"""The one method that is for approximate networks alone."""
 
 Needs = dict[str, int]
 """Bytes, by the name of the option that limits them."""
@@ -57,8 +57,10 @@ class Options:
     def __post_init__(self) -> None:
         store_checked(self, q=_as_tuple("q", self.q), moduli=_as_tuple("moduli", self.moduli))
         check_one_of("goal", self.goal, get_args(Goal), ParameterError)
-        if not (isinstance(self.method, Method) or (isinstance(self.method, str) and self.method in METHOD_NAMES)):
-            choices = f"{', '.join(METHOD_NAMES)}, or pass an instance of Method"
+        if not (
+            isinstance(self.method, Method) or (isinstance(self.method, str) and self.method in (*METHODS, SERIES))
+        ):
+            choices = f"{', '.join([*METHODS, SERIES])}, or pass an instance of Method"
             raise ParameterError(f"method={self.method!r} is unknown; pick one of {choices}")
         method = self.chosen_method
         hoisting = method.hoisting if self.hoisting is None else self.hoisting

@@ -46,7 +46,7 @@ class Engine(AbstractContextManager["Engine"]):
         if not isinstance(workers, int | np.integer) or isinstance(workers, bool) or workers < 1:
             raise ParameterError(f"workers={workers!r} is unusable; give a whole number of 1 or more")
         check_within("noise", noise, 0.0, 1e18, ParameterError)
-        if noise and (backend != "clear" or not plan.table_calls or ray is not None):
+        if noise and (backend != "clear" or plan.scheme != "ckks" or not plan.exact or ray is not None):
             raise ParameterError("noise is for a plan with staircases on backend='clear', without Ray; leave it out")
         kind = backend_for(plan, backend)
         self.plan, self.backend, self.scheme = plan, kind.name, scheme_of(kind.name, plan.params)

@@ -5,7 +5,8 @@ import re
 from typing import Any, get_args
 
 from bfv_runtime.compiler.compile import compile
-from bfv_runtime.compiler.options import METHOD_NAMES, Goal, Options
+from bfv_runtime.compiler.methods import METHODS
+from bfv_runtime.compiler.options import SERIES, Goal, Options
 from bfv_runtime.formats import load_plan, load_spec
 from bfv_runtime.plan import ClientSpec, Plan
 from bfv_runtime.program import Hoisting
@@ -45,7 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser, default_goal: str) -> None:
         help="hide a response's noise to this statistical level, such as 40",
     )
     add("--precision", type=float, metavar="ERROR", help="how far an approximate network's scores may be off")
-    add("--method", choices=METHOD_NAMES, default=Options.method, metavar="NAME", help="force one of: %(choices)s")
+    add(
+        "--method", choices=[*METHODS, SERIES], default=Options.method, metavar="NAME", help="force one of: %(choices)s"
+    )
     add("--hoisting", choices=get_args(Hoisting), help="by default, as the method's paper has it")
     add("--no-zero-skipping", dest="zero_skipping", action="store_false", help="treat a zero like any other weight")
     add("--copies", type=positive, metavar="N", help="for orion-hybrid and hyphen; by default it is searched")

@@ -20,7 +20,7 @@ def shown(capsys):
     def show(logits, output, form, names=None, *ids):
         names = names and Shown(names, *ids)
         options = argparse.Namespace(format=form, output=None)
-        write_predictions(np.array(logits, dtype=object), SimpleNamespace(output=output), names, options)
+        write_predictions(np.array(logits, dtype=object), SimpleNamespace(output=output, exact=True), names, options)
         text = capsys.readouterr().out
         read = {"json": json.loads, "csv": lambda text: list(csv.reader(io.StringIO(text)))}.get(form)
         return read(text) if read else [line.split() for line in text.splitlines()]

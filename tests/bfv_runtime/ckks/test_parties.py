@@ -197,7 +197,8 @@ def test_no_spec_can_ask_for_insecure_keys(tmp_path):
         "rotation=1.* is no key": lambda tree: tree.update(keys=sorted([*tree["keys"], [1, "to sparse", 1]])),
         "its keys take over": lambda tree: tree.update(keys=[[32, "rotation", by] for by in range(1, 200)]),
         "no higher than the response": lambda tree: tree["params"].update(top_level=1),
-        "n=32768 is unsupported": lambda tree: tree["params"].update(n=2**15),
+        "n=32768 allows 868": lambda tree: tree["params"].update(n=2**15),
+        "n=4096 is unsupported": lambda tree: tree["params"].update(n=2**12),
         "no parameters that fewbits picks": lambda tree: tree["params"]["q"].reverse(),
     }
     for message, change in changes.items():

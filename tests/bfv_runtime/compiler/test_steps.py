@@ -14,7 +14,7 @@ from bfv_runtime.compiler.bfv.costs import BfvCosts
 from bfv_runtime.compiler.bfv.noise import NoiseModel
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.formats import load_plan
-from bfv_runtime.program import Lookup, Step
+from bfv_runtime.program import CkksOnly, Step
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def plans():
     return {program: compile(network_of(program), **options) for program, options in PROGRAMS.items()}
 
 
-@pytest.mark.parametrize("kind", [kind for kind in get_args(Step) if kind is not Lookup])  # which is CKKS's alone
+@pytest.mark.parametrize("kind", [kind for kind in get_args(Step) if not issubclass(kind, CkksOnly)])
 def test_a_kind_of_step_has_a_cost_a_noise_rule_a_memory_rule_an_execution_and_a_record(kind, plans, tmp_path):
     having = [program for program, plan in plans.items() if kind in map(type, plan.steps)]
     assert having, "add a plan with such a step to PROGRAMS"
