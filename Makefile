@@ -13,7 +13,7 @@ test: $(VENV)/.test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-large: $(VENV)/.test
-	$(BIN)/python -m pytest -m large tests/bfv_runtime/approximate tests/bfv_runtime/ckks tests/notebooks
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -m large tests
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -29,6 +29,7 @@ def test_the_regression_keeps_its_rmse():
 
 
 @pytest.mark.skipif(not FASHION_ROOT.is_dir(), reason="set FEWBITS_FASHION_MNIST to a root that holds Fashion-MNIST")
+@pytest.mark.large
 def test_the_cnn_keeps_its_accuracy(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["fashion_cnn.py", str(FASHION_ROOT)])
     result = runpy.run_path(str(EXAMPLES / "fashion_cnn.py"))

@@ -57,6 +57,7 @@ def plan_file(tmp_path):
     return tmp_path / "tiny.plan"
 
 
+@pytest.mark.large
 def test_eight_clients_get_a_thousand_exact_answers_in_flat_memory(plan_file):
     x = sample_inputs(NET, 1000)
     with served(plan_file, "--workers", 2) as (url, _):

@@ -29,9 +29,7 @@ def test_notebooks_are_stored_without_outputs_and_their_links_lead_to_files():
         assert [link for link in re.findall(r"]\(([^)#]+)", text) if not (FOLDER / link).is_file()] == []
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.large] * ("brevitas" in name)) for name in SHOWN]
-)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.large] * (name[0] > "2")) for name in SHOWN])
 def test_it_runs_shows_its_pictures_and_leaves_no_file(name, tmp_path, monkeypatch):
     notebook = nbformat.read(FOLDER / name, as_version=4)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # other tests have the other cores

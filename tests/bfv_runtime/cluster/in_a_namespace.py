@@ -305,7 +305,9 @@ def test_eval_run_and_serve(plan, tmp_path, monkeypatch, capsys):
     command = [Path(sys.executable).with_name("fewbits"), "serve", "plan", "--port", "0", "--ray", HEAD]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as service:
         try:
-            url = next(line for line in service.stdout if line.startswith("Listening on")).split()[-1]
+            listening = next((line for line in service.stdout if line.startswith("Listening on")), None)
+            assert listening, service.stderr.read()
+            url = listening.split()[-1]
             wait_until(lambda: not sys.modules["ray"].available_resources().get("CPU"))
             with connect(url) as first, connect(url) as second:
                 assert np.array_equal([first.logits(x), second.logits(x)], [naive_logits(NET, x)] * 2)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from required import need_extra, skip_or_fail
 
 INSIDE = Path(__file__).with_name("in_a_namespace.py")
@@ -22,6 +23,7 @@ def in_a_namespace(*command):
     return subprocess.run([*unshare, *shell, *command], capture_output=True, text=True, timeout=900, env=environment)
 
 
+@pytest.mark.large
 def test_on_a_cluster_of_two_nodes(tmp_path):
     need_extra("ray")
     if not (shutil.which("unshare") and shutil.which("ip")):

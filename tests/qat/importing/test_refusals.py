@@ -19,7 +19,7 @@ def test_every_offending_layer_is_named_with_its_replacement(forward):
     with pytest.raises(fb.NetworkError) as caught:
         fb.from_torch(module, (1, 8, 8), **OPTIONS)
     assert caught.value.layers == ("body.1", "body.2", "body.3", "gelu")
-    remedies = "fb.Square", "fb.SumPool2d", "BatchNorm", "fb.Square", "fb.convert"
+    remedies = "fb.Square", "fb.SumPool2d", "BatchNorm", "fb.Square", "fb.convert", "exact=False"
     assert all(remedy in line for remedy, line in zip(remedies, str(caught.value).splitlines()[1:], strict=True))
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
