@@ -16,10 +16,14 @@ Activation = Callable[[], nn.Module]
 
 
 class Quadratic(nn.Module):
-    """The form that AESPA has after training. It is so gently bent that random weights do not overflow it."""
+    """The form that AESPA has after training. Under random weights, a deeper network overflows at a smaller `bend`."""
+
+    def __init__(self, bend: float) -> None:
+        super().__init__()
+        self.bend = bend
 
     def forward(self, x: Tensor) -> Tensor:
-        return 0.02 * x * x + 0.5 * x
+        return self.bend * x * x + 0.5 * x
 
 
 class Block(nn.Module):
@@ -71,8 +75,11 @@ def silu_resnet20(path: Path) -> nn.Module:
 def with_random_weights(name: str) -> tuple[nn.Module, str]:
     """One of the papers' networks, and the data set whose images it takes."""
     torch.manual_seed(0)
-    if name.startswith(("resnet", "plain")):
-        return (resnet(int(name[-2:]), Quadratic) if "res" in name else resnet(20, nn.ReLU, False)), "cifar10"
+    if name.startswith("resnet"):
+        depth = int(name[-2:])
+        return resnet(depth, lambda: Quadratic(0.02 if depth <= 32 else 0.004)), "cifar10"
+    if name == "plain20":
+        return resnet(20, nn.ReLU, has_shortcuts=False), "cifar10"
     if name.startswith("kernel"):  # two convolutions of Plain-20's first stage
         size = int(name[-1])
         convolutions = [nn.Conv2d(channels, 16, size, padding=size // 2) for channels in (3, 16)]

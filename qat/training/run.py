@@ -55,6 +55,8 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None, la
     _train(job, trainer, folder)
     if trainer.best_epoch is not None:
         model.load_state_dict(trainer.best_state)
+    for former in model.former_relus:  # a run that takes no further step still has them whole
+        former.relu_share = 0.0
 
     metrics: dict[str, Any] = {"history": trainer.history, "best_epoch": trainer.best_epoch}
     notes = {}

@@ -66,7 +66,8 @@ def test_the_conclusions_on_the_bootstrapped_networks():
     for name in ("resnet20", "resnet32"):
         orion = {method: plan for method, plan in result[name].items() if method.startswith("orion")}
         assert {plan["n"] for plan in orion.values()} == {2**15}
-        assert max(plan["bootstraps"] for plan in orion.values()) == orion["orion-hybrid"]["bootstraps"]
+        square, hybrid, partitioned = (plan["bootstraps"] for plan in orion.values())
+        assert square > hybrid > partitioned
     assert result["plain20"]["coefficient"]["bootstraps"] == 19
     seconds = [result[f"kernel{k}"]["coefficient"]["measured_s"] for k in (3, 5, 7)]
     assert max(seconds) < 1.3 * min(seconds)

@@ -142,6 +142,7 @@ def test_quadratics_take_over_from_relus_and_the_float_run_writes_an_approximate
     net, figure = fb.load(folder / "network.fbn"), result.metrics["float"]["validation"]["accuracy"]
     assert (net.exact, len(net.survey.reaches), figure > 0.7) == (False, 3, True)
     assert fb.measure(net, fb.load_data(digits).validation)["accuracy"] == pytest.approx(figure, abs=0.01)
+    assert fit(*settings, layers=layers("aespa"))[0].metrics["float"] == result.metrics["float"]  # as it resumes
     with pytest.raises(fb.ConfigError, match="keeps float weights"):
         fit("quant.approximate=true")
 
