@@ -196,7 +196,8 @@ def _activation(graph: Graph, call: AtenCall) -> Symbol:
 def _softplus(args: dict[str, Any]) -> Formula:
     if args["threshold"] < _SMOOTH_THRESHOLD:
         raise NetworkError(f"it jumps at its threshold of {args['threshold']:g}; leave that at its default")
-    return (X * args["beta"]).then("softplus") * (1 / args["beta"])
+    beta = float(args["beta"])
+    return (X * beta).then("softplus") * (1 / beta)
 
 
 def _batch_norm(graph: Graph, call: AtenCall) -> Symbol:
