@@ -13,7 +13,7 @@ from bfv_runtime.compiler.approximate.stages import Stages, to_stages
 from bfv_runtime.compiler.approximate.styles import AlwaysInSeries, ByMethod, InTurns, OnGrids, Style
 from bfv_runtime.compiler.approximate.ways import Bootstrapped
 from bfv_runtime.compiler.approximate.writing import Linear
-from bfv_runtime.compiler.ckks.assembly import SAVINGS, best_within_limits, key_names, seconds, tiers_for, with_layers
+from bfv_runtime.compiler.ckks.assembly import SAVINGS, best_within_limits, seconds, spec_for, tiers_for, with_layers
 from bfv_runtime.compiler.lowering.detours import no_fit
 from bfv_runtime.compiler.lowering.draft import Draft
 from bfv_runtime.compiler.methods.base import attempt
@@ -21,10 +21,10 @@ from bfv_runtime.compiler.options import Needs, Options, over_the_limits
 from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan import ClientSpec, Width, speed
 from bfv_runtime.plan.ckks import ApproximatePlan
-from bfv_runtime.plan.spec import Approximation, Transport
+from bfv_runtime.plan.spec import Approximation
 from bfv_runtime.program import Diagonals, RotateSum
 from bfv_runtime.program.expansion import MAX_CALLS, with_levels
-from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, chain, max_level
+from bfv_runtime.schemes.ckks import CkksParams, chain, max_level
 from bfv_runtime.schemes.security import CKKS_Q_BITS
 from fewbits_base.errors import CapacityError
 from fiw.real.network import ApproximateNetwork
@@ -88,7 +88,8 @@ def _planned(net: ApproximateNetwork, stages: Stages, options: Options) -> Plann
     """The sums are laid out for the smallest ring, which tells the cost in the others; and again if one wins."""
     style, precision = STYLES[str(options.method)], options.precision or PRECISION * net.survey.score_deviation
     fixed = options.keys_of.params.n if options.keys_of else options.n
-    rings = [fixed] if fixed else [n for n in sorted(CKKS_Q_BITS) if n // 2 >= style.span(stages, options)]
+    span = style.span(stages, options)
+    rings = [fixed] if fixed else [n for n in sorted(CKKS_Q_BITS) if n // 2 >= span]
     rings, ladders = rings or [max(CKKS_Q_BITS)], None
     while True:
         linear = Linear.of(stages, style(stages, rings[0], options))
@@ -177,19 +178,8 @@ def _plan(
     periods = [way.basis.period for way in placement.ways.values() if isinstance(way, Bootstrapped)]
     error, unit, accepted = placement.score_error, net.output.scale, net.accepted
     step = 2 ** max(math.ceil(math.log2(2 * error / unit)), 0)
-    spec = ClientSpec(
-        plan_id="",  # the plan sets it
-        params=params,
-        key_levels={},
-        packing=draft.packing,
-        response_level=RESPONSE_LEVEL,
-        input=net.input,
-        output=net.output,
-        width=Width(accepted, accepted.bits, proven=False),
-        logit_dtype=net.logit_dtype,
-        key_names=key_names(draft, params, earlier),
-        transport=Transport(),
-        keys_of=earlier.keys_id if earlier else "",
+    spec = replace(
+        spec_for(net, draft, params, Width(accepted, accepted.bits, proven=False), earlier),
         approximation=Approximation(error, step, stages.input_unit, stages.score_unit / unit, bool(periods)),
     )
     overflow = 2 * accepted.high * unit / stages.score_unit / params.scale  # leaves a score anywhere in its room

@@ -10,7 +10,7 @@ from typing import NamedTuple, assert_never
 
 import numpy as np
 
-from bfv_runtime.compiler.frontend.stages import MAX_PRODUCTS, Matrix, linear_matrix
+from bfv_runtime.compiler.frontend.stages import Matrix, check_products, linear_matrix, stride_of
 from bfv_runtime.compiler.frontend.sums import NO_TAPS, Sum, stacked
 from fewbits_base.arrays import Shape
 from fewbits_base.errors import CapacityError
@@ -175,16 +175,10 @@ class _Builder:
     def _through(self, node: FloatNode, x: _Tensor, layer: layers.Linear, weights: Floats) -> _Tensor:
         """Where the product is too large, `x` is written out first, which takes a level or two more."""
         shape = self._net.shapes[node.name]
-        if (
-            count := np.count_nonzero(layer.matrix) * math.prod(shape) // math.prod(layer.matrix.shape[:2])
-        ) > MAX_PRODUCTS:
-            raise CapacityError(
-                f"{node.name}: it has {count:,} products and the compiler's limit is {MAX_PRODUCTS:,}; "
-                "give it fewer channels, or a larger stride"
-            )
+        check_products(node.name, layer, shape, zero_skipping=True)
         outer = linear_matrix(layer, "", np.ones(x.sum.shape, bool), np.ones(math.prod(shape), bool), skips=True)
         outer = replace(outer, weights=weights[outer.weights], taps=NO_TAPS)
-        stride = layer.stride if isinstance(layer, layers.Conv | layers.SumPool | layers.Shortcut) else (1, 1)
+        stride = stride_of(layer)
         if (result := _product(outer, x, shape, stride)) is None:
             size = np.array([Stage("", "", x.settled()).weight_norm])
             kept = self.stage(x.then(1 / size, np.zeros(1)), node.inputs[0]).then(size, np.zeros(1))

@@ -10,14 +10,16 @@ from bfv_runtime.compiler.lowering.detours import no_fit
 from bfv_runtime.compiler.lowering.draft import Draft, Note
 from bfv_runtime.compiler.objective import waited_seconds
 from bfv_runtime.compiler.options import LIMITS, Needs, Options
-from bfv_runtime.plan import ClientSpec, PlannedLayer, speed
+from bfv_runtime.plan import ClientSpec, PlannedLayer, Width, speed
 from bfv_runtime.plan.circuit_costs import gate_cost
 from bfv_runtime.plan.ckks import CkksPlan
+from bfv_runtime.plan.spec import Transport
 from bfv_runtime.program import Lookup, Step
 from bfv_runtime.program.bootstrap import LOOKUP_LEVEL
 from bfv_runtime.program.expansion import circuit_of, highest_level
 from bfv_runtime.program.schedule import count_operations
-from bfv_runtime.schemes.ckks import CkksParams, KeyName
+from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, KeyName
+from fiw.real.network import AnyNetwork
 
 SAVINGS = ((11, True), (11, False), (8, False), (4, False), (2, False))
 """The `babies` and `stored` of the parameters, the fastest first."""
@@ -34,7 +36,25 @@ def tiers_for(steps: tuple[Step, ...], linear: Iterable[int]) -> tuple[int, ...]
     return tuple(sorted({*linear, top, *others}))
 
 
-def key_names(draft: Draft, params: CkksParams, earlier: ClientSpec | None) -> tuple[KeyName, ...]:
+def spec_for(net: AnyNetwork, draft: Draft, params: CkksParams, width: Width, earlier: ClientSpec | None) -> ClientSpec:
+    """The client spec of a program, but for its `finish` or its `approximation`."""
+    return ClientSpec(
+        plan_id="",  # the plan sets it
+        params=params,
+        key_levels={},
+        packing=draft.packing,
+        response_level=RESPONSE_LEVEL,
+        input=net.input,
+        output=net.output,
+        width=width,
+        logit_dtype=net.logit_dtype,
+        key_names=_key_names(draft, params, earlier),
+        transport=Transport(),
+        keys_of=earlier.keys_id if earlier else "",
+    )
+
+
+def _key_names(draft: Draft, params: CkksParams, earlier: ClientSpec | None) -> tuple[KeyName, ...]:
     """The keys that a program needs, or those of an `earlier` plan if they serve it."""
     held = earlier.key_names if earlier else ()
     needed = circuit_of(draft.steps, draft.schedule, params, held).keys()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from bfv_runtime.compiler.ckks.assembly import SAVINGS, best_within_limits, key_names, tiers_for, with_layers
+from bfv_runtime.compiler.ckks.assembly import SAVINGS, best_within_limits, spec_for, tiers_for, with_layers
 from bfv_runtime.compiler.ckks.grids import padded_size
 from bfv_runtime.compiler.ckks.tables import grouped
 from bfv_runtime.compiler.ckks.writing import ProgramWriter
@@ -17,10 +17,10 @@ from bfv_runtime.compiler.options import Needs, Options, over_the_limits
 from bfv_runtime.errors import NoiseError, ParameterError
 from bfv_runtime.plan import ClientSpec, Width
 from bfv_runtime.plan.ckks import CkksPlan
-from bfv_runtime.plan.spec import Finish, Transport
+from bfv_runtime.plan.spec import Finish
 from bfv_runtime.program import Lookup, Step
 from bfv_runtime.program.expansion import MAX_CALLS, raised_level, with_levels
-from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, chain, max_level
+from bfv_runtime.schemes.ckks import CkksParams, chain, max_level
 from bfv_runtime.schemes.embedding import LEAST_PERIOD
 from bfv_runtime.schemes.security import CKKS_DEGREE
 from fewbits_base.errors import CapacityError
@@ -113,22 +113,8 @@ def _tiers(steps: tuple[Step, ...], request_level: int) -> tuple[int, ...]:
 def _plan(
     net: Network, draft: Draft, params: CkksParams, finish: Finish, earlier: ClientSpec | None = None
 ) -> CkksPlan:
-    spec = ClientSpec(
-        plan_id="",  # the plan sets it
-        params=params,
-        key_levels={},
-        packing=draft.packing,
-        response_level=RESPONSE_LEVEL,
-        input=net.input,
-        output=net.output,
-        width=Width(net.proven_range, net.proven_range.bits, proven=True),
-        logit_dtype=net.logit_dtype,
-        key_names=key_names(draft, params, earlier),
-        finish=finish,
-        transport=Transport(),
-        keys_of=earlier.keys_id if earlier else "",
-    )
-    return CkksPlan(spec, draft.steps, draft.schedule, (), miss_chance=0.0)
+    spec = spec_for(net, draft, params, Width(net.proven_range, net.proven_range.bits, proven=True), earlier)
+    return CkksPlan(replace(spec, finish=finish), draft.steps, draft.schedule, (), miss_chance=0.0)
 
 
 def _with_layers(plan: CkksPlan, draft: Draft) -> CkksPlan:

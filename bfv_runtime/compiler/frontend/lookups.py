@@ -100,10 +100,10 @@ class _Builder:
         x = inputs[0]
         match layer:
             case layers.Linear():
-                stages.check_products(net, node, zero_skipping=True)
+                stages.check_products(node.name, layer, shape, zero_skipping=True)
                 every, all_kept = np.ones(x.shape, dtype=bool), np.ones(math.prod(shape), dtype=bool)
                 weights = replace(stages.linear_matrix(layer, "", every, all_kept, skips=True), taps=NO_TAPS)
-                stride = layer.stride if isinstance(layer, layers.Conv | layers.SumPool | layers.Shortcut) else (1, 1)
+                stride = stages.stride_of(layer)
                 result = self._through(x, weights, shape, stride).shifted(
                     np.resize(layer.bias, shape[0]).astype(np.int64)
                 )

@@ -161,23 +161,31 @@ def to_stages(net: Network, zero_skipping: bool = True) -> Stages:
 
 def products(net: Network, node: Node, zero_skipping: bool) -> int:
     """How many products of a weight and a value a node has at most, if it is linear, and otherwise 0."""
-    if not isinstance(node.layer, layers.Linear):
+    return _products(node.layer, net.shapes[node.name], zero_skipping)
+
+
+def _products(layer: layers.Layer, shape: Shape, zero_skipping: bool) -> int:
+    if not isinstance(layer, layers.Linear):
         return 0
-    weights = int(np.count_nonzero(node.layer.matrix)) if zero_skipping else node.layer.matrix.size
-    return weights * math.prod(net.shapes[node.name]) // math.prod(node.layer.matrix.shape[:2])
+    weights = int(np.count_nonzero(layer.matrix)) if zero_skipping else layer.matrix.size
+    return weights * math.prod(shape) // math.prod(layer.matrix.shape[:2])
 
 
-def check_products(net: Network, node: Node, zero_skipping: bool) -> None:
-    """Refuse a layer with too many products to list."""
-    if (count := products(net, node, zero_skipping)) > MAX_PRODUCTS:
+def check_products(name: str, layer: layers.Layer, shape: Shape, zero_skipping: bool) -> None:
+    """Refuse a layer with too many products to list. `shape` is that of its output."""
+    if (count := _products(layer, shape, zero_skipping)) > MAX_PRODUCTS:
         raise CapacityError(
-            f"{node.name}: it has {count:,} products and the compiler's limit is {MAX_PRODUCTS:,}; "
+            f"{name}: it has {count:,} products and the compiler's limit is {MAX_PRODUCTS:,}; "
             "give it fewer channels, or a larger stride"
         )
 
 
+def stride_of(layer: layers.Layer) -> Shape:
+    return layer.stride if isinstance(layer, layers.Conv | layers.SumPool | layers.Shortcut) else (1, 1)
+
+
 def _affine(net: Network, node: Node, layer: AffineLayer, kept: Mask, holder: dict[str, str], skips: bool) -> Affine:
-    check_products(net, node, skips)
+    check_products(node.name, layer, net.shapes[node.name], skips)
     inputs, sources = [net.intervals[name] for name in node.inputs], [holder[name] for name in node.inputs]
     varying = [(bounds.low != bounds.high) | (not skips) for bounds in inputs]
     constants = (np.where(varies, 0, bounds.low) for varies, bounds in zip(varying, inputs, strict=True))
@@ -199,7 +207,7 @@ def _affine(net: Network, node: Node, layer: AffineLayer, kept: Mask, holder: di
             case _:
                 assert_never(layer)
     used = tuple(matrix for matrix in matrices if len(matrix.rows))
-    stride = layer.stride if isinstance(layer, layers.Conv | layers.SumPool | layers.Shortcut) else (1, 1)
+    stride = stride_of(layer)
     return Affine(node.name, node.name, net.shapes[node.name], kept, used, bias, layer, varying[0].shape, stride)
 
 
