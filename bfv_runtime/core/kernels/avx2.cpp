@@ -23,22 +23,26 @@ struct Lanes {
     static void store(double* at, Vector x) { _mm256_storeu_pd(at, x); }
     static Vector splat(double x) { return _mm256_set1_pd(x); }
     template <Size K>
-    static Vector repeat(const double* at) {
-        if constexpr (K == 1) return splat(*at);
-        if constexpr (K == 2) return _mm256_set_m128d(_mm_loadu_pd(at), _mm_loadu_pd(at));
+    static Vector spread(const double* at) {
+        if constexpr (K == 4) return splat(*at);
+        if constexpr (K == 2) return _mm256_permute_pd(_mm256_broadcast_pd(reinterpret_cast<const __m128d*>(at)), 12);
         return load(at);
     }
-    static void zip(Vector& a, Vector& b) {
-        const Vector even = _mm256_unpacklo_pd(a, b), odd = _mm256_unpackhi_pd(a, b);
-        a = _mm256_permute2f128_pd(even, odd, 0x20);
-        b = _mm256_permute2f128_pd(even, odd, 0x31);
-    }
-    static void unzip(Vector& a, Vector& b) {
-        const Vector low = _mm256_permute2f128_pd(a, b, 0x20), high = _mm256_permute2f128_pd(a, b, 0x31);
-        a = _mm256_unpacklo_pd(low, high);
-        b = _mm256_unpackhi_pd(low, high);
+    template <Size K>
+    static void exchange(Vector& a, Vector& b) {
+        const Vector first = K == 1 ? _mm256_unpacklo_pd(a, b) : _mm256_insertf128_pd(a, _mm256_castpd256_pd128(b), 1);
+        b = K == 1 ? _mm256_unpackhi_pd(a, b) : _mm256_permute2f128_pd(a, b, 0x31);
+        a = first;
     }
 
+    static Vector here(Vector x) {
+        asm volatile("" : "+x"(x));
+        return x;
+    }
+    // On AMD's processors this runs beside the fused multiply-adds, and is faster than adding kRounder by one of them.
+    static Vector nearest(Vector a, Vector b) {
+        return _mm256_round_pd(a * b, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    }
     static Vector add_product(Vector c, Vector a, Vector b) { return _mm256_fmadd_pd(a, b, c); }
     static Vector subtract_product(Vector c, Vector a, Vector b) { return _mm256_fnmadd_pd(a, b, c); }
 };

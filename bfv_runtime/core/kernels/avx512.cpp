@@ -20,27 +20,28 @@ struct Lanes {
     }
     static void store(double* at, Vector x) { _mm512_storeu_pd(at, x); }
     static Vector splat(double x) { return _mm512_set1_pd(x); }
-    // The unmasked broadcasts of GCC 12 start from an undefined vector, and warn about it.
+    static __m512i lanes(auto index) {
+        return _mm512_setr_epi64(index(0), index(1), index(2), index(3), index(4), index(5), index(6), index(7));
+    }
     template <Size K>
-    static Vector repeat(const double* at) {
-        if constexpr (K == 1) return splat(*at);
-        if constexpr (K == 2)
-            return _mm512_castps_pd(_mm512_maskz_broadcast_f32x4(0xFFFF, _mm_castpd_ps(_mm_loadu_pd(at))));
-        if constexpr (K == 4) return _mm512_maskz_broadcast_f64x4(0xFF, _mm256_loadu_pd(at));
-        return load(at);
+    static Vector spread(const double* at) {
+        if constexpr (K == 1) return load(at);
+        if constexpr (K == kWidth) return splat(*at);
+        const Vector few = _mm512_maskz_loadu_pd((1 << kWidth / K) - 1, at);
+        return _mm512_maskz_permutexvar_pd(0xFF, lanes([](Size i) { return i / K; }), few);
     }
-    static void zip(Vector& a, Vector& b) {
-        shuffle(a, b, _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11), _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15));
-    }
-    static void unzip(Vector& a, Vector& b) {
-        shuffle(a, b, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15));
-    }
-    static void shuffle(Vector& a, Vector& b, __m512i into_a, __m512i into_b) {
-        const Vector first = _mm512_permutex2var_pd(a, into_a, b);
-        b = _mm512_permutex2var_pd(a, into_b, b);
+    template <Size K>
+    static void exchange(Vector& a, Vector& b) {
+        const Vector first = _mm512_permutex2var_pd(a, lanes([](Size i) { return i & K ? kWidth + i - K : i; }), b);
+        b = _mm512_permutex2var_pd(a, lanes([](Size i) { return i & K ? kWidth + i : i + K; }), b);
         a = first;
     }
 
+    static Vector here(Vector x) {
+        asm volatile("" : "+v"(x));
+        return x;
+    }
+    static Vector nearest(Vector a, Vector b) { return add_product(splat(kRounder), a, b) - splat(kRounder); }
     static Vector add_product(Vector c, Vector a, Vector b) { return _mm512_fmadd_pd(a, b, c); }
     static Vector subtract_product(Vector c, Vector a, Vector b) { return _mm512_fnmadd_pd(a, b, c); }
 };

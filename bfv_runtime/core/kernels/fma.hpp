@@ -1,4 +1,4 @@
-// The exact arithmetic of `Simd` (see generic.hpp), for any `Lanes` that has fused multiply-adds:
+// The exact arithmetic of `Simd` (see field.hpp), for any `Lanes` that has fused multiply-adds:
 //   add_product(c, a, b) = c + a * b,   subtract_product(c, a, b) = c - a * b,   each rounded once.
 #pragma once
 
@@ -8,11 +8,15 @@ namespace fewbits {
 namespace {
 
 struct Simd : Lanes {
-    static Vector nearest(Vector a, Vector b) { return add_product(splat(kRounder), a, b) - splat(kRounder); }
-    static Vector residue(Vector a, Vector b, Vector k, Vector p) {
-        const Vector high = a * b;
-        return subtract_product(high, k, p) - subtract_product(high, a, b);
-    }
+    class Product {
+      public:
+        Product(Vector a, Vector b) : high_(a * b), excess_(subtract_product(high_, a, b)) {}
+
+        Vector less(Vector k, Vector p) const { return subtract_product(high_, k, p) - excess_; }
+
+      private:
+        Vector high_, excess_;
+    };
 
     // `high` stays between 2^100 and 2^101, so it takes the multiple of 2^48 nearest each product, and `low` takes the
     // rest, which is 2^47 at most. A product costs 4 instructions, where reducing it and adding it would cost 7.

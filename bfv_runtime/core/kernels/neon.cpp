@@ -20,16 +20,18 @@ struct Lanes {
     static void store(double* at, Vector x) { vst1q_f64(at, x); }
     static Vector splat(double x) { return vdupq_n_f64(x); }
     template <Size K>
-    static Vector repeat(const double* at) {
-        return K == 1 ? splat(*at) : load(at);
+    static Vector spread(const double* at) {
+        return K == 1 ? load(at) : splat(*at);
     }
-    static void zip(Vector& a, Vector& b) {
+    template <Size K>
+    static void exchange(Vector& a, Vector& b) {
         const Vector firsts = vzip1q_f64(a, b);
         b = vzip2q_f64(a, b);
         a = firsts;
     }
-    static void unzip(Vector& a, Vector& b) { zip(a, b); }
 
+    static Vector here(Vector x) { return x; }
+    static Vector nearest(Vector a, Vector b) { return add_product(splat(kRounder), a, b) - splat(kRounder); }
     static Vector add_product(Vector c, Vector a, Vector b) { return vfmaq_f64(c, a, b); }
     static Vector subtract_product(Vector c, Vector a, Vector b) { return vfmsq_f64(c, a, b); }
 };

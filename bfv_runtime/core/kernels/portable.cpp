@@ -19,13 +19,13 @@ struct Simd {
     static void store(double* at, Vector x) { *at = x; }
     static Vector splat(double x) { return x; }
     template <Size K>
-    static Vector repeat(const double* at) {
+    static Vector spread(const double* at) {
         return *at;
     }
-    static void zip(Vector&, Vector&) {}
-    static void unzip(Vector&, Vector&) {}
+    template <Size K>
+    static void exchange(Vector&, Vector&) {}
 
-    // One more rounding than a fused multiply-add has. It stays within the slack of the kernels' bounds.
+    static Vector here(Vector x) { return x; }
     static Vector nearest(Vector a, Vector b) { return (a * b + kRounder) - kRounder; }
     static Vector add_product(Vector x, Vector a, Vector b) { return x + a * b; }
     static Vector subtract_product(Vector x, Vector a, Vector b) { return x - a * b; }
@@ -34,9 +34,15 @@ struct Simd {
     static double number(std::uint64_t x) { return static_cast<double>(static_cast<std::int64_t>(x)); }
 
     // Both products wrap modulo 2^64, and their small difference does not.
-    static Vector residue(Vector a, Vector b, Vector k, Vector p) {
-        return number(word(a) * word(b) - word(k) * word(p));
-    }
+    class Product {
+      public:
+        Product(Vector a, Vector b) : wrapped_(word(a) * word(b)) {}
+
+        Vector less(Vector k, Vector p) const { return number(wrapped_ - word(k) * word(p)); }
+
+      private:
+        std::uint64_t wrapped_;
+    };
 
     // The sum modulo 2^64, and an estimate of it that is off by less than 5 p.
     class Total {
