@@ -65,12 +65,12 @@ class NativeCircuit:
             return None if name is None else keys[name]
 
         match operation:
-            case gates.Combine(factors=factors, constant=constant, drops=drops):
-                return [ring.combine(level, list(zip(operands, factors, strict=True)), constant, drops)]
+            case gates.Combine(factors=factors, constant=constant):
+                return [ring.combine(level, list(zip(operands, factors, strict=True)), constant)]
             case gates.AddPlain():
                 return [ring.add_plain(level, operands[0], self._encoded[operation.plaintexts])]
-            case gates.RotateSum():
-                return [ring.rotate_sum(level, list(zip(operands, map(key, operation.keys), strict=True)))]
+            case gates.RotateSum(drops=drops):
+                return [ring.rotate_sum(level, list(zip(operands, map(key, operation.keys), strict=True)), drops)]
             case gates.Products(rows=rows, plaintexts=plaintexts, giant=giant, drops=drops):
                 babies = list(zip(operands, map(key, operation.keys), strict=True))
                 return ring.diagonal_products(level, babies, rows, self._encoded[plaintexts], key(giant), drops)
@@ -84,7 +84,7 @@ class NativeCircuit:
                     level, operands[:low], operands[low:], self._encoded[plaintexts], keys[operation.key]
                 )
             case gates.Raise():
-                return [operands[0].raised(level)]
+                return [operands[0].raised(level, operation.even)]
             case gates.Conceal():
                 shown = logits[operation.index][None]
                 mask = self._encode(shown * operation.mask_scale)

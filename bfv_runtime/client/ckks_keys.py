@@ -20,7 +20,7 @@ from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.ckks import CkksParams, KeyName
 from bfv_runtime.schemes.embedding import bit_reversal
 from bfv_runtime.schemes.residues import multiply
-from bfv_runtime.schemes.security import SPARSE_WEIGHT
+from bfv_runtime.schemes.security import SPARSE_WEIGHT, sparse_spacing
 from bfv_runtime.schemes.seeds import SEED_BYTES, public_limb
 
 
@@ -54,10 +54,10 @@ def sparse_secret(sampler: Sampler, n: int) -> NDArray[np.int64]:
 
     A prime is 1 modulo 2n, so a residue's low bits are uniform but for a share of 2^-31.
     """
-    words = sampler.uniform()
-    chosen = words[np.sort(np.unique(words % n, return_index=True)[1])[:SPARSE_WEIGHT]]
-    coefficients = np.zeros(n, dtype=np.int64)
-    coefficients[chosen % n] = 1 - 2 * (chosen // n % 2)
+    words, coefficients = sampler.uniform(), np.zeros(n, dtype=np.int64)
+    places = words * sparse_spacing(n) % n
+    chosen = np.sort(np.unique(places, return_index=True)[1])[:SPARSE_WEIGHT]
+    coefficients[places[chosen]] = 1 - 2 * (words[chosen] // n % 2).astype(np.int64)
     return coefficients
 
 

@@ -48,7 +48,7 @@ def gate_cost(gate: Gate, params: CkksParams) -> float:
     relinearisation = costs.mod_up + costs.key_product + 7 * level * _MOVE
     match operation:
         case gates.Combine():
-            return 2 * level * (len(operation.operands) + 1) * _MOVE + costs.mod_down(operation.drops)
+            return 2 * level * (len(operation.operands) + 1) * _MOVE
         case gates.AddPlain():
             return costs.plain_product(operation.plaintexts.coefficients, level, stored=False) + 2 * level * _MOVE
         case gates.RotateSum():

@@ -1,38 +1,32 @@
 """A bootstrap as a circuit. docs/tables.md tells it in words.
 
-level 4        x / period in each slot, as a share of a turn
+level 3 or 4   x / period in each slot, as a share of a turn
 level 1        the same in the coefficients, times the first prime: whole turns are lost
 raised         the same plus a whole number of turns, 16 at most, as the secret is a sparse one for that moment
 3 lower        back in the slots
-9 lower        the phase E = exp(2 pi i x / period), in which the whole turns vanish
+8 or 9 lower   the phase E = exp(2 pi i x / period), in which the whole turns vanish
 """
 
 import math
 from functools import cache, partial
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime.program import powers
 from bfv_runtime.program.circuit import Circuit, Combine, Plaintexts, Products, Raise, RotateSum, Wire
-from bfv_runtime.program.transforms import Factor, factors
+from bfv_runtime.program.transforms import Factor, factors, folded_factors
 from bfv_runtime.schemes.ckks import CkksParams, KeyName
 from bfv_runtime.schemes.security import SPARSE_WEIGHT
-
-LOOKUP_LEVEL = 4
-"""The level at which a bootstrap reads its input."""
-
-PHASE_LEVELS = 12
-"""From the raised ciphertext to the phase."""
 
 TURNS = (SPARSE_WEIGHT + 1) / 2
 """No raised coefficient is larger than this times the first prime: it sums that many halves of it, and no more."""
 
-_LOW_BABIES = 8
 _STEADY = 10  # squarings of the phase through which its scale is to stay that of the parameters
 
-# A plaintext with more coefficients is rounded in more places, so it gets a larger share of a transform's scale.
-_DOWN_SHARES, _UP_SHARES = (2.0**-5, 2.0**-2.5), (2.0**-2, 2.0**-7)
+Scaled = list[tuple[Factor, float]]
+"""The factors of a transform, each with the scale of its plaintexts."""
 
 
 def exponential(prime_bits: int) -> tuple[int, int]:
@@ -41,78 +35,123 @@ def exponential(prime_bits: int) -> tuple[int, int]:
 
 
 @cache
-def exponential_terms(length: int, squarings: int) -> powers.Spectra:
-    return powers.interpolated(lambda t: np.exp(2j * np.pi * TURNS * t / 2**squarings), length)
-
-
-def scaled_factors(params: CkksParams, turn: float, spared: int = 0) -> list[tuple[Factor, float]]:
-    """The way to the coefficients, with scales that bring a `turn` to the first prime, `spared` levels early."""
-    later = [share * params.scale for share in _DOWN_SHARES]
-    first = params.q[0] * math.prod(params.q[1 + spared : LOOKUP_LEVEL + spared]) / (turn * math.prod(later))
-    return list(zip(factors(params.geometry.slots, to_slots=False), (first, *later), strict=True))
+def exponential_terms(length: int, squarings: int, nested: bool = False) -> powers.Spectra:
+    return powers.interpolated(lambda t: np.exp(2j * np.pi * TURNS * t / 2**squarings), length, nested)
 
 
 class Bootstraps:
-    """Writes bootstraps into a circuit. They share the transforms, and the keys of the highest of them."""
+    """Writes bootstraps into a circuit. They share the transforms, and the keys of the highest of them.
+
+    These suit any ring and any primes, and leave the values in the lower half of the coefficients on the way.
+    """
+
+    LEVEL: ClassVar = 4
+    """The level at which a bootstrap reads its input."""
+
+    PHASE_LEVELS: ClassVar = 12
+    """From the raised ciphertext to the phase."""
+
+    _FOLDS: ClassVar = False
+
+    # A plaintext with more coefficients is rounded in more places, so it gets a larger share of a transform's scale.
+    _DOWN_SHARES: ClassVar[tuple[float, ...]] = (2.0**-5, 2.0**-2.5)
+    _UP_SHARES: ClassVar = (2.0**-2, 2.0**-7)
 
     def __init__(self, circuit: Circuit, top_level: int) -> None:
-        self._circuit, self._top_level, params = circuit, top_level, circuit.params
-        slots, scales = params.geometry.slots, [share * params.scale for share in _UP_SHARES]
-        up = params.scale**3 / (TURNS * slots)
-        self._down = cache(partial(_encoded, babies=_LOW_BABIES))
-        first, *rest = zip(factors(slots, True), (*scales, up / math.prod(scales)), strict=True)
-        self._first = *first, _encoded(*first, first[0].count, top_level + 1 if params.stored else 0)
-        self._up = [(factor, scale, _encoded(factor, scale, params.babies, len(params.q))) for factor, scale in rest]
+        self._circuit, self._top_level, self._encoded = circuit, top_level, cache(_encoded)
+
+    @classmethod
+    def way_down(cls, params: CkksParams, turn: float, spared: int = 0) -> Scaled:
+        """The way to the coefficients, with scales that bring a `turn` to the first prime, `spared` levels early."""
+        later = [share * params.scale for share in cls._DOWN_SHARES]
+        whole = (1 + cls._FOLDS) * params.q[0] * math.prod(params.q[1 + spared : cls.LEVEL + spared]) / turn
+        return list(zip(cls._factors(params, to_slots=False), (whole / math.prod(later), *later), strict=True))
 
     def to_coefficients(self, x: Wire, period: int, spared: int = 0) -> Wire:
         """x / period in the coefficients, at level 1 + `spared`."""
-        params, level = self._circuit.params, LOOKUP_LEVEL + spared
-        x = Wire(x.number, level, x.scale * period)
-        for factor, scale in scaled_factors(params, float(f"{x.scale:.14g}"), spared):  # near scales share plaintexts
-            plaintexts = self._down(factor, scale, stored=-(-params.tier(level) * 3 // 2))
-            x = self._apply(x, factor, scale, plaintexts, _LOW_BABIES, level)
-        return x
+        params, level = self._circuit.params, self.LEVEL + spared
+        x, limbs = Wire(x.number, level, x.scale * period), len(params.basis_of(self._low_key(level)).special) + level
+        for factor, scale in self.way_down(params, float(f"{x.scale:.14g}"), spared):  # near scales share plaintexts
+            x = self._apply(x, factor, scale, self._low_babies(factor), level, stored=limbs)
+        return x._replace(scale=x.scale / (1 + self._FOLDS))
 
     def phase(self, x: Wire, level: int, turns: NDArray[np.float64] | None = None) -> Wire:
         """From the coefficients to the phase at `level`, with each slot's `turns` added on the way."""
-        circuit, (length, squarings) = self._circuit, exponential(self._circuit.params.prime_bits)
-        x = self._to_slots(x, level + PHASE_LEVELS)
+        x = self.to_slots(x, level + self.PHASE_LEVELS)
         if turns is not None:
-            x = circuit.add_plain(x, 2 * (turns - np.rint(turns)) / TURNS, x.level)
-        scale = circuit.params.scale
-        for prime in circuit.params.q[max(level - _STEADY, 0) : level + squarings]:
-            scale = math.sqrt(scale * prime)
-        x = powers.series(circuit, x, (length, 1), partial(exponential_terms, length, squarings), scale, chebyshev=True)
-        for _ in range(squarings):
-            x = circuit.multiply(x, x, x.level)
-        return x
+            x = self._circuit.add_plain(x, 2 * (turns - np.rint(turns)) / TURNS, x.level)
+        return self.exponential(x, level)
 
-    def _to_slots(self, x: Wire, level: int) -> Wire:
-        """2 turns / TURNS in each slot, the whole ones included.
+    def to_slots(self, x: Wire, level: int) -> Wire:
+        """Raises the coefficients to `level`, and gives 2 turns / TURNS in each slot, the whole ones included.
 
         A raised ciphertext is small, so a key for it needs one digit. The first factor therefore rotates it with keys
         from the sparse secret, which also bring it back to the dense one.
         """
-        circuit, (factor, scale, plaintexts) = self._circuit, self._first
-        slots = circuit.params.geometry.slots
+        circuit, params, top = self._circuit, self._circuit.params, self._top_level
+        (first, middle, last), scales = self._factors(params, True), [each * params.scale for each in self._UP_SHARES]
         (x,) = circuit.add(RotateSum(1, [x], [KeyName(1, "to sparse")]), x.scale)
-        (x,) = circuit.add(Raise(level, [x]), x.scale)
-        keys = [KeyName(self._top_level, "from sparse", index * factor.stride % slots) for index in range(factor.count)]
-        (x,) = circuit.add(Products(level, [x] * len(keys), keys, [range(len(keys))], plaintexts), x.scale * scale, 1)
-        babies, top = circuit.params.babies, self._top_level - 1
-        x = self._apply(self._apply(x, *self._up[0], babies, top), *self._up[1], babies, top, drops=0)
-        x = circuit.twice_real(x, top)  # ahead of the division, which then shrinks its key's noise too
-        return circuit.add(Combine(x.level, [x], [1], drops=1), x.scale * slots * TURNS, drops=1)[0]
+        (x,) = circuit.add(Raise(level, [x], even=self._FOLDS), x.scale)
+        offset = (1 << first.low) - (1 << self._factors(params, False)[-1].low)  # between the two ways' rotations
+        rotations = (offset + first.stride * np.arange(first.count)) % params.geometry.slots
+        keys = [KeyName(top, "from sparse", rotation) for rotation in rotations.tolist()]
+        plaintexts = self._encoded(first, scales[0], first.count, top + 1 if params.stored else 0)
+        (x,) = circuit.add(Products(level, [x] * len(keys), keys, [range(len(keys))], plaintexts), x.scale * scales[0], 1)
+        babies = round(params.babies * math.sqrt(middle.count / last.count))
+        x = self._apply(x, middle, scales[1], max(babies, 2), top - 1)
+        rest = params.scale**3 / (TURNS * last.slots * math.prod(scales))
+        x = self._apply(x, last, rest, params.babies, top - 2, drops=0)
+        x = x._replace(scale=x.scale * last.slots * TURNS)
+        return circuit.twice_real(x, top - 2, drops=1)  # ahead of the division, which shrinks its key's noise too
+
+    def exponential(self, x: Wire, level: int) -> Wire:
+        """The phase at `level`, from what `to_slots` gives."""
+        circuit, (length, squarings) = self._circuit, exponential(self._circuit.params.prime_bits)
+        scale = circuit.params.scale
+        for prime in circuit.params.q[max(level - _STEADY, 0) : level + squarings]:
+            scale = math.sqrt(scale * prime)
+        x = self._root(x, length, squarings, scale)
+        for _ in range(squarings):
+            x = circuit.multiply(x, x, x.level)
+        return x
+
+    def _root(self, x: Wire, length: int, squarings: int, scale: float) -> Wire:
+        terms = partial(exponential_terms, length, squarings)
+        return powers.series(self._circuit, x, (length, 1), terms, scale, chebyshev=True)
+
+    @classmethod
+    def _factors(cls, params: CkksParams, to_slots: bool) -> list[Factor]:
+        return (folded_factors if cls._FOLDS else factors)(params.geometry.slots, to_slots)
+
+    def _low_key(self, level: int) -> KeyName:
+        return KeyName(self._circuit.params.tier(level), "rotation")
+
+    @staticmethod
+    def _low_babies(factor: Factor) -> int:
+        """A baby step costs about a quarter of a giant one."""
+        return 8 if factor.count < 128 else 32 if factor.count > 128 else 16
 
     def _apply(
-        self, x: Wire, factor: Factor, scale: float, plaintexts: Plaintexts, babies: int, tier: int, drops: int = 1
+        self, x: Wire, factor: Factor, scale: float, babies: int, tier: int, drops: int = 1, stored: int = 0
     ) -> Wire:
         circuit = self._circuit
+        plaintexts = self._encoded(factor, scale, babies, stored or len(circuit.params.q))
         keys = [circuit.rotation_key(baby * factor.stride, tier) for baby in range(min(babies, factor.count))]
         rows = [range(min(babies, factor.count - start)) for start in range(0, factor.count, babies)]
         giant = circuit.rotation_key(babies * factor.stride, tier) if len(rows) > 1 else None
         products = Products(x.level, [x] * len(keys), keys, rows, plaintexts, giant, drops)
         return circuit.add(products, x.scale * scale, drops)[0]
+
+
+class TableBootstraps(Bootstraps):
+    """These take two levels less, and folded transforms. They need primes of 48 bits, and a sparse secret that has only
+    even coefficients.
+    """
+
+    LEVEL, PHASE_LEVELS, _FOLDS, _DOWN_SHARES = 3, 11, True, (2.0**-4,)
+
+    def _root(self, x: Wire, length: int, squarings: int, scale: float) -> Wire:
+        return powers.shallow_series(self._circuit, x, exponential_terms(length, squarings, nested=True)[:, 0], scale)
 
 
 def _encoded(factor: Factor, scale: float, babies: int, stored: int) -> Plaintexts:

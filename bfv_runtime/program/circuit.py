@@ -51,7 +51,6 @@ class BaseOperation:
 class Combine(BaseOperation):
     factors: Sequence[float]
     constant: float = 0
-    drops: int = 0
 
 
 @final
@@ -64,6 +63,7 @@ class AddPlain(BaseOperation):
 @dataclass(frozen=True, eq=False)
 class RotateSum(BaseOperation):
     keys: Sequence[KeyName | None]
+    drops: int = 0
 
 
 @final
@@ -100,6 +100,8 @@ class Series(BaseOperation):
 @dataclass(frozen=True, eq=False)
 class Raise(BaseOperation):
     """Its operand is at level 1, and `level` is that of its result."""
+
+    even: bool = False  # whether the odd coefficients are dropped
 
 
 @final
@@ -155,10 +157,10 @@ class Circuit:
         keys = [self.rotation_key(rotation, level) for _, rotation in terms]
         return self.add(RotateSum(level, [x for x, _ in terms], keys), scale)[0]
 
-    def twice_real(self, x: Wire, tier: int = 0) -> Wire:
+    def twice_real(self, x: Wire, tier: int = 0, drops: int = 0) -> Wire:
         """x plus its complex conjugate, by the key of `tier` if that is higher than x needs."""
         key = self._lowest(KeyName(self.params.tier(max(x.level, tier)), "rotation", self.params.geometry.swap))
-        return self.add(RotateSum(x.level, [x, x], [None, key]), x.scale)[0]
+        return self.add(RotateSum(x.level, [x, x], [None, key], drops), x.scale, drops)[0]
 
     def add_plain(self, x: Wire, values: Slots, level: int) -> Wire:
         """x plus one row of slots."""

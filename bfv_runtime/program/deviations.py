@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from bfv_runtime.program import reals, series
 from bfv_runtime.program import steps as program
 from bfv_runtime.program.approximate_steps import ApproximateStep
-from bfv_runtime.program.bootstrap import scaled_factors
+from bfv_runtime.program.bootstrap import TableBootstraps
 from bfv_runtime.program.packing import EMPTY, Packing
 from bfv_runtime.program.reals import Reals
 from bfv_runtime.program.schedule import Schedule, Task
@@ -69,9 +69,8 @@ def follow(
         used, unit = places != EMPTY, 1 if step.guard else step.period // step.degree
         _, variance, bias = x * used
         found.read[index] = max(found.read[index], _greatest(x * used) / unit)
-        transform = math.sqrt(
-            sum(each.period / 6 / scale**2 for each, scale in scaled_factors(params, params.scale * step.period))
-        )
+        way_down = TableBootstraps.way_down(params, params.scale * step.period)
+        transform = math.sqrt(sum(each.period / 6 / scale**2 for each, scale in way_down))
         turns = x[0].max() / (step.degree if step.guard else step.period)
         phase = math.hypot(PHASE * rounding, _SERIES, 2 * math.pi * transform * turns)
         per_radian, per_square, per_series, leak = (each[places] * used for each in response(step))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bfv_runtime.program import approximate_steps as approximate
 from bfv_runtime.program import coefficients, powers, table_calls
 from bfv_runtime.program import steps as program
-from bfv_runtime.program.bootstrap import LOOKUP_LEVEL, PHASE_LEVELS, Bootstraps
+from bfv_runtime.program.bootstrap import Bootstraps, TableBootstraps
 from bfv_runtime.program.circuit import Circuit, Conceal, Plaintexts, Products, Wire
 from bfv_runtime.program.schedule import Schedule, Task
 from bfv_runtime.program.steps import Step
@@ -36,9 +36,9 @@ def at_level(step: Step, out_level: int) -> Step:
     """The step as it must be to give its outputs at this level."""
     match step:
         case program.Lookup():
-            return replace(step, level=LOOKUP_LEVEL, out_level=out_level)
+            return replace(step, level=TableBootstraps.LEVEL, out_level=out_level)
         case approximate.Bootstrap():
-            return replace(step, level=LOOKUP_LEVEL + bool(step.lanes), out_level=out_level)
+            return replace(step, level=Bootstraps.LEVEL + bool(step.lanes), out_level=out_level)
         case approximate.Fourier():
             return replace(step, level=out_level + powers.series_levels(step.terms))
         case approximate.Chebyshev():
@@ -54,8 +54,8 @@ def at_level(step: Step, out_level: int) -> Step:
 def raised_level(step: Step) -> int:
     """The level that a step's bootstraps are raised to, or 0 if it has none."""
     if isinstance(step, program.Lookup):
-        return table_calls.phase_level(step) + PHASE_LEVELS
-    return step.out_level + PHASE_LEVELS if isinstance(step, approximate.Bootstrap) else 0
+        return table_calls.phase_level(step) + TableBootstraps.PHASE_LEVELS
+    return step.out_level + Bootstraps.PHASE_LEVELS if isinstance(step, approximate.Bootstrap) else 0
 
 
 def highest_level(steps: tuple[Step, ...]) -> int:
@@ -69,7 +69,7 @@ def circuit_of(
     """The circuit, on the keys `held` as far as they serve. With none it takes the smallest that it can."""
     circuit = Circuit(params, held)
     top_level = max([highest_level(steps), *(key.level for key in held if key.kind == "from sparse")])
-    bootstraps = Bootstraps(circuit, top_level)
+    bootstraps, for_tables = Bootstraps(circuit, top_level), TableBootstraps(circuit, top_level)
 
     def expand(task: Task, operands: list[Wire]) -> list[Wire]:
         step, start, stop = steps[task.step], task.tile.start, task.tile.stop
@@ -87,7 +87,7 @@ def circuit_of(
             case program.Square():
                 return [circuit.multiply(x, x, level) for x in operands]
             case program.Lookup():
-                return [table_calls.look_up(circuit, bootstraps, x, step, at) for at, x in enumerate(operands, start)]
+                return [table_calls.look_up(circuit, for_tables, x, step, at) for at, x in enumerate(operands, start)]
             case approximate.Bootstrap():
                 return [_phase(circuit, bootstraps, step, x) for x in operands]
             case approximate.Fourier():

@@ -1,6 +1,7 @@
 """Polynomials of a ciphertext as a circuit: series in a phase, and Chebyshev's in a real number."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,11 +60,42 @@ def series(
     return circuit.add(Multiply(last, pairs, circuit.square_key(last)), scale * circuit.dropped(last), drops=1)[0]
 
 
-def interpolated(function: Callable[[NDArray[np.float64]], Slots], length: int) -> Spectra:
-    """The terms for Chebyshev's powers of 2 t that give `function` of t, at his nodes from -1 to 1."""
+def shallow_series(circuit: Circuit, x: Wire, terms: Spectra, scale: float) -> Wire:
+    """A series of 2^k `nested` terms in only k levels, one less than `series` takes. It is split into halves, and the
+    highest terms get their coefficients first, while there is a level to spare.
+    """
+    depth = len(terms).bit_length() - 1
+    wanted = {0: x.level, 3: x.level - 2} | {1 << bit: x.level - bit for bit in range(depth)}
+    powers = _powers(circuit, x, wanted, chebyshev=True)
+
+    def few(terms: Spectra, level: int, scale: float, drops: int) -> Wire:
+        low = [powers[k] for k in range(len(terms))]
+        plaintexts = Plaintexts(len(low), 1, lambda: (terms * [scale / each.scale for each in low])[:, None])
+        products = Products(level, low, [None] * len(low), [range(len(low))], plaintexts, drops=drops)
+        return circuit.add(products, scale, drops)[0]
+
+    def part(terms: Spectra, level: int, scale: float) -> Wire:
+        level, scale, pairs = level + 1, scale * circuit.dropped(level + 1), list[Wire]()
+        while len(terms) > 4 or powers[len(terms) - 1].level < level:
+            terms, upper = np.split(terms, 2)
+            pairs += part(upper, level, scale / powers[len(upper)].scale), powers[len(upper)]
+        if not pairs:
+            return few(terms, level, scale, drops=1)
+        product = Multiply(level, [*pairs, few(terms, level, scale, drops=0)], circuit.square_key(level), [1])
+        return circuit.add(product, scale, drops=1)[0]
+
+    return part(terms, x.level - depth, scale)
+
+
+def interpolated(function: Callable[[NDArray[np.float64]], Slots], length: int, nested: bool = False) -> Spectra:
+    """The terms for Chebyshev's powers of 2 t that give `function` of t, at his nodes from -1 to 1.
+
+    Term k multiplies a low, a middle and a high power; or, if `nested`, a low one and one for each further bit of k.
+    """
     angles = np.pi * (np.arange(length) + 0.5) / length
     (lows, middles), k = _SPLITS[length], np.arange(length)
-    parts = k % lows, k % (lows * middles) - k % lows, k - k % (lows * middles)
+    ends = [1, *(1 << bit for bit in range(2, length.bit_length()))] if nested else [1, lows, lows * middles, length]
+    parts = (k % high - k % low for low, high in pairwise(ends))
     basis = np.prod([np.where(part == 0, 1, 2 * np.cos(np.outer(angles, part))) for part in parts], axis=0)
     return np.asarray(np.linalg.solve(basis, function(np.cos(angles)))[:, None], dtype=np.complex128)
 

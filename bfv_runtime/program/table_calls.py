@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime.program import series
-from bfv_runtime.program.bootstrap import LOOKUP_LEVEL, Bootstraps
+from bfv_runtime.program.bootstrap import Bootstraps
 from bfv_runtime.program.circuit import Circuit, Combine, Wire
 from bfv_runtime.program.powers import Spectra, series_levels
 from bfv_runtime.program.powers import series as sum_of_powers
@@ -22,8 +22,8 @@ def look_up(circuit: Circuit, bootstraps: Bootstraps, x: Wire, step: Lookup, ind
     """The step's output `index`, from its source `x`."""
     places = shortest_period(step.places[index], 1 + bool(step.guard))
     if step.guard:  # a gate puts x / degree beside x / period
-        (fine,) = circuit.add(Combine(LOOKUP_LEVEL, [x], [step.period / step.degree]), x.scale)
-        x = circuit.rotate_sum([(x, 0), (fine, -1)], LOOKUP_LEVEL, x.scale)
+        (fine,) = circuit.add(Combine(step.level, [x], [step.period / step.degree]), x.scale)
+        x = circuit.rotate_sum([(x, 0), (fine, -1)], step.level, x.scale)
     phase = bootstraps.phase(bootstraps.to_coefficients(x, step.period), phase_level(step))
 
     def table(rows: NDArray[np.int64], scale: float) -> Wire:

@@ -13,9 +13,9 @@ CKKS_DEGREE = 2**16
 CKKS_Q_BITS = {n: bits for n, bits in MAX_Q_BITS.items() if n > 4096} | {CKKS_DEGREE: 1746}
 """CKKS's ring degrees, and their largest q by the same table. SEAL has no check of its own at the last."""
 
-SPARSE_WEIGHT, SPARSE_Q_BITS = 32, {2**15: 162, 2**16: 342}
-"""A secret with so few non-zero coefficients may hide nothing under a larger q than this (after ePrint 2026/279).
-The other rings take no such secret, and so no bootstrap.
+SPARSE_WEIGHT, SPARSE_DEGREE, SPARSE_Q_BITS = 32, 2**15, 162
+"""A secret with so few non-zero coefficients, among so many, may hide nothing under a larger q than this (after
+ePrint 2026/279). The largest ring has it in its even coefficients. Smaller ones take none, and so no bootstrap.
 """
 
 
@@ -38,11 +38,16 @@ def check_ckks_security(n: int, q: tuple[int, ...]) -> None:
     """The same for CKKS, whose sparse secret is used under the first two primes."""
     if n not in CKKS_Q_BITS:
         raise ParameterError(f"n={n} is unsupported under CKKS; pick one of {sorted(CKKS_Q_BITS)}")
-    for primes, cap in ((q, CKKS_Q_BITS[n]), (q[:2], SPARSE_Q_BITS.get(n, math.inf))):
+    for primes, cap in ((q, CKKS_Q_BITS[n]), (q[:2], SPARSE_Q_BITS)):
         if (bits := math.prod(primes).bit_length()) > cap:
             raise InsecureError(f"q has {bits} bits and n={n} allows {cap} at 128-bit security; shrink q")
 
 
 def bars_bootstraps(n: int) -> bool:
     """Whether this is one of CKKS's rings in which no sparse secret is safe."""
-    return n in CKKS_Q_BITS.keys() - SPARSE_Q_BITS.keys()
+    return n in CKKS_Q_BITS and n < SPARSE_DEGREE
+
+
+def sparse_spacing(n: int) -> int:
+    """How far apart the coefficients lie that a sparse secret may have."""
+    return 1 if n == SPARSE_DEGREE else 2

@@ -20,7 +20,7 @@ from bfv_runtime.compiler.ckks.sums import LinearCosts
 from bfv_runtime.compiler.lowering.base import Products
 from bfv_runtime.plan.circuit_costs import CkksCosts, gate_cost
 from bfv_runtime.program import Diagonals, RotateSum, powers
-from bfv_runtime.program.bootstrap import LOOKUP_LEVEL, PHASE_LEVELS, Bootstraps
+from bfv_runtime.program.bootstrap import Bootstraps
 from bfv_runtime.program.circuit import Circuit
 from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, hybrid_basis
 from bfv_runtime.schemes.embedding import LEAST_PERIOD
@@ -104,7 +104,7 @@ class _Search:
         self._blocks, self._params, self._most = linear.blocks, params, max(params.tiers)
         self._costs = cache(lambda level: CkksCosts(hybrid_basis(params.q, level), level, params.n))
         self._sum, self._series, self._phase = cache(self._sum_cost), cache(self._series_cost), cache(self._phase_cost)
-        self.room = self._most + 1 - PHASE_LEVELS - LOOKUP_LEVEL - 1
+        self.room = self._most + 1 - Bootstraps.PHASE_LEVELS - Bootstraps.LEVEL - 1
         """The most levels that a way can take after its bootstrap."""
 
     def cheapest(self, options: Mapping[str, list[Way]]) -> _Path | None:
@@ -128,14 +128,14 @@ class _Search:
         """The cost of a stage that ends at `level`, and the level that it asks of its sources."""
         cost, count, has_bootstrap = 0.0, block.written.layout.ciphertexts, isinstance(way, Bootstrapped)
         top = level + way.levels if way else level
-        if (max(top, alarm.LEVEL) + PHASE_LEVELS - 1 if has_bootstrap else top) > self._most:
+        if (max(top, alarm.LEVEL) + Bootstraps.PHASE_LEVELS - 1 if has_bootstrap else top) > self._most:
             return None
         for length in reversed(way.lengths if way else ()):
             level += powers.series_levels(length) if length else 1
             cost += count * self._series(length, level)
         if has_bootstrap:
             cost += count * self._phase(max(top, alarm.LEVEL))
-            level = LOOKUP_LEVEL + bool(block.written.convolution)
+            level = Bootstraps.LEVEL + bool(block.written.convolution)
         found = self._sum(block, level)
         return found and (cost + found[0], found[1])
 
@@ -165,6 +165,6 @@ class _Search:
 
     def _phase_cost(self, level: int) -> float:
         circuit = Circuit(self._params)
-        bootstraps, x = Bootstraps(circuit, level + PHASE_LEVELS), circuit.wire(LOOKUP_LEVEL, self._params.scale)
+        bootstraps, x = Bootstraps(circuit, level + Bootstraps.PHASE_LEVELS), circuit.wire(Bootstraps.LEVEL, self._params.scale)
         bootstraps.phase(bootstraps.to_coefficients(x, TIGHTEST), level)
         return sum(gate_cost(gate, self._params) for gate in circuit.gates)

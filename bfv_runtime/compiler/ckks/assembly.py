@@ -15,7 +15,7 @@ from bfv_runtime.plan.circuit_costs import gate_cost
 from bfv_runtime.plan.ckks import CkksPlan
 from bfv_runtime.plan.spec import Transport
 from bfv_runtime.program import Lookup, Step
-from bfv_runtime.program.bootstrap import LOOKUP_LEVEL
+from bfv_runtime.program.bootstrap import Bootstraps, TableBootstraps
 from bfv_runtime.program.expansion import circuit_of, highest_level
 from bfv_runtime.program.schedule import count_operations
 from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, KeyName
@@ -24,7 +24,7 @@ from fiw.real.network import AnyNetwork
 SAVINGS = ((11, True), (11, False), (8, False), (4, False), (2, False))
 """The `babies` and `stored` of the parameters, the fastest first."""
 
-_MIDDLE_TIERS = (8, 12, 14, 18, 22, 24, 27)
+_MIDDLE_TIERS = (8, 10, 12, 14, 18, 22, 24, 27)
 _Plan = TypeVar("_Plan", bound=CkksPlan)
 
 
@@ -32,7 +32,8 @@ def tiers_for(steps: tuple[Step, ...], linear: Iterable[int]) -> tuple[int, ...]
     """The levels that get keys: `linear` for the layers' rotations, and above those some for the bootstraps."""
     linear, raised = set(linear), highest_level(steps)
     top = max(raised - 1, *linear, *(step.level for step in steps))
-    others = {LOOKUP_LEVEL, *(tier for tier in _MIDDLE_TIERS if max(linear) < tier < top)} if raised else ()
+    low = (TableBootstraps if any(isinstance(step, Lookup) for step in steps) else Bootstraps).LEVEL
+    others = {low, raised - 2, *(tier for tier in _MIDDLE_TIERS if max(linear) < tier < top)} if raised else ()
     return tuple(sorted({*linear, top, *others}))
 
 

@@ -30,7 +30,7 @@ void store(const Ciphertext& source, const Array<Word, 3>& residues) {
 SwitchKey load_key(const ChainPointer& ring, Size galois, Size level, Size digit_size,
                    const Array<const Word, 4>& residues) {
     const KeySwitchBasis basis = ring->basis(level, residues.shape(2) - level, digit_size);
-    return {ring, basis, galois, level, checked(residues, basis.key_shape(level, ring->n()))};
+    return {ring, basis, galois, level, checked(residues, basis.key_shape(level, ring->n())), true};
 }
 
 Plaintexts encode(const ChainPointer& ring, const Array<const double, 2>& rows, double factor, Size kept) {
@@ -47,7 +47,7 @@ void fewbits::bind_ckks(nb::module_& module) {
     nb::class_<ckks::Ciphertext>(module, "CkksCiphertext")
         .def_ro("level", &ckks::Ciphertext::level)
         .def("store", ckks::store, "residues"_a.noconvert(), Unlocked())
-        .def("raised", ckks::raise, "level"_a, Unlocked());
+        .def("raised", ckks::raise, "level"_a, "even"_a, Unlocked());
 
     nb::class_<Chain>(module, "CkksRing")
         .def(
@@ -61,9 +61,9 @@ void fewbits::bind_ckks(nb::module_& module) {
         .def("load", ckks::load, "residues"_a.noconvert(), Unlocked())
         .def("load_key", ckks::load_key, "galois"_a, "level"_a, "digit_size"_a, "residues"_a.noconvert(), Unlocked())
         .def("encode", ckks::encode, "rows"_a.noconvert(), "factor"_a, "kept"_a, Unlocked())
-        .def("combine", ckks::combine, "level"_a, "terms"_a, "constant"_a, "drops"_a, Unlocked())
+        .def("combine", ckks::combine, "level"_a, "terms"_a, "constant"_a, Unlocked())
         .def("add_plain", ckks::add_plain, "level"_a, "source"_a, "plaintexts"_a, Unlocked())
-        .def("rotate_sum", ckks::rotate_sum, "level"_a, "terms"_a, Unlocked())
+        .def("rotate_sum", ckks::rotate_sum, "level"_a, "terms"_a, "drops"_a, Unlocked())
         .def("diagonal_products", ckks::diagonal_products, "level"_a, "babies"_a, "rows"_a, "plaintexts"_a,
              "giant"_a.none(), "drops"_a, Unlocked())
         .def("multiply", ckks::multiply, "level"_a, "pairs"_a, "terms"_a, "constant"_a, "key"_a, Unlocked())

@@ -63,17 +63,14 @@ inline void check_operands(const Chain& ring, Size level, Size drops, const Ciph
     }
 }
 
-// The terms of limb `index` of polynomial `poly` in factor * (sum of `multiples` + constant).
+// The terms of limb `index` of polynomial `poly` in the sum of `multiples` and a constant.
 inline std::vector<Scaled> limb_terms(const Chain& ring, const Multiples& multiples, double constant, Size poly,
-                                      Size index, Word factor) {
+                                      Size index) {
     const Prime& prime = ring.primes()[index];
-    const auto times = [&](double whole) {
-        const auto positive = static_cast<Word>(prime.centred_whole(whole) + prime.modulus().p);
-        return prime.centred(prime.multiply(positive, factor));
-    };
     std::vector<Scaled> terms;
-    for (const auto& [source, whole] : multiples) terms.push_back({source->limbs.at(poly, index), times(whole)});
-    if (poly == 0 && constant != 0) terms.push_back({ring.ones(), times(constant)});
+    for (const auto& [source, whole] : multiples)
+        terms.push_back({source->limbs.at(poly, index), prime.centred_whole(whole)});
+    if (poly == 0 && constant != 0) terms.push_back({ring.ones(), prime.centred_whole(constant)});
     return terms;
 }
 

@@ -2,9 +2,11 @@
 
 namespace fewbits::ckks {
 
-Extension::Extension(const Ring& ring, const Primes& from, const Primes& to, std::vector<double*> limbs)
-    : ring_(ring), to_(to), conversion_(from, to, std::vector<Word>(to.size(), 1)), terms_(std::move(limbs)) {
-    ring.for_each(from.size(), [&](Size i) { from[i].get().inverse(terms_[i], conversion_.punctured_inverse(i)); });
+Extension::Extension(const Ring& ring, const Primes& from, const Primes& to, std::span<const double* const> limbs,
+                     std::vector<double*> room)
+    : ring_(ring), to_(to), conversion_(from, to, std::vector<Word>(to.size(), 1)), terms_(std::move(room)) {
+    ring.for_each(from.size(),
+                  [&](Size i) { from[i].get().inverse(terms_[i], limbs[i], conversion_.punctured_inverse(i)); });
     if (from.size() == 1) return;  // a centred residue is the integer nearest zero already
     overflows_ = ring.limbs(1, 1);
     terms_.push_back(overflows_.at(0, 0));
@@ -40,13 +42,12 @@ ModUp::ModUp(const Ring& ring, const KeySwitchBasis& basis, Size level, const Li
     for (Size i = 0; i < basis.raised_limbs(level); ++i) all.push_back(basis.key_prime(i, level));
     ring.for_each(extensions_.size(), [&](Size j) {
         Primes own;
-        std::vector<double*> limbs;
+        std::vector<const double*> limbs;
+        std::vector<double*> room;
         for (Size i = j * digit_size_; digit_of(i) == j; ++i) {
-            own.push_back(all[i]);
-            limbs.push_back(room_.at(0, i));
-            std::copy_n(polys.at(poly, i), ring.n(), limbs.back());
+            own.push_back(all[i]), limbs.push_back(polys.at(poly, i)), room.push_back(room_.at(0, i));
         }
-        extensions_[j].emplace(ring, own, all, limbs);
+        extensions_[j].emplace(ring, own, all, limbs, room);
     });
 }
 
@@ -65,35 +66,40 @@ SwitchKey::Operand ModUp::operand(Size index, const Limbs& digits, const double*
     return {level_, index, digits, plus, digit_of(index), index < level_ ? polys_.at(poly_, index) : nullptr};
 }
 
-void add_switched(const Ring& ring, Raised& sum, const SwitchKey& key, const ModUp& mod_up,
-                  const std::function<const double*(Size, double*)>& plus) {
+void add_switched(const Ring& ring, Raised& sum, const SwitchKey& key, const ModUp& mod_up, const Limbs& plus,
+                  Size limbs) {
     for_each_group(ring, sum.basis.raised_limbs(sum.level), [&](Size first, Size count) {
         const std::vector<Limbs> digits = mod_up.digits(first, count);
-        Limbs room = ring.limbs(1, 1);
         for (Size index = first; index < first + count; ++index) {
-            const auto operand = mod_up.operand(index, digits[index - first], plus(index, room.at(0, 0)));
+            const auto operand =
+                mod_up.operand(index, digits[index - first], index < limbs ? plus.at(0, index) : nullptr);
             key.multiply(sum.limbs.at(0, index), sum.limbs.at(1, index), operand, true);
         }
     });
 }
 
+Extension remainder(const Ring& ring, const KeySwitchBasis& basis, Size level, Size drops, std::vector<double*> limbs) {
+    const Size kept = level - drops;
+    Primes divisors;
+    for (Size k = 0; k < limbs.size(); ++k) {
+        const Prime& prime = divisors.emplace_back(basis.key_prime(kept + k, level));
+        if (k < drops) prime.sum(limbs[k], {{limbs[k], prime.centred(product(basis.special(), prime))}});
+    }
+    return {ring, divisors, each_of(ring.primes().first(kept)), limbs, limbs};
+}
+
 // round(x / D) = (x - r) / D, with r the residue of x modulo D that is nearest zero.
 void mod_down(const Ring& ring, Raised& raised, Size poly, Size drops, Limbs& out, Size out_poly) {
-    const Size kept = raised.level - drops;
-    Primes divisors;
-    std::vector<double*> limbs, outs;
-    for (Size i = kept; i < raised.basis.raised_limbs(raised.level); ++i) {
-        divisors.push_back(raised.basis.key_prime(i, raised.level));
-        limbs.push_back(raised.limbs.at(poly, i));
-    }
-    for (Size i = 0; i < kept; ++i) outs.push_back(out.at(out_poly, i));
-    const Extension remainder(ring, divisors, each_of(ring.primes().first(kept)), limbs);
+    const Size level = raised.level, kept = level - drops;
+    const Extension rest =
+        remainder(ring, raised.basis, level, drops, raised.limbs.range(poly, kept, raised.basis.raised_limbs(level)));
     for_each_group(ring, kept, [&](Size first, Size count) {
-        remainder.write(std::span(outs).subspan(first, count), first);
+        rest.write(out.range(out_poly, first, first + count), first);
         for (Size i = first; i < first + count; ++i) {
             const Prime& prime = ring.primes()[i];
-            const double reciprocal = prime.centred(prime.invert(product(divisors, prime)));
-            prime.sum(outs[i], {{raised.limbs.at(poly, i), reciprocal}, {outs[i], -reciprocal}});
+            const auto [carried, factor] = Quotient(ring, raised.basis, level, drops, prime);
+            prime.sum(out.at(out_poly, i), {{raised.limbs.at(poly, i), prime.centred(factor)},
+                                            {out.at(out_poly, i), prime.centred(prime.multiply(carried, factor))}});
         }
     });
 }

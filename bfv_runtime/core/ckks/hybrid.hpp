@@ -14,8 +14,10 @@ inline constexpr Size kGroup = 6;
 // zero, so a small polynomial stays what it is.
 class Extension {
   public:
-    // `limbs` are in NTT form, one for each of `from`. They are overwritten, and must outlive this.
-    Extension(const Ring& ring, const Primes& from, const Primes& to, std::vector<double*> limbs);
+    // `limbs` are in NTT form, one for each of `from`. It works in those of `room`, which may be the same ones, and
+    // must outlive this.
+    Extension(const Ring& ring, const Primes& from, const Primes& to, std::span<const double* const> limbs,
+              std::vector<double*> room);
 
     // Writes the limb modulo to[first + k] to outs[k], in NTT form, unless that is null.
     void write(std::span<double* const> outs, Size first) const;
@@ -56,7 +58,8 @@ void for_each_group(const Ring& ring, Size limbs, const auto& body) {
     ring.for_each(groups, [&](Size k) { body(k * limbs / groups, (k + 1) * limbs / groups - k * limbs / groups); });
 }
 
-// Two polynomials modulo Q P, which stand for a ciphertext times P.
+// Two polynomials modulo Q P, which stand for a ciphertext times P. Their limbs modulo Q are held divided by P, so
+// a ciphertext joins them as it is.
 struct Raised {
     Raised(const Ring& ring, const KeySwitchBasis& in, Size at)
         : basis(in), level(at), limbs(ring.limbs(2, in.raised_limbs(at))) {}
@@ -66,10 +69,23 @@ struct Raised {
     Limbs limbs;
 };
 
-// Adds the product of `key` and the digits to `sum`. `plus(index, room)` gives null, or a limb that joins the first
-// polynomial ahead of the key's automorphism; it may use `room` for that.
-void add_switched(const Ring& ring, Raised& sum, const SwitchKey& key, const ModUp& mod_up,
-                  const std::function<const double*(Size, double*)>& plus);
+// Adds the product of `key` and the digits to `sum`. The first `limbs` limbs of the first polynomial of `plus` join
+// that of the product ahead of the key's automorphism.
+void add_switched(const Ring& ring, Raised& sum, const SwitchKey& key, const ModUp& mod_up, const Limbs& plus,
+                  Size limbs);
+
+// What is left of a raised polynomial when it is divided by P and by the last `drops` primes of Q, modulo the other
+// primes. `limbs` are its own for those divisors, and are overwritten.
+Extension remainder(const Ring& ring, const KeySwitchBasis& basis, Size level, Size drops, std::vector<double*> limbs);
+
+// With r for the remainder, a limb x of a raised polynomial becomes (x + carried r) factor in the rounded quotient.
+struct Quotient {
+    Quotient(const Ring& ring, const KeySwitchBasis& basis, Size level, Size drops, const Prime& prime)
+        : carried(prime.value() - prime.invert(product(basis.special(), prime))),
+          factor(prime.invert(product(ring.primes().subspan(level - drops, drops), prime))) {}
+
+    Word carried, factor;
+};
 
 // Divides one polynomial by P and by the last `drops` primes of Q, with rounding, into that polynomial of `out`.
 // It overwrites that of `raised`.

@@ -25,19 +25,9 @@ Raised raised_sum(const Chain& ring, const KeySwitchBasis& basis, Size level, co
     ring.for_each(2 * basis.raised_limbs(level), [&](Size k) {
         const Size poly = k % 2, index = k / 2;
         if (index >= level) return void(std::fill_n(sum.limbs.at(poly, index), ring.n(), 0));
-        const Prime& prime = ring.primes()[index];
-        const Word p = product(basis.special(), prime);
-        prime.sum(sum.limbs.at(poly, index), limb_terms(ring, terms, constant, poly, index, p));
+        ring.primes()[index].sum(sum.limbs.at(poly, index), limb_terms(ring, terms, constant, poly, index));
     });
     return sum;
-}
-
-// Multiplies residues modulo `prime` by P.
-auto times_p_modulo(const Prime& prime, const KeySwitchBasis& basis) {
-    return [&prime, p = prime.centred(product(basis.special(), prime))](double* out, const double* in, Size length) {
-        const Scaled term{in, p};
-        prime.kernels().weighted_sum(out, &term, 1, 0, length, prime.modulus());
-    };
 }
 
 // A ciphertext that babies are rotated from, and which babies those are.
@@ -55,13 +45,10 @@ void multiply_limb(const Chain& ring, Size index, const Rotations& babies, const
     const Size level = sums[0].level, chunk = ring.chunk();
     const Prime& prime = basis.key_prime(index, level);
     const auto factors = plaintexts.limb(prime);
-    const auto times_p = times_p_modulo(prime, basis);
 
     std::vector<std::pair<Size, SwitchKey::Operand>> switches;
-    Limbs firsts = ring.limbs(rotated.size(), 1);
     for (Size k = 0; k < rotated.size(); ++k) {
-        double* first = index < level ? firsts.at(k, 0) : nullptr;
-        if (first) times_p(first, rotated[k].source->limbs.at(0, index), ring.n());
+        const double* first = index < level ? rotated[k].source->limbs.at(0, index) : nullptr;
         const auto operand = rotated[k].mod_up->operand(index, *digits[k], first);
         for (const Size baby : rotated[k].babies) switches.emplace_back(baby, operand);
     }
@@ -82,7 +69,7 @@ void multiply_limb(const Chain& ring, Size index, const Rotations& babies, const
         for (Size baby = 0; baby < babies.size() && index < level; ++baby) {  // modulo P the unrotated ones stay zero
             const auto& [source, key] = babies[baby];
             for (Size poly = 0; poly < 2 && !key; ++poly) {
-                times_p(chunks.at(baby, poly), source->limbs.at(poly, index) + origin, chunk);
+                std::copy_n(source->limbs.at(poly, index) + origin, chunk, chunks.at(baby, poly));
             }
         }
         for (Size begin = 0; begin < chunk; begin += factors->window()) {
@@ -102,15 +89,15 @@ void giant_step(const Chain& ring, std::vector<Raised>& sums, const SwitchKey& k
     Limbs second = ring.limbs(1, last.level);
     mod_down(ring, last, 1, 0, second, 0);
     const ModUp digits(ring, last.basis, last.level, second, 0);
-    add_switched(ring, sums.back(), key, digits, [&](Size index, double*) { return last.limbs.at(0, index); });
+    add_switched(ring, sums.back(), key, digits, last.limbs, last.basis.raised_limbs(last.level));
 }
 
 }  // namespace
 
-Ciphertext combine(const ChainPointer& ring, Size level, const Multiples& terms, double constant, Size drops) {
-    check_operands(*ring, level, drops, {});
-    for (const auto& term : terms) check_operands(*ring, level, drops, {term.first});
-    return mod_down(ring, raised_sum(*ring, ring->no_basis(), level, terms, constant), drops);
+Ciphertext combine(const ChainPointer& ring, Size level, const Multiples& terms, double constant) {
+    check_operands(*ring, level, 0, {});
+    for (const auto& term : terms) check_operands(*ring, level, 0, {term.first});
+    return mod_down(ring, raised_sum(*ring, ring->no_basis(), level, terms, constant), 0);
 }
 
 Ciphertext add_plain(const ChainPointer& ring, Size level, const Ciphertext& source, const Plaintexts& plaintexts) {
@@ -126,8 +113,8 @@ Ciphertext add_plain(const ChainPointer& ring, Size level, const Ciphertext& sou
     return result;
 }
 
-Ciphertext rotate_sum(const ChainPointer& ring, Size level, const Rotations& terms) {
-    const KeySwitchBasis basis = checked_basis(*ring, level, 0, terms);
+Ciphertext rotate_sum(const ChainPointer& ring, Size level, const Rotations& terms, Size drops) {
+    const KeySwitchBasis basis = checked_basis(*ring, level, drops, terms);
     Multiples unrotated;
     for (const auto& [source, key] : terms) {
         if (!key) unrotated.push_back({source, 1});
@@ -136,12 +123,9 @@ Ciphertext rotate_sum(const ChainPointer& ring, Size level, const Rotations& ter
     for (const auto& term : terms) {
         if (!term.second) continue;
         const Limbs& polys = term.first->limbs;
-        add_switched(*ring, sum, *term.second, ModUp(*ring, basis, level, polys, 1), [&](Size index, double* room) {
-            if (index < level) times_p_modulo(ring->primes()[index], basis)(room, polys.at(0, index), ring->n());
-            return index < level ? room : nullptr;
-        });
+        add_switched(*ring, sum, *term.second, ModUp(*ring, basis, level, polys, 1), polys, level);
     }
-    return mod_down(ring, std::move(sum), 0);
+    return mod_down(ring, std::move(sum), drops);
 }
 
 std::vector<Ciphertext> diagonal_products(const ChainPointer& ring, Size level, const Rotations& babies,
@@ -181,14 +165,14 @@ std::vector<Ciphertext> diagonal_products(const ChainPointer& ring, Size level, 
     return make_each(*ring, sums.size(), [&](Size row) { return mod_down(ring, std::move(sums[row]), drops); });
 }
 
-Ciphertext raise(const Ciphertext& source, Size level) {
+Ciphertext raise(const Ciphertext& source, Size level, bool even) {
     const Chain& ring = *source.ring;
     check_operands(ring, level, 0, {});
     Ciphertext result(source.ring, level);
     for (const Size poly : {0, 1}) {
         Limbs small = ring.limbs(1, 1);
-        std::copy_n(source.limbs.at(poly, 0), ring.n(), small.at(0, 0));
-        ring.primes()[0].inverse(small.at(0, 0));
+        ring.primes()[0].inverse(small.at(0, 0), source.limbs.at(poly, 0));
+        for (Size k = 1; even && k < ring.n(); k += 2) small.at(0, 0)[k] = 0;
         ring.for_each(level, [&](Size i) { ring.primes()[i].forward(result.limbs.at(poly, i), small.at(0, 0)); });
     }
     return result;

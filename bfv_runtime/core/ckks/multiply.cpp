@@ -23,31 +23,82 @@ class Tensor {
     std::vector<LimbProduct> firsts_, seconds_;
 };
 
-Ciphertext relinearise(const ChainPointer& ring, Size level, const Limbs tensor, const Multiples& terms,
-                       double constant, const SwitchKey& key, Size drops) {
-    const KeySwitchBasis& basis = key.basis();
-    const ModUp mod_up(*ring, basis, level, tensor, 2);
-    Raised sum(*ring, basis, level);
-    for_each_group(*ring, basis.raised_limbs(level), [&](Size first, Size count) {
-        const std::vector<Limbs> digits = mod_up.digits(first, count);
-        for (Size index = first; index < first + count; ++index) {
-            const Prime& prime = basis.key_prime(index, level);
-            const Word p = product(basis.special(), prime);
-            const auto operand = mod_up.operand(index, digits[index - first], nullptr);
-            key.multiply(sum.limbs.at(0, index), sum.limbs.at(1, index), operand);
-            for (Size poly = 0; poly < 2 && index < level; ++poly) {
-                std::vector<Scaled> all = limb_terms(*ring, terms, constant, poly, index, p);
-                all.push_back({tensor.at(poly, index), prime.centred(p)});
-                all.push_back({sum.limbs.at(poly, index), 1});
-                prime.sum(sum.limbs.at(poly, index), all);
-            }
-        }
-    });
-    return mod_down(ring, std::move(sum), drops);
+LimbPair pair_at(const Limbs& polys, Size index, Size origin) {
+    return {polys.at(0, index) + origin, polys.at(1, index) + origin};
 }
 
-LimbPair pair_at(const Ciphertext* source, Size index, Size origin) {
-    return {source->limbs.at(0, index) + origin, source->limbs.at(1, index) + origin};
+// A product whose last polynomial is `third` of `polys`. The other two are the first of `a`, or those of a times b.
+struct Unfinished {
+    const Limbs& polys;
+    Size third;
+    const Limbs& a;
+    const Limbs* b = nullptr;
+};
+
+// The limbs that are divided by come first. Then each other limb is switched and divided in one pass.
+Ciphertext relinearise(const ChainPointer& ring, Size level, const Unfinished& product, const SwitchKey& key,
+                       Size drops) {
+    const KeySwitchBasis& basis = key.basis();
+    const Size kept = level - drops, divisors = basis.raised_limbs(level) - kept, chunk = ring->chunk();
+    const ModUp mod_up(*ring, basis, level, product.polys, product.third);
+    const auto finish = [&](double* out0, double* out1, const SwitchKey::Operand& operand, Word carried, Word factor) {
+        const Prime& prime = ring->primes()[operand.index];
+        ring->for_each_range([&](Size begin, Size end) {
+            KeyProduct keys[kMaxDigits];
+            Relinearisation terms{keys, 0, {}, {}, prime.centred(carried), prime.centred(factor)};
+            for (; begin < end; begin += chunk) {
+                terms.digits = key.terms(keys, operand, begin, key, (begin + chunk) % ring->n());
+                terms.a = pair_at(product.a, operand.index, begin);
+                if (product.b) terms.b = pair_at(*product.b, operand.index, begin);
+                prime.kernels().relinearise(out0 + begin, out1 + begin, terms, chunk, prime.modulus());
+            }
+        });
+    };
+
+    Limbs top = ring->limbs(2, divisors);
+    for_each_group(*ring, divisors, [&](Size first, Size count) {
+        const std::vector<Limbs> digits = mod_up.digits(kept + first, count);
+        for (Size k = first; k < first + count; ++k) {
+            const auto operand = mod_up.operand(kept + k, digits[k - first], nullptr);
+            if (k >= drops) {
+                key.multiply(top.at(0, k), top.at(1, k), operand);
+                continue;
+            }
+            for (const Size poly : {0, 1}) std::fill_n(top.at(poly, k), ring->n(), 0);
+            finish(top.at(0, k), top.at(1, k), operand, 0, 1);
+        }
+    });
+    const auto rests = make_each(
+        *ring, 2, [&](Size poly) { return remainder(*ring, basis, level, drops, top.range(poly, 0, divisors)); });
+
+    Ciphertext result(ring, kept);
+    for_each_group(*ring, kept, [&](Size first, Size count) {
+        const std::vector<Limbs> digits = mod_up.digits(first, count);
+        for (const Size poly : {0, 1}) rests[poly].write(result.limbs.range(poly, first, first + count), first);
+        for (Size i = first; i < first + count; ++i) {
+            const auto [carried, factor] = Quotient(*ring, basis, level, drops, ring->primes()[i]);
+            finish(result.limbs.at(0, i), result.limbs.at(1, i), mod_up.operand(i, digits[i - first], nullptr), carried,
+                   factor);
+        }
+    });
+    return result;
+}
+
+// One limb of each tensor of a series whose plaintexts have long runs.
+void series_by_runs(const Chain& ring, Size index, const Ciphertexts& low, const Ciphertexts& middle,
+                    const PlaintextLimb& factors, std::vector<Limbs>& tensors) {
+    std::vector<LimbPair> powers;
+    for (const Ciphertexts* sources : {&low, &middle}) {
+        for (const Ciphertext* source : *sources) powers.push_back(pair_at(source->limbs, index, 0));
+    }
+    std::vector<double*> outs;
+    for (Limbs& tensor : tensors)
+        outs.insert(outs.end(), {tensor.at(0, index), tensor.at(1, index), tensor.at(2, index)});
+    const SeriesLimbs limbs{powers.data(), powers.data() + low.size(), low.size(), middle.size(), outs.data(),
+                            tensors.size()};
+    for (Size begin = 0; begin < ring.n(); begin += factors.run()) {
+        ring.kernels().series(limbs, factors.at(begin), begin, begin + factors.run(), ring.primes()[index].modulus());
+    }
 }
 
 // One limb of each tensor of a series.
@@ -55,6 +106,9 @@ void series_limb(const Chain& ring, Size index, const Ciphertexts& low, const Ci
                  const Plaintexts& plaintexts, std::vector<Limbs>& tensors) {
     const Prime& prime = ring.primes()[index];
     const auto factors = plaintexts.limb(prime);
+    if (factors->has_runs() && low.size() % 2 == 0 && std::max(low.size(), middle.size()) <= kMaxPowers) {
+        return series_by_runs(ring, index, low, middle, *factors, tensors);
+    }
     const Size chunk = ring.chunk(), window = factors->window();
     const ChunkPairs lows(low.size()), middles(middle.size()), inner(middle.size());
     std::vector<LimbPair> pairs;
@@ -90,24 +144,41 @@ Ciphertext multiply(const ChainPointer& ring, Size level, const Pairs& pairs, co
                     const SwitchKey& key) {
     check_operands(*ring, level, 1, {});
     key.check(*ring, level);
+    require(key.galois() == 1, "a product needs the relinearisation key, not a Galois key");
     for (const auto& [a, b] : pairs) check_operands(*ring, level, 1, {a, b});
     for (const auto& term : terms) check_operands(*ring, level, 1, {term.first});
+    if (pairs.size() == 1 && terms.empty() && constant == 0) {
+        const Limbs &a = pairs[0].first->limbs, &b = pairs[0].second->limbs;
+        Limbs third = ring->limbs(1, level);
+        ring->for_each(level, [&](Size i) {
+            ring->kernels().multiply(third.at(0, i), a.at(1, i), b.at(1, i), ring->n(), ring->primes()[i].modulus());
+        });
+        return relinearise(ring, level, {third, 0, a, &b}, key, 1);
+    }
     Limbs products = ring->limbs(3, level);
     ring->for_each(level, [&](Size index) {
+        const Prime& prime = ring->primes()[index];
         Tensor tensor;
         for (Size origin = 0; origin < ring->n(); origin += ring->chunk()) {
             tensor.clear();
-            for (const auto& [a, b] : pairs) tensor.add(pair_at(a, index, origin), pair_at(b, index, origin));
-            tensor.write(products, index, origin, ring->chunk(), ring->primes()[index]);
+            for (const auto& [a, b] : pairs)
+                tensor.add(pair_at(a->limbs, index, origin), pair_at(b->limbs, index, origin));
+            tensor.write(products, index, origin, ring->chunk(), prime);
+        }
+        for (const Size poly : {0, 1}) {
+            std::vector<Scaled> all = limb_terms(*ring, terms, constant, poly, index);
+            all.push_back({products.at(poly, index), 1});
+            if (all.size() > 1) prime.sum(products.at(poly, index), all);
         }
     });
-    return relinearise(ring, level, std::move(products), terms, constant, key, 1);
+    return relinearise(ring, level, {products, 2, products}, key, 1);
 }
 
 std::vector<Ciphertext> series(const ChainPointer& ring, Size level, const Ciphertexts& low, const Ciphertexts& middle,
                                const Plaintexts& plaintexts, const SwitchKey& key) {
     check_operands(*ring, level, 2, low), check_operands(*ring, level, 2, middle);
     key.check(*ring, level);
+    require(key.galois() == 1, "a product needs the relinearisation key, not a Galois key");
     require(!low.empty() && !middle.empty(), "a series needs powers");
     const Size count = plaintexts.count() / (low.size() * middle.size());
     plaintexts.check(*ring, count * low.size() * middle.size());
@@ -115,7 +186,10 @@ std::vector<Ciphertext> series(const ChainPointer& ring, Size level, const Ciphe
     for (Size h = 0; h < count; ++h) tensors.push_back(ring->limbs(3, level));
     ring->for_each(level, [&](Size index) { series_limb(*ring, index, low, middle, plaintexts, tensors); });
     std::vector<Ciphertext> results;
-    for (Limbs& tensor : tensors) results.push_back(relinearise(ring, level, std::move(tensor), {}, 0, key, 2));
+    for (Limbs& tensor : tensors) {
+        results.push_back(relinearise(ring, level, {tensor, 2, tensor}, key, 2));
+        tensor = {};
+    }
     return results;
 }
 

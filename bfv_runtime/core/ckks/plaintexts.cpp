@@ -86,10 +86,9 @@ void PlaintextLimb::multiply(double* out0, double* out1, std::span<const LimbPai
         }
         return kernels.diagonal_products(out0, out1, room.data(), room.size(), nullptr, window(), prime_.modulus());
     }
-    const Size step = std::min(run_, kWindow), held = runs_in_a_limb();
+    const Size step = std::min(run_, kWindow);
     for (const Size end = begin + kWindow; begin < end; begin += step) {
-        const Size run = (origin + begin) / run_;
-        const double* factors = runs_.at(run / held, 0) + run % held * count_ + first;
+        const double* factors = at(origin + begin) + first;
         kernels.scaled_pairs(out0, out1, pairs.data(), factors, pairs.size(), begin, begin + step, prime_.modulus());
     }
 }

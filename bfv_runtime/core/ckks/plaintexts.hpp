@@ -41,6 +41,15 @@ class PlaintextLimb {
   public:
     PlaintextLimb(const Plaintexts& plaintexts, const Prime& prime);
 
+    bool has_runs() const { return !runs_.empty(); }
+    Size run() const { return run_; }
+
+    // Where there are runs: that residue of each plaintext.
+    const double* at(Size residue) const {
+        const Size run = residue / run_, held = runs_in_a_limb();
+        return runs_.at(run / held, 0) + run % held * count_;
+    }
+
     // How many residues are best multiplied at a time.
     Size window() const { return runs_.empty() ? ring_.chunk() : kWindow; }
 

@@ -35,6 +35,11 @@ struct Lanes {
         a = first;
     }
 
+    static Vector permuted(Vector x, const Index* source) {
+        const __m256i lanes = _mm256_cvtepu16_epi64(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(source)));
+        const __m256i halves = _mm256_shuffle_epi32(lanes + lanes, 0xA0) | _mm256_set1_epi64x(1LL << 32);
+        return _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(x), halves));
+    }
     static Vector here(Vector x) {
         asm volatile("" : "+x"(x));
         return x;

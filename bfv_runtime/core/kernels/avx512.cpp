@@ -37,6 +37,10 @@ struct Lanes {
         a = first;
     }
 
+    static Vector permuted(Vector x, const Index* source) {
+        const __m128i lanes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
+        return _mm512_maskz_permutexvar_pd(0xFF, _mm512_maskz_cvtepu16_epi64(0xFF, lanes), x);
+    }
     static Vector here(Vector x) {
         asm volatile("" : "+v"(x));
         return x;

@@ -6,12 +6,14 @@
 // Simd provides Vector, kWidth, load (of doubles or of Packed), store and splat, and:
 //   spread<K>(at)              at[0] in the first K lanes, at[1] in the next K, and so on;
 //   exchange<K>(a, b)          swaps every second group of K lanes of a with the group before it in b;
+//   permuted(x, source)        lane source[i] % kWidth of x in each lane i;
 //   here(x)                    x, which the compiler must work out at this place in the program;
 //   nearest(a, b)              the whole number nearest to a * b, which may be rounded first, for |a * b| < 2^51;
 //   add_product(x, a, b)       x + a * b, exactly, if x and the result are whole and under 2^52; so subtract_product;
 //   Product(a, b)              a * b, exactly; `less(k, p)` takes k * p off it, if that leaves under 2^52;
 //   Total(x)                   a reduced x plus up to kLazyTerms products, each of size 2^47 p at most, that `add`
-//                              takes; `congruent` gives a number equal to the sum mod p, which `reduce` centres.
+//                              takes, as it does a centred number; `congruent` gives a number equal to the sum mod p,
+//                              which `reduce` centres.
 #pragma once
 
 #include "kernels/kernels.hpp"
@@ -22,6 +24,11 @@ namespace {
 using Vector = Simd::Vector;
 using Total = Simd::Total;
 constexpr Size kWidth = Simd::kWidth;
+
+constexpr Size least(Size a, Size b) { return a < b ? a : b; }
+
+// Lazy: kLazyTerms products add up to less than 2^51 p, which is under 2^99, and their rests to less than 2^51.
+constexpr Size kLazyTerms = 15;
 
 // Runs of independent work that are issued together, to hide the latency of each.
 constexpr Size kRuns = 4;

@@ -31,6 +31,8 @@ struct Simd : Lanes {
             low_ += add_product(before - high_, a, b);
         }
 
+        void add(Vector x) { low_ += x; }
+
         Vector congruent(Vector p, Vector inverse) const {
             const Vector high = high_ - splat(kCentre);
             return subtract_product(high, nearest(high, inverse), p) + low_;

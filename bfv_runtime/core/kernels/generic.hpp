@@ -2,14 +2,10 @@
 #pragma once
 
 #include "kernels/ntt.hpp"
+#include "kernels/tensors.hpp"
 
 namespace fewbits {
 namespace {
-
-constexpr Size least(Size a, Size b) { return a < b ? a : b; }
-
-// Lazy: kLazyTerms products add up to less than 2^51 p, which is under 2^99, and their rests to less than 2^51.
-constexpr Size kLazyTerms = 15;
 
 void weighted_sum(double* out, const Scaled* terms, Size count, Size begin, Size end, Modulus modulus) {
     const Field field(modulus);
@@ -116,13 +112,12 @@ void scaled_pairs(double* out0, double* out1, const LimbPair* pairs, const doubl
     }
 }
 
-void tensor_square(double* a, double* b, double* c, Size n, Modulus modulus) {
-    const Field field(modulus);
-    for (Size i = 0; i < n; i += kWidth) {
-        const Vector x = Simd::load(a + i), y = Simd::load(b + i);
-        Simd::store(a + i, field.multiply(x, x));
-        Simd::store(b + i, field.multiply(x + x, y));  // under 0.55 p
-        Simd::store(c + i, field.multiply(y, y));
+void permute(double* out0, double* out1, LimbPair in, const Index* source, Size chunk) {
+    for (Size i = 0; i < chunk; i += kWidth) {
+        const Size from = source[i] & (chunk - kWidth);
+        const Vector x = Simd::permuted(Simd::load(in.first + from), source + i);
+        const Vector y = Simd::permuted(Simd::load(in.second + from), source + i);
+        Simd::store(out0 + i, x), Simd::store(out1 + i, y);
     }
 }
 
@@ -148,6 +143,10 @@ constexpr Kernels kernels_named(const char* name) {
             products<KeyProduct>,
             products<LimbProduct>,
             scaled_pairs,
+            relinearise,
+            series,
+            multiply,
+            permute,
             tensor_square,
             rounded_sum};
 }

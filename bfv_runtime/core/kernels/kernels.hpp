@@ -11,6 +11,7 @@
 namespace fewbits {
 
 using Size = std::size_t;
+using Index = unsigned short;  // of a residue in a limb
 
 inline constexpr int kMaxPrimeBits = 48;
 
@@ -57,7 +58,25 @@ struct LimbPair {
     const double *first, *second;
 };
 
-// scaled_pairs takes ranges in multiples of this, which is less than a strip.
+// What is left of a product of ciphertexts once its third polynomial is cut into digits. With no `b`, `a` is the first
+// two polynomials of the product, and otherwise they are those of a times b.
+struct Relinearisation {
+    const KeyProduct* keys;
+    Size digits;
+    LimbPair a, b;
+    double carried, factor;
+};
+
+// The powers of a series at one limb, and the first three polynomials of each result. See Kernels::series.
+inline constexpr Size kMaxPowers = 16;
+struct SeriesLimbs {
+    const LimbPair *low, *middle;
+    Size lows, middles;  // kMaxPowers at most, and `lows` is even
+    double* const* outs;
+    Size results;
+};
+
+// scaled_pairs and series take ranges in multiples of this, which is less than a strip.
 inline constexpr Size kLeastRun = 16;
 
 // out0 = plus + sum of shared * first, and out1 = sum of shared * second mod p. `plus` may be null.
@@ -83,8 +102,8 @@ struct Kernels {
     // In: |in| <= 2^48, so it may be reduced modulo another prime. Out: centred. out may be in.
     void (*forward_ntt)(double* out, const double* in, const NttTables& tables);
 
-    // The inverse of forward_ntt, times n * scale, in place. In: reduced, and scale centred. Out: centred.
-    void (*inverse_ntt)(double* data, const NttTables& tables, double scale);
+    // The inverse of forward_ntt, times n * scale. In: reduced, and scale centred. Out: centred. out may be in.
+    void (*inverse_ntt)(double* out, const double* in, const NttTables& tables, double scale);
 
     // out = sum of limb * factor mod p, over `count` terms (0 gives zeros).
     // In: |limb| <= 2^48, |factor| <= p / 2. Out: centred. out may be one of the limbs.
@@ -102,6 +121,20 @@ struct Kernels {
     // In: reduced limbs and centred factors. Out: centred.
     void (*scaled_pairs)(double* out0, double* out1, const LimbPair* pairs, const double* factors, Size count,
                          Size begin, Size end, Modulus modulus);
+
+    // out = factor * (carried * out + the sum of the key products + the pair of polynomials), for both outputs.
+    // In: centred. Out: centred.
+    void (*relinearise)(double* out0, double* out1, const Relinearisation& terms, Size length, Modulus modulus);
+
+    // Result h = the sum over j of middle[j] times (the sum over k of factors[h][j][k] * low[k]), as ciphertexts.
+    // In: centred. Out: centred.
+    void (*series)(const SeriesLimbs& limbs, const double* factors, Size begin, Size end, Modulus modulus);
+
+    // out = a * b mod p. In: reduced.
+    void (*multiply)(double* out, const double* a, const double* b, Size length, Modulus modulus);
+
+    // out0[i] = in0[source[i] % chunk], and so out1. Sources keep aligned groups of 2, 4 and 8 together.
+    void (*permute)(double* out0, double* out1, LimbPair in, const Index* source, Size chunk);
 
     // (a, b, c) = (a * a, 2 * a * b, b * b) mod p. In: a and b reduced.
     void (*tensor_square)(double* a, double* b, double* c, Size n, Modulus modulus);

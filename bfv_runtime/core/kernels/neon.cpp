@@ -30,6 +30,7 @@ struct Lanes {
         a = firsts;
     }
 
+    static Vector permuted(Vector x, const Index* source) { return *source % 2 ? vextq_f64(x, x, 1) : x; }
     static Vector here(Vector x) { return x; }
     static Vector nearest(Vector a, Vector b) { return add_product(splat(kRounder), a, b) - splat(kRounder); }
     static Vector add_product(Vector c, Vector a, Vector b) { return vfmaq_f64(c, a, b); }

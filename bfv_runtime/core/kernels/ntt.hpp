@@ -138,14 +138,14 @@ template <Size Distance>
 }
 
 template <auto Stages>
-void in_leaves(double* data, Size size, Size root, const double* roots, const Field& outer) {
+void in_leaves(double* out, const double* in, Size size, Size root, const double* roots, const Field& outer) {
     const Field field = outer;
-    for (double* const end = data + size; data < end; data += kRuns * kLeaf, root += kRuns) {
-        const auto at = [&](Size r) { return data + r * kLeaf; };
+    for (Size i = 0; i < size; i += kRuns * kLeaf, root += kRuns) {
+        const auto at = [&](Size r) { return i + r * kLeaf; };
         Runs x, y;
-        for (Size r = 0; r < kRuns; ++r) x[r] = Simd::load(at(r)), y[r] = Simd::load(at(r) + kWidth);
+        for (Size r = 0; r < kRuns; ++r) x[r] = Simd::load(in + at(r)), y[r] = Simd::load(in + at(r) + kWidth);
         Stages(x, y, root, roots, field);
-        for (Size r = 0; r < kRuns; ++r) Simd::store(at(r), x[r]), Simd::store(at(r) + kWidth, y[r]);
+        for (Size r = 0; r < kRuns; ++r) Simd::store(out + at(r), x[r]), Simd::store(out + at(r) + kWidth, y[r]);
     }
 }
 
@@ -155,8 +155,8 @@ void forward_blocks(double* out, const double* in, Size size, Size span, Size ro
     const Field field = outer;
     if (span == 2 * kLeaf) odd_stage<forward_butterflies>(out, size, roots + root, field);
     if (span <= 2 * kLeaf) {
-        in_leaves<forward_within<kWidth>>(out, size, root * (span / kLeaf), roots, field);
-        return in_leaves<forward_within<kWidth / 2>>(out, size, root * (span / kLeaf), roots, field);
+        in_leaves<forward_within<kWidth>>(out, out, size, root * (span / kLeaf), roots, field);
+        return in_leaves<forward_within<kWidth / 2>>(out, out, size, root * (span / kLeaf), roots, field);
     }
     for (Size at = 0, own = root; at < size; at += span) forward_quarters(out + at, in + at, span, own++, roots, field);
     if (size <= kCached) return forward_blocks(out, out, size, span / 4, 4 * root, roots, field);
@@ -165,18 +165,19 @@ void forward_blocks(double* out, const double* in, Size size, Size span, Size ro
 }
 
 // The mirror of forward_blocks, but for the two stages at `span`.
-void inverse_below(double* data, Size size, Size span, Size root, const double* roots, const Field& outer) {
+void inverse_below(double* data, const double* in, Size size, Size span, Size root, const double* roots,
+                   const Field& outer) {
     const Field field = outer;
     const Size parts = size <= kCached ? 1 : 4;
     span /= 4, size /= parts;
-    for (Size first = 4 * root; first < 4 * root + parts; ++first, data += size) {
+    for (Size first = 4 * root; first < 4 * root + parts; ++first, data += size, in += size) {
         if (span <= 2 * kLeaf) {
-            in_leaves<inverse_within<kWidth / 2>>(data, size, first * (span / kLeaf), roots, field);
-            in_leaves<inverse_within<kWidth>>(data, size, first * (span / kLeaf), roots, field);
+            in_leaves<inverse_within<kWidth / 2>>(data, in, size, first * (span / kLeaf), roots, field);
+            in_leaves<inverse_within<kWidth>>(data, data, size, first * (span / kLeaf), roots, field);
             if (span == 2 * kLeaf) odd_stage<inverse_butterflies>(data, size, roots + first, field);
             continue;
         }
-        inverse_below(data, size, span, first, roots, field);
+        inverse_below(data, in, size, span, first, roots, field);
         for (Size at = 0, own = first; at < size; at += span)
             inverse_quarters<false>(data + at, span, own++, roots, field);
     }
@@ -186,9 +187,9 @@ void forward_ntt(double* out, const double* in, const NttTables& tables) {
     forward_blocks(out, in, tables.n, tables.n, 1, tables.roots, Field(tables.modulus));
 }
 
-void inverse_ntt(double* data, const NttTables& tables, double scale) {
+void inverse_ntt(double* data, const double* in, const NttTables& tables, double scale) {
     const Field field(tables.modulus);
-    inverse_below(data, tables.n, tables.n, 1, tables.inverse_roots, field);
+    inverse_below(data, in, tables.n, tables.n, 1, tables.inverse_roots, field);
     inverse_quarters<true>(data, tables.n, 1, tables.inverse_roots, field, Simd::splat(scale));
 }
 

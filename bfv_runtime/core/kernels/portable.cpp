@@ -25,6 +25,7 @@ struct Simd {
     template <Size K>
     static void exchange(Vector&, Vector&) {}
 
+    static Vector permuted(Vector x, const Index*) { return x; }
     static Vector here(Vector x) { return x; }
     static Vector nearest(Vector a, Vector b) { return (a * b + kRounder) - kRounder; }
     static Vector add_product(Vector x, Vector a, Vector b) { return x + a * b; }
@@ -51,6 +52,8 @@ struct Simd {
         explicit Total(Vector start) : wrapped_(word(start)), estimate_(start) {}
 
         void add(Vector a, Vector b) { wrapped_ += word(a) * word(b), estimate_ += a * b; }
+
+        void add(Vector x) { wrapped_ += word(x), estimate_ += x; }
 
         Vector congruent(Vector p, Vector inverse) const {
             return number(wrapped_ - word(nearest(estimate_, inverse)) * word(p));

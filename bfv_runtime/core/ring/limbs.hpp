@@ -78,6 +78,13 @@ class LimbMatrix {
     Element* at(Size poly, Size prime) { return static_cast<Element*>(limbs_[poly * primes_ + prime]); }
     const Element* at(Size poly, Size prime) const { return static_cast<Element*>(limbs_[poly * primes_ + prime]); }
 
+    // The limbs of one polynomial from prime `begin` up to `end`.
+    std::vector<Element*> range(Size poly, Size begin, Size end) {
+        std::vector<Element*> limbs;
+        while (begin < end) limbs.push_back(at(poly, begin++));
+        return limbs;
+    }
+
   private:
     LimbPool* pool_ = nullptr;
     Size primes_ = 0;

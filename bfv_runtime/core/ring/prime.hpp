@@ -31,6 +31,7 @@ class Prime {
     Word multiply(Word a, Word b) const;
     Word invert(Word a) const;
     double centred(Word a) const;
+    double reciprocal(Word a) const { return centred(invert(a)); }
     double centred_signed(std::int64_t a) const;
     double centred_whole(double a) const;  // of any size; throws unless it is a whole number
 
@@ -46,9 +47,10 @@ class Prime {
         kernels_->forward_ntt(out, in, {modulus(), m, roots_.as<double>(), nullptr});
     }
 
-    void inverse(double* data, Word factor = 1) const {
-        kernels_->inverse_ntt(data, tables(), centred(multiply(n_inverse_, factor)));
+    void inverse(double* out, const double* in, Word factor = 1) const {
+        kernels_->inverse_ntt(out, in, tables(), centred(multiply(n_inverse_, factor)));
     }
+    void inverse(double* data, Word factor = 1) const { inverse(data, data, factor); }
     void sum(double* out, std::span<const Scaled> terms) const {
         kernels_->weighted_sum(out, terms.data(), terms.size(), 0, n_, modulus());
     }

@@ -28,7 +28,7 @@ Ciphertext mod_down(const RingPointer& ring, Size level, Limbs raised, const Lim
 }
 
 SwitchKey::SwitchKey(std::shared_ptr<const Ring> ring, const KeySwitchBasis& basis, Size galois, Size level,
-                     const Word* words)
+                     const Word* words, bool divided)
     : ring_(std::move(ring)), basis_(basis), galois_(galois), level_(level) {
     const Size n = ring_->n(), chunk = ring_->chunk();
     const Size polys = 2 * basis.digits(level), primes = basis.raised_limbs(level);
@@ -36,14 +36,16 @@ SwitchKey::SwitchKey(std::shared_ptr<const Ring> ring, const KeySwitchBasis& bas
     require(galois % 2 == 1 && galois < 2 * n, "a Galois element must be odd and below 2n");
     for (Size i = 0; i < n; ++i) {  // index i holds the value at psi^(2 bitreverse(i) + 1)
         const Size exponent = (2 * bit_reversed(i, n) + 1) * galois % (2 * n);
-        source_.push_back(static_cast<std::uint16_t>(bit_reversed(exponent / 2, n)));
+        source_.push_back(static_cast<Index>(bit_reversed(exponent / 2, n)));
     }
     limbs_ = ring_->packed_limbs(polys, primes);
     ring_->for_each(polys, [&](Size poly) {
         Limbs scratch = ring_->limbs(2, 1);
         double *loaded = scratch.at(0, 0), *permuted = scratch.at(1, 0);
         for (Size i = 0; i < primes; ++i) {
-            basis.key_prime(i, level).load(loaded, words + (poly * primes + i) * n);
+            const Prime& prime = basis.key_prime(i, level);
+            prime.load(loaded, words + (poly * primes + i) * n);
+            if (divided && i < level) prime.sum(loaded, {{loaded, prime.reciprocal(product(basis.special(), prime))}});
             for (Size k = 0; k < n; ++k) permuted[(k & -chunk) | (source_[k] & (chunk - 1))] = loaded[k];
             pack(limbs_.at(poly, i), permuted, n);
         }
@@ -55,25 +57,31 @@ void SwitchKey::check(const Ring& ring, Size level) const {
     require(level <= level_, "a key has too few primes for the ciphertext's level");
 }
 
+Size SwitchKey::terms(KeyProduct* out, const Operand& operand, Size begin, const SwitchKey& next,
+                      Size next_begin) const {
+    const Size from = source_[begin] & -ring_->chunk(), digits = basis_.digits(operand.level);
+    for (Size j = 0; j < digits; ++j) {
+        out[j] = {(j == operand.own ? operand.own_limb : operand.digits.at(j, 0)) + from,
+                  limb(2 * j, operand) + begin,
+                  limb(2 * j + 1, operand) + begin,
+                  {next.limb(2 * j, operand) + next_begin, next.limb(2 * j + 1, operand) + next_begin}};
+    }
+    return digits;
+}
+
 void SwitchKey::multiply(double* out0, double* out1, const Operand& operand, Size begin, const SwitchKey& next,
                          Size next_begin) const {
-    const Size chunk = ring_->chunk(), from = source_[begin] & -chunk, digits = basis_.digits(operand.level);
-    KeyProduct terms[kMaxDigits];
-    for (Size j = 0; j < digits; ++j) {
-        terms[j] = {(j == operand.own ? operand.own_limb : operand.digits.at(j, 0)) + from,
-                    limb(2 * j, operand) + begin,
-                    limb(2 * j + 1, operand) + begin,
-                    {next.limb(2 * j, operand) + next_begin, next.limb(2 * j + 1, operand) + next_begin}};
-    }
+    KeyProduct each[kMaxDigits];
+    const Size chunk = ring_->chunk(), from = source_[begin] & -chunk,
+               digits = terms(each, operand, begin, next, next_begin);
     const auto products = [&](double* first, double* second) {
-        ring_->kernels().key_products(first, second, terms, digits, operand.plus ? operand.plus + from : nullptr, chunk,
+        ring_->kernels().key_products(first, second, each, digits, operand.plus ? operand.plus + from : nullptr, chunk,
                                       basis_.key_prime(operand.index, operand.level).modulus());
     };
     if (galois_ == 1) return products(out0, out1);
     alignas(Buffer::kLine) double first[kMaxChunk], second[kMaxChunk];
     products(first, second);
-    const std::uint16_t* source = source_.data() + begin;
-    for (Size k = 0; k < chunk; ++k) out0[k] = first[source[k] - from], out1[k] = second[source[k] - from];
+    ring_->kernels().permute(out0, out1, {first, second}, source_.data() + begin, chunk);
 }
 
 void SwitchKey::multiply(double* out0, double* out1, const Operand& operand, bool adds) const {

@@ -30,13 +30,17 @@ class SwitchKey {
     };
 
     // `words` holds the digits and primes that `level` needs, in NTT form and of the basis's key_shape.
-    SwitchKey(std::shared_ptr<const Ring> ring, const KeySwitchBasis& basis, Size galois, Size level,
-              const Word* words);
+    // With `divided`, products with the key come out divided by P in their limbs modulo Q.
+    SwitchKey(std::shared_ptr<const Ring> ring, const KeySwitchBasis& basis, Size galois, Size level, const Word* words,
+              bool divided = false);
 
     // Throws unless the key serves `ring` at `level`.
     void check(const Ring& ring, Size level) const;
     const KeySwitchBasis& basis() const { return basis_; }
     Size galois() const { return galois_; }
+
+    // The terms of the product for the chunk from `begin`, one for each digit, and how many those are.
+    Size terms(KeyProduct* out, const Operand& operand, Size begin, const SwitchKey& next, Size next_begin) const;
 
     // Writes the chunk from `begin` of both polynomials of the product, under the automorphism, to outputs of that
     // length. Meanwhile it fetches the chunk from `next_begin` of the key `next`.
@@ -57,7 +61,7 @@ class SwitchKey {
     std::shared_ptr<const Ring> ring_;
     KeySwitchBasis basis_;
     Size galois_, level_;
-    std::vector<std::uint16_t> source_;  // the automorphism in NTT form: out[i] = in[source_[i]]
+    std::vector<Index> source_;  // the automorphism in NTT form: out[i] = in[source_[i]]
     // Each chunk is stored under the inverse automorphism, so a rotation permutes its 2 results and not its digits.
     PackedLimbs limbs_;
 };

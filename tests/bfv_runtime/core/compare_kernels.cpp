@@ -48,7 +48,19 @@ Values results(Word p, Size n, const Kernels& kernels) {
         kernels.key_products(&out[0], &out[n], keys.data(), count, &limbs[n], n, prime.modulus()), keep();
         kernels.limb_products(&out[0], &out[n], tensors.data(), count, &limbs[n], n, prime.modulus()), keep();
         kernels.scaled_pairs(&out[0], &out[n], pairs.data(), &limbs[0], count, 0, n, prime.modulus()), keep();
+        for (const LimbPair b : {LimbPair{}, pairs[1]}) {
+            kernels.relinearise(&out[0], &out[n], {keys.data(), count, pairs[0], b, limbs[0], limbs[1]}, n, prime.modulus()), keep();
+        }
     }
+    kernels.multiply(&out[0], &limbs[0], &limbs[n], n, prime.modulus()), keep();
+    std::vector<Index> source(n);
+    for (Size i = 0; i < n; ++i) source[i] = static_cast<Index>((i / 8 * 5 + 3) * 8 + ((i ^ i / 8) % 8));
+    kernels.permute(&out[0], &out[n], pairs[0], source.data(), n), keep();
+    Values tensors_of_series(15 * n);
+    std::vector<double*> outs;
+    for (Size at = 0; at < tensors_of_series.size(); at += n) outs.push_back(&tensors_of_series[at]);
+    kernels.series({&pairs[0], &pairs[16], 16, 16, outs.data(), 5}, &limbs[0], 0, n, prime.modulus());
+    all.insert(all.end(), tensors_of_series.begin(), tensors_of_series.end());
     kernels.tensor_square(&limbs[0], &limbs[n], &limbs[2 * n], n, prime.modulus());
     for (Size i = 0; i < 3 * n; ++i) all.push_back(prime.centred_signed(std::llround(limbs[i])));
     return all;

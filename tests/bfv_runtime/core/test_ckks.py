@@ -75,18 +75,25 @@ def ring(simd):
 
 
 @pytest.mark.parametrize("style", ["random", "edges"])
-@pytest.mark.parametrize("drops", [0, 1, 3])
-def test_combinations_and_rescaling(ring, style, drops):
+def test_combinations(ring, style):
     (a, x), (b, y) = ring.ciphertext(8, style), ring.ciphertext(9, style)
     wanted = x * 2**70 - 3 * y
     wanted[0, 0] += 2**96
-    result = ring.core.combine(8, [(a, 2.0**70), (b, -3.0)], 2.0**96, drops)
-    ring.check(result, wanted, 8 - drops, math.prod(ring.q[8 - drops : 8]))
+    ring.check(ring.core.combine(8, [(a, 2.0**70), (b, -3.0)], 2.0**96), wanted, 8)
 
 
-def test_raising_keeps_the_small_polynomials(ring):
+@pytest.mark.parametrize("style", ["random", "edges"])
+@pytest.mark.parametrize("drops", [0, 1, 3])
+def test_rescaling_with_and_without_a_key(ring, style, drops):
+    (a, x), key, dropped = ring.ciphertext(8, style), Key(ring, 5), math.prod(ring.q[8 - drops : 8])
+    ring.check(ring.core.rotate_sum(8, [(a, None)], drops), x, 8 - drops, dropped)
+    ring.check(ring.core.rotate_sum(8, [(a, key.core)], drops), key.rotated(x, 8), 8 - drops, dropped * key.p)
+
+
+def test_raising_keeps_the_small_polynomials_or_their_even_coefficients(ring):
     a, x = ring.ciphertext(2, "edges")
-    ring.check(a.raised(12), centred(x, ring.q[0]), 12)
+    ring.check(a.raised(12, False), centred(x, ring.q[0]), 12)
+    ring.check(a.raised(12, True), centred(x, ring.q[0]) * np.resize([1, 0], 128), 12)
 
 
 @pytest.mark.parametrize(("level", "shape"), [(8, (8, 3, 3)), (4, (8, 3, 3)), (1, (1, 1, 1)), (7, (11, 1, 11))])
@@ -94,7 +101,7 @@ def test_sums_of_rotations_with_keys_of_any_level(ring, level, shape):
     (a, x), (b, y) = ring.ciphertext(level), ring.ciphertext(12)
     keys = Key(ring, 5, *shape), Key(ring, 255, *shape)
     wanted = keys[0].rotated(x, level) + keys[1].rotated(y, level) + y * keys[0].p
-    ring.check(ring.core.rotate_sum(level, [(a, keys[0].core), (b, None), (b, keys[1].core)]), wanted, level, keys[0].p)
+    ring.check(ring.core.rotate_sum(level, [(a, keys[0].core), (b, None), (b, keys[1].core)], 0), wanted, level, keys[0].p)
 
 
 @pytest.mark.parametrize(("n", "m", "kept", "cores"), [(128, 128, 5, 1), (512, 128, 0, 2), (2048, 128, 3, 2)])
@@ -137,15 +144,24 @@ def test_a_sum_of_products_is_relinearised_once(ring, style):
     ring.check(result, wanted, 6, key.p * ring.q[6])
 
 
-@pytest.mark.parametrize("n", [256, 2048])
-def test_the_inner_sums_of_a_series(simd, n):
+@pytest.mark.parametrize("style", ["random", "high", "edges"])
+@pytest.mark.parametrize(("level", "shape"), [(7, (8, 3, 3)), (2, (2, 2, 2)), (26, (26, 1, 1))])
+def test_one_product_with_any_number_of_digits(simd, style, level, shape):
+    ring = Ring(128, simd, 27)
+    (a, x), (b, y), key = ring.ciphertext(level, style), ring.ciphertext(27, style), Key(ring, 1, *shape)
+    result = ring.core.multiply(level, [(a, b)], [], 0.0, key.core)
+    ring.check(result, relinearised(ring, key, [(x, y)], level), level - 1, key.p * ring.q[level - 1])
+
+
+@pytest.mark.parametrize(("n", "results", "middles", "lows"), [(256, 2, 2, 16), (2048, 2, 2, 17), (2048, 5, 16, 16)])
+def test_the_inner_sums_of_a_series(simd, n, results, middles, lows):
     ring = Ring(n, simd, 5, cores=2)
-    low, middle, key = [ring.ciphertext(3, "edges")] * 17, [ring.ciphertext(4) for _ in range(2)], Key(ring, 1, 3, 2, 2)
-    encoded, terms = ring.plaintexts(2 * 2 * 17, 128)
-    results = ring.core.series(3, [a for a, _ in low], [a for a, _ in middle], encoded, key.core)
-    for result, own in zip(results, terms.reshape(2, 2, 17, n).sum(axis=2), strict=True):
-        pairs = [(y, ring.times(low[0][1], factor, ring.q[:3])) for (_, y), factor in zip(middle, own, strict=True)]
-        ring.check(result, relinearised(ring, key, pairs, 3), 1, key.p * ring.q[1] * ring.q[2])
+    (a, x), (b, y), (c, z), key = *(ring.ciphertext(3, each) for each in ("edges", "high", "high")), Key(ring, 1, 3, 2, 2)
+    encoded, terms = ring.plaintexts(results * middles * lows, 128)
+    found = ring.core.series(3, [a, *[b] * (lows - 1)], [c] * middles, encoded, key.core)
+    for result, own in zip(found, terms.reshape(results, middles, lows, n).sum(axis=1), strict=True):
+        inner = ring.times(x, own[0], ring.q[:3]) + ring.times(y, own[1:].sum(axis=0), ring.q[:3])
+        ring.check(result, relinearised(ring, key, [(z, inner)], 3), 1, key.p * ring.q[1] * ring.q[2])
 
 
 def test_what_does_not_fit_is_refused():
@@ -153,11 +169,12 @@ def test_what_does_not_fit_is_refused():
     a, key, (one, _) = ring.ciphertext(9)[0], Key(ring, 5).core, ring.plaintexts(1, 128)
     refused = {
         "another ring": lambda: other.core.add_plain(2, a, one),
-        "lower level": lambda: ring.core.combine(10, [(a, 1.0)], 0.0, 0),
-        "out of range": lambda: ring.core.combine(2, [], 0.0, 2),
-        "whole number": lambda: ring.core.combine(2, [(a, 0.5)], 0.0, 0),
-        "too few primes": lambda: ring.core.rotate_sum(9, [(a, key)]),
-        "different special": lambda: ring.core.rotate_sum(2, [(a, key), (a, Key(ring, 5, 4, 2, 2).core)]),
+        "lower level": lambda: ring.core.combine(10, [(a, 1.0)], 0.0),
+        "out of range": lambda: ring.core.rotate_sum(2, [], 2),
+        "whole number": lambda: ring.core.combine(2, [(a, 0.5)], 0.0),
+        "too few primes": lambda: ring.core.rotate_sum(9, [(a, key)], 0),
+        "not a Galois key": lambda: ring.core.multiply(2, [(a, a)], [], 0.0, key),
+        "different special": lambda: ring.core.rotate_sum(2, [(a, key), (a, Key(ring, 5, 4, 2, 2).core)], 0),
         "another number of": lambda: ring.core.diagonal_products(2, [(a, None)], [[0, 0]], one, None, 1),
         "baby is out": lambda: ring.core.diagonal_products(2, [(a, None)], [[1]], one, None, 1),
         "2\\^47 at most": lambda: ring.core.encode(np.full((1, 128), np.nan), 1.0, 0),
@@ -192,12 +209,12 @@ def test_no_arguments_crash_it(simd):
         calls = [
             lambda: core.load(zeros(4, 8)),
             lambda: source().store(zeros(4, 8)),
-            lambda: source().raised(size()),
+            lambda: source().raised(size(), rng.random() < 0.5),
             lambda: core.load_key(size(), size(), size(), zeros(3, 3, 8)),
             lambda: core.encode(zeros(3, dtype=np.float64), float(size()), size()),
-            lambda: core.combine(size(), terms, float(size()), size()),
+            lambda: core.combine(size(), terms, float(size())),
             lambda: core.add_plain(size(), source(), encoded),
-            lambda: core.rotate_sum(size(), rotations),
+            lambda: core.rotate_sum(size(), rotations, size()),
             lambda: core.diagonal_products(size(), rotations, some(lambda: some(size)), encoded, key, size()),
             lambda: core.multiply(size(), some(lambda: (source(), source())), terms, 0.0, key),
             lambda: core.series(size(), some(source), some(source), encoded, key),
