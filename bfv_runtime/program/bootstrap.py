@@ -17,12 +17,13 @@ from numpy.typing import NDArray
 from bfv_runtime.program import powers
 from bfv_runtime.program.circuit import Circuit, Combine, Plaintexts, Products, Raise, RotateSum, Wire
 from bfv_runtime.program.transforms import Factor, factors, folded_factors
-from bfv_runtime.schemes.ckks import CkksParams, KeyName
+from bfv_runtime.schemes.ckks import CkksParams, KeyName, hybrid_basis
 from bfv_runtime.schemes.security import SPARSE_WEIGHT
 
 TURNS = (SPARSE_WEIGHT + 1) / 2
 """No raised coefficient is larger than this times the first prime: it sums that many halves of it, and no more."""
 
+_LOW_BABIES = {128: 16, 255: 20}  # by a factor's diagonals, where 8 are too few
 _STEADY = 10  # squarings of the phase through which its scale is to stay that of the parameters
 
 Scaled = list[tuple[Factor, float]]
@@ -69,10 +70,12 @@ class Bootstraps:
 
     def to_coefficients(self, x: Wire, period: int, spared: int = 0) -> Wire:
         """x / period in the coefficients, at level 1 + `spared`."""
-        params, level = self._circuit.params, self.LEVEL + spared
-        x, limbs = Wire(x.number, level, x.scale * period), len(params.basis_of(self._low_key(level)).special) + level
+        params = self._circuit.params
+        x = Wire(x.number, self.LEVEL + spared, x.scale * period)
         for factor, scale in self.way_down(params, float(f"{x.scale:.14g}"), spared):  # near scales share plaintexts
-            x = self._apply(x, factor, scale, self._low_babies(factor), level, stored=limbs)
+            tier = params.tier(x.level)
+            limbs = hybrid_basis(params.q, tier).raised_limbs(tier)
+            x = self._apply(x, factor, scale, _LOW_BABIES.get(factor.count, 8), tier, stored=limbs)
         return x._replace(scale=x.scale / (1 + self._FOLDS))
 
     def phase(self, x: Wire, level: int, turns: NDArray[np.float64] | None = None) -> Wire:
@@ -122,14 +125,6 @@ class Bootstraps:
     @classmethod
     def _factors(cls, params: CkksParams, to_slots: bool) -> list[Factor]:
         return (folded_factors if cls._FOLDS else factors)(params.geometry.slots, to_slots)
-
-    def _low_key(self, level: int) -> KeyName:
-        return KeyName(self._circuit.params.tier(level), "rotation")
-
-    @staticmethod
-    def _low_babies(factor: Factor) -> int:
-        """A baby step costs about a quarter of a giant one."""
-        return 8 if factor.count < 128 else 32 if factor.count > 128 else 16
 
     def _apply(
         self, x: Wire, factor: Factor, scale: float, babies: int, tier: int, drops: int = 1, stored: int = 0

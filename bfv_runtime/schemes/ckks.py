@@ -19,6 +19,8 @@ PRIMES = 36
 
 LEAST_PRIME_BITS = 28
 
+_ONE_DIGIT = 4  # up to this level, one digit makes a key smaller and no slower
+
 RESPONSE_LEVEL = 2
 RESIDUE_BYTES = NATIVE_PRIME_BITS // 8
 
@@ -150,12 +152,12 @@ def ckks_geometry(n: int) -> SlotGeometry:
 
 
 def hybrid_basis(q: tuple[int, ...], level: int) -> KeySwitchBasis:
-    """Two digits where q has primes enough above `level`, and otherwise as few as it allows.
+    """One digit at the lowest levels, two where q has primes enough above `level`, and otherwise as few as it allows.
 
-    >>> [hybrid_basis(tuple(range(36)), level).key_shape(level, 8)[:3] for level in (6, 24, 30)]
-    [(2, 2, 9), (2, 2, 36), (5, 2, 36)]
+    >>> [hybrid_basis(tuple(range(36)), level).key_shape(level, 8)[:3] for level in (4, 6, 24, 28)]
+    [(1, 2, 8), (2, 2, 9), (2, 2, 36), (4, 2, 35)]
     """
-    digits = max(2, math.ceil(level / (len(q) - level)))
+    digits = max(1 if level <= _ONE_DIGIT else 2, math.ceil(level / (len(q) - level)))
     size = math.ceil(level / digits)
     return KeySwitchBasis(q[:level], q[level : level + size], size)
 

@@ -20,7 +20,7 @@ from bfv_runtime.plan.ckks import CkksPlan
 from bfv_runtime.plan.spec import Finish
 from bfv_runtime.program import Lookup, Step
 from bfv_runtime.program.expansion import MAX_CALLS, raised_level, with_levels
-from bfv_runtime.schemes.ckks import CkksParams, chain, max_level
+from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, chain, max_level
 from bfv_runtime.schemes.embedding import LEAST_PERIOD
 from bfv_runtime.schemes.security import CKKS_DEGREE
 from fewbits_base.errors import CapacityError
@@ -28,6 +28,7 @@ from fiw.network import Network
 from fiw.tables import MAX_ERROR, MAX_LOGIT_ERROR, TAIL, obstacles, too_noisy
 
 _TOO_LARGE = "the values ahead of it are too large to hold precisely; use smaller inputs or weights, or fewer squares"
+_OWN_KEYS = 4  # each level up to this has keys of its own, which are small
 _NEARLY = 1.15  # a batch is doubled only while that saves more calls for each input than this
 
 
@@ -107,7 +108,8 @@ def _tiers(steps: tuple[Step, ...], request_level: int) -> tuple[int, ...]:
             f"{deep[0].layer if deep else steps[0].layer}: too many squares and linear layers follow it before the "
             "next staircase; put a quantised activation among them"
         )
-    return tiers_for(steps, [max(step.level for step in steps if not isinstance(step, Lookup))])
+    linear = max(step.level for step in steps if not isinstance(step, Lookup))
+    return tiers_for(steps, {linear, *range(RESPONSE_LEVEL, min(linear, _OWN_KEYS + 1))})
 
 
 def _plan(

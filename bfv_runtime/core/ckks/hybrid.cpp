@@ -7,24 +7,11 @@ Extension::Extension(const Ring& ring, const Primes& from, const Primes& to, std
     : ring_(ring), to_(to), conversion_(from, to, std::vector<Word>(to.size(), 1)), terms_(std::move(room)) {
     ring.for_each(from.size(),
                   [&](Size i) { from[i].get().inverse(terms_[i], limbs[i], conversion_.punctured_inverse(i)); });
-    if (from.size() == 1) return;  // a centred residue is the integer nearest zero already
-    overflows_ = ring.limbs(1, 1);
-    terms_.push_back(overflows_.at(0, 0));
-    FusedSums fused(ring);
-    for (const double* term : terms_) fused.expect(term);
-    conversion_.count_overflows(fused, terms_);
-    fused.run();
 }
 
+// With one prime, a centred residue is the integer nearest zero already.
 void Extension::write(std::span<double* const> outs, Size first) const {
-    if (terms_.size() > 1) {
-        FusedSums fused(ring_);
-        for (const double* term : terms_) fused.expect(term);
-        for (Size k = 0; k < outs.size(); ++k) {
-            if (outs[k]) fused.sum(outs[k], to_[first + k], conversion_.terms(first + k, terms_));
-        }
-        fused.run();
-    }
+    if (terms_.size() > 1) conversion_.write(ring_, outs, to_, first, terms_.data());
     ring_.for_each(outs.size(), [&](Size k) {
         if (outs[k]) to_[first + k].get().forward(outs[k], terms_.size() > 1 ? outs[k] : terms_[0]);
     });

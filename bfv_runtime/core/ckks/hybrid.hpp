@@ -9,6 +9,7 @@ namespace fewbits::ckks {
 
 // Limbs are converted this many at a time, so that what they are made from is read from memory once for all of them.
 inline constexpr Size kGroup = 6;
+static_assert(kGroup <= kMaxTargets && kMaxDigits < kMaxSources);
 
 // An integer polynomial, known modulo the primes `from`, that can be taken modulo any of `to`. It is the one nearest
 // zero, so a small polynomial stays what it is.
@@ -26,7 +27,6 @@ class Extension {
     const Ring& ring_;
     Primes to_;
     BasisConversion conversion_;
-    Limbs overflows_;
     std::vector<double*> terms_;
 };
 

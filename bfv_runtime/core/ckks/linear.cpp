@@ -58,6 +58,7 @@ void multiply_limb(const Chain& ring, Size index, const Rotations& babies, const
     for (const auto& row : rows) {
         for (const Size baby : row) pairs.push_back(chunks[baby]);
     }
+    const Size window = factors->window(babies.size());
     std::vector<DiagonalProduct> room;
     for (Size origin = 0; origin < ring.n(); origin += chunk) {
         for (Size k = 0; k < switches.size(); ++k) {
@@ -72,11 +73,12 @@ void multiply_limb(const Chain& ring, Size index, const Rotations& babies, const
                 std::copy_n(source->limbs.at(poly, index) + origin, chunk, chunks.at(baby, poly));
             }
         }
-        for (Size begin = 0; begin < chunk; begin += factors->window()) {
+        for (Size begin = 0; begin < chunk; begin += window) {
             for (Size row = 0, first = 0; row < rows.size(); first += rows[row++].size()) {
                 Limbs& sum = sums[row].limbs;
                 factors->multiply(sum.at(0, index) + origin, sum.at(1, index) + origin,
-                                  std::span(pairs).subspan(first, rows[row].size()), first, origin, begin, room);
+                                  std::span(pairs).subspan(first, rows[row].size()), first, origin, begin,
+                                  begin + window, room);
             }
         }
     }

@@ -106,10 +106,10 @@ void series_limb(const Chain& ring, Size index, const Ciphertexts& low, const Ci
                  const Plaintexts& plaintexts, std::vector<Limbs>& tensors) {
     const Prime& prime = ring.primes()[index];
     const auto factors = plaintexts.limb(prime);
-    if (factors->has_runs() && low.size() % 2 == 0 && std::max(low.size(), middle.size()) <= kMaxPowers) {
+    if (factors->has_runs() && std::max(low.size(), middle.size()) <= kMaxPowers) {
         return series_by_runs(ring, index, low, middle, *factors, tensors);
     }
-    const Size chunk = ring.chunk(), window = factors->window();
+    const Size chunk = ring.chunk(), window = factors->window(low.size() + 2 * middle.size());
     const ChunkPairs lows(low.size()), middles(middle.size()), inner(middle.size());
     std::vector<LimbPair> pairs;
     for (Size k = 0; k < low.size(); ++k) pairs.push_back(lows[k]);
@@ -130,7 +130,8 @@ void series_limb(const Chain& ring, Size index, const Ciphertexts& low, const Ci
             }
             for (Size first = 0; Limbs& out : tensors) {
                 for (Size j = 0; j < middle.size(); ++j, first += low.size()) {
-                    factors->multiply(inner.at(j, 0), inner.at(j, 1), pairs, first, origin, begin, room);
+                    factors->multiply(inner.at(j, 0), inner.at(j, 1), pairs, first, origin, begin, begin + window,
+                                      room);
                 }
                 tensor.write(out, index, origin + begin, window, prime);
             }

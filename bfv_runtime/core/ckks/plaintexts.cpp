@@ -1,7 +1,5 @@
 #include "ckks/plaintexts.hpp"
 
-#include <bit>
-
 namespace fewbits::ckks {
 namespace {
 
@@ -75,7 +73,7 @@ PlaintextLimb::PlaintextLimb(const Plaintexts& plaintexts, const Prime& prime)
 }
 
 void PlaintextLimb::multiply(double* out0, double* out1, std::span<const LimbPair> pairs, Size first, Size origin,
-                             Size begin, std::vector<DiagonalProduct>& room) const {
+                             Size begin, Size end, std::vector<DiagonalProduct>& room) const {
     const Kernels& kernels = ring_.kernels();
     if (runs_.empty()) {
         const Size next = (origin + ring_.chunk()) % ring_.n();
@@ -84,10 +82,9 @@ void PlaintextLimb::multiply(double* out0, double* out1, std::span<const LimbPai
             const Packed* limb = packed_.at(first++, 0);
             room.push_back({limb + origin, pair.first, pair.second, {limb + next}});
         }
-        return kernels.diagonal_products(out0, out1, room.data(), room.size(), nullptr, window(), prime_.modulus());
+        return kernels.diagonal_products(out0, out1, room.data(), room.size(), nullptr, end, prime_.modulus());
     }
-    const Size step = std::min(run_, kWindow);
-    for (const Size end = begin + kWindow; begin < end; begin += step) {
+    for (const Size step = std::min(run_, end - begin); begin < end; begin += step) {
         const double* factors = at(origin + begin) + first;
         kernels.scaled_pairs(out0, out1, pairs.data(), factors, pairs.size(), begin, begin + step, prime_.modulus());
     }

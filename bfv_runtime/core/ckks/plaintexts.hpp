@@ -2,6 +2,8 @@
 // NTT form. So they are small to hold, and so quick to transform that most are transformed anew for each use.
 #pragma once
 
+#include <bit>
+
 #include "ckks/ciphertext.hpp"
 
 namespace fewbits::ckks {
@@ -50,16 +52,18 @@ class PlaintextLimb {
         return runs_.at(run / held, 0) + run % held * count_;
     }
 
-    // How many residues are best multiplied at a time.
-    Size window() const { return runs_.empty() ? ring_.chunk() : kWindow; }
+    // How many residues are best multiplied at a time, so that those of `pairs` pairs of limbs stay in the L1 cache.
+    Size window(Size pairs) const {
+        return runs_.empty() ? ring_.chunk() : std::clamp(std::bit_floor(kCached / (pairs + 1)), kLeastRun, kWindow);
+    }
 
-    // For each i of the window from `begin`, out[i] = the sum of pairs[t][i] times residue origin + i of plaintext
-    // first + t. `origin` is the start of a chunk.
+    // For each i of a window from `begin` up to `end`, out[i] = the sum of pairs[t][i] times residue origin + i of
+    // plaintext first + t. `origin` is the start of a chunk.
     void multiply(double* out0, double* out1, std::span<const LimbPair> pairs, Size first, Size origin, Size begin,
-                  std::vector<DiagonalProduct>& room) const;
+                  Size end, std::vector<DiagonalProduct>& room) const;
 
   private:
-    static constexpr Size kWindow = 64;
+    static constexpr Size kWindow = 64, kCached = 1200;
 
     // The factors of all plaintexts for one run lie side by side, and each limb of `runs_` holds those of several runs.
     Size runs_in_a_limb() const { return ring_.n() / count_; }
@@ -82,7 +86,7 @@ class ChunkPairs {
     LimbPair operator[](Size index) const { return {at(index, 0), at(index, 1)}; }
 
   private:
-    static constexpr Size kPitch = kMaxChunk + 64;
+    static constexpr Size kPitch = kMaxChunk + 16;
 
     Buffer room_;
 };

@@ -1,6 +1,7 @@
 // The kernels of kernels.hpp, written once for any vector width. field.hpp says what they ask of an instruction set.
 #pragma once
 
+#include "kernels/conversion.hpp"
 #include "kernels/ntt.hpp"
 #include "kernels/tensors.hpp"
 
@@ -145,6 +146,7 @@ constexpr Kernels kernels_named(const char* name) {
             scaled_pairs,
             relinearise,
             series,
+            convert,
             multiply,
             permute,
             tensor_square,

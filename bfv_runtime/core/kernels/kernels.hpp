@@ -67,11 +67,27 @@ struct Relinearisation {
     double carried, factor;
 };
 
+// A basis conversion (see ring/basis_conversion.hpp) from `sources` limbs, of which `fractions` has each 1 / f_i.
+inline constexpr Size kMaxSources = 64, kMaxTargets = 16;
+struct Conversion {
+    struct Target {
+        double* out;
+        const double* weights;  // one for each source, and then that of the overflow count
+        Modulus modulus;
+    };
+
+    const double* const* limbs;
+    const double* fractions;
+    Size sources;
+    const Target* targets;
+    Size count;
+};
+
 // The powers of a series at one limb, and the first three polynomials of each result. See Kernels::series.
 inline constexpr Size kMaxPowers = 16;
 struct SeriesLimbs {
     const LimbPair *low, *middle;
-    Size lows, middles;  // kMaxPowers at most, and `lows` is even
+    Size lows, middles;  // kMaxPowers at most
     double* const* outs;
     Size results;
 };
@@ -129,6 +145,9 @@ struct Kernels {
     // Result h = the sum over j of middle[j] times (the sum over k of factors[h][j][k] * low[k]), as ciphertexts.
     // In: centred. Out: centred.
     void (*series)(const SeriesLimbs& limbs, const double* factors, Size begin, Size end, Modulus modulus);
+
+    // Writes each target. In: centred, from fewer than kMaxSources limbs, to kMaxTargets at most. Out: centred.
+    void (*convert)(const Conversion& conversion, Size begin, Size end);
 
     // out = a * b mod p. In: reduced.
     void (*multiply)(double* out, const double* a, const double* b, Size length, Modulus modulus);

@@ -1,7 +1,7 @@
 // The kernels for products of ciphertexts, for any vector width.
 #pragma once
 
-#include "kernels/field.hpp"
+#include "kernels/winograd.hpp"
 
 namespace fewbits {
 namespace {
@@ -64,55 +64,36 @@ void relinearise(double* out0, double* out1, const Relinearisation& outer, Size 
 }
 
 // Two vectors of both polynomials of a ciphertext, which are fetched from memory a few strips ahead.
-struct Strip {
-    Vector runs[kRuns];
-
-    static Strip of(LimbPair pair, Size at) {
-        for (Size i = 0; i < 2 * kWidth; i += 8) {
-            __builtin_prefetch(pair.first + at + i + 4 * kWidth), __builtin_prefetch(pair.second + at + i + 4 * kWidth);
-        }
-        return {Simd::load(pair.first + at), Simd::load(pair.first + at + kWidth), Simd::load(pair.second + at),
-                Simd::load(pair.second + at + kWidth)};
+Strip strip_of(LimbPair pair, Size at) {
+    for (Size i = 0; i < 2 * kWidth; i += 8) {
+        __builtin_prefetch(pair.first + at + i + 4 * kWidth), __builtin_prefetch(pair.second + at + i + 4 * kWidth);
     }
-};
+    return {Simd::load(pair.first + at), Simd::load(pair.first + at + kWidth), Simd::load(pair.second + at),
+            Simd::load(pair.second + at + kWidth)};
+}
 
 constexpr Size kMaxResults = 4;  // of a series, that are worked on at a time
 
-// The inner sums go by Winograd's rule, with half the products: x0 w0 + x1 w1 = (x0 + w1) (x1 + w0) - x0 x1 - w0 w1.
-// All sums share their x0 x1, and all residues their w0 w1.
-// Lazy: an inner sum stays within 24 p^2 / 4, and an outer one within kMaxPowers p^2 / 4.
+// Lazy: an outer sum has kMaxPowers products of centred residues, one more than kLazyTerms of reduced ones.
 void series(const SeriesLimbs& outer, const double* factors, Size begin, Size end, Modulus modulus) {
     const SeriesLimbs limbs = outer;
     const Field field(modulus);
     const Size lows = limbs.lows, middles = limbs.middles;
     for (Size h = 0; h < limbs.results; h += kMaxResults, factors += kMaxResults * middles * lows) {
         const Size results = least(kMaxResults, limbs.results - h);
-        Vector of_factors[kMaxResults * kMaxPowers];
+        Vector corrections[kMaxResults * kMaxPowers];
         for (Size row = 0; row < results * middles; ++row) {
-            Total total(Vector{});
-            const double* w = factors + row * lows;
-            for (Size k = 0; k < lows; k += 2) total.add(Simd::splat(-w[k]), Simd::splat(w[k + 1]));
-            of_factors[row] = field.reduce(total);
+            corrections[row] = SharedSums::correction(factors + row * lows, lows, field);
         }
         for (Size i = begin; i < end; i += 2 * kWidth) {
             Strip low[kMaxPowers], middle[kMaxPowers], inner[kMaxPowers];
-            for (Size k = 0; k < lows; ++k) low[k] = Strip::of(limbs.low[k], i);
-            for (Size j = 0; j < middles; ++j) middle[j] = Strip::of(limbs.middle[j], i);
-            Total of_lows[kRuns];
-            for (Total& total : of_lows) total = Total(Vector{});
-            for (Size k = 0; k < lows; k += 2) {
-                for (Size r = 0; r < kRuns; ++r) of_lows[r].add(-low[k].runs[r], low[k + 1].runs[r]);
-            }
+            for (Size k = 0; k < lows; ++k) low[k] = strip_of(limbs.low[k], i);
+            for (Size j = 0; j < middles; ++j) middle[j] = strip_of(limbs.middle[j], i);
+            const SharedSums sums(low, lows);
             for (Size result = 0, row = 0; result < results; ++result) {
                 for (Size j = 0; j < middles; ++j, ++row) {
-                    Total totals[kRuns];
-                    for (Size r = 0; r < kRuns; ++r) totals[r] = of_lows[r], totals[r].add(of_factors[row]);
-                    for (Size k = 0; k < lows; k += 2) {
-                        const Vector w0 = Simd::splat(factors[row * lows + k]),
-                                     w1 = Simd::splat(factors[row * lows + k + 1]);
-                        for (Size r = 0; r < kRuns; ++r) totals[r].add(low[k].runs[r] + w1, low[k + 1].runs[r] + w0);
-                    }
-                    for (Size r = 0; r < kRuns; ++r) inner[j].runs[r] = field.reduce(totals[r]);
+                    const Vector start = corrections[row];
+                    inner[j] = sums.sum(factors + row * lows, {start, start, start, start}, field);
                 }
                 double* const* outs = limbs.outs + 3 * (h + result);
                 for (Size r = 0; r < 2; ++r) {

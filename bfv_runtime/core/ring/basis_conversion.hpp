@@ -27,7 +27,22 @@ class BasisConversion {
     // (F / f_i)^-1 mod f_i, by which the caller multiplies x to get y_i.
     Word punctured_inverse(Size i) const { return inverses_[i]; }
 
-    // Adds the sum for v to `fused`. The limbs are those of each y_i, and last the one that v is written to.
+    // Writes the results modulo to[first + k] to outs[k], unless that is null. `limbs` are those of each y_i.
+    void write(const Ring& ring, std::span<double* const> outs, const Primes& to, Size first,
+               const double* const* limbs) const {
+        std::vector<double> fractions;
+        for (const Prime& prime : from_) fractions.push_back(prime.modulus().inverse);
+        std::vector<Conversion::Target> targets;
+        for (Size k = 0; k < outs.size(); ++k) {
+            if (outs[k]) targets.push_back({outs[k], weights_[first + k].data(), to[first + k].get().modulus()});
+        }
+        const Conversion conversion{limbs, fractions.data(), from_.size(), targets.data(), targets.size()};
+        if (!targets.empty())
+            ring.for_each_range([&](Size begin, Size end) { ring.kernels().convert(conversion, begin, end); });
+    }
+
+    // The same in parts, to be fused with other sums. This adds the sum for v to `fused`. The limbs are those of each
+    // y_i, and last the one that v is written to.
     void count_overflows(FusedSums& fused, std::span<double* const> limbs) const {
         std::vector<Scaled> fractions;
         for (Size i = 0; i < from_.size(); ++i) fractions.push_back({limbs[i], from_[i].get().modulus().inverse});

@@ -145,9 +145,9 @@ def test_a_sum_of_products_is_relinearised_once(ring, style):
 
 
 @pytest.mark.parametrize("style", ["random", "high", "edges"])
-@pytest.mark.parametrize(("level", "shape"), [(7, (8, 3, 3)), (2, (2, 2, 2)), (26, (26, 1, 1))])
+@pytest.mark.parametrize(("level", "shape"), [(7, (8, 3, 3)), (2, (2, 2, 2)), (26, (26, 1, 1)), (17, (17, 16, 17))])
 def test_one_product_with_any_number_of_digits(simd, style, level, shape):
-    ring = Ring(128, simd, 27)
+    ring = Ring(128, simd, 33)
     (a, x), (b, y), key = ring.ciphertext(level, style), ring.ciphertext(27, style), Key(ring, 1, *shape)
     result = ring.core.multiply(level, [(a, b)], [], 0.0, key.core)
     ring.check(result, relinearised(ring, key, [(x, y)], level), level - 1, key.p * ring.q[level - 1])
