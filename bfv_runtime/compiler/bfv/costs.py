@@ -95,7 +95,9 @@ class BfvCosts:
                 encoded = 0 if step.stored else counts.products
                 return self.diagonals(counts, step.hoisting) + encoded * (_ENCODE + self._raised * _NTT)
             case program.RotateSum():
-                return self.rotate_sum(sum(rotation != 0 for row in step.rows for _, rotation in row), step.outputs)
+                rotated = [[source for source, rotation in row if rotation] for row in step.rows]
+                shared = sum(len(row) - len(set(row)) for row in rotated)
+                return self.rotate_sum(sum(map(len, rotated)), step.outputs) - shared * self._mod_up
             case program.Combine():
                 return self.scalars(step.weights, reads + step.outputs)
             case program.SquareSums():

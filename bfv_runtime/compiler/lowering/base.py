@@ -50,9 +50,11 @@ class KeyPolicy(NamedTuple):
 
     price: float  # of a key, for each level
     bitwise: bool  # whether giant steps are split into powers of two
+    pairs: bool = False  # whether the automatic plan does two folds at once, which takes a third key
 
 
-USUAL_KEYS = KeyPolicy(price=1.5, bitwise=False)  # only tips near ties towards fewer
+USUAL_KEYS = KeyPolicy(price=1.5, bitwise=False, pairs=True)  # its price only tips near ties towards fewer
+UNPAIRED_KEYS = USUAL_KEYS._replace(pairs=False)
 FEW_KEYS = KeyPolicy(price=1000.0, bitwise=True)
 
 

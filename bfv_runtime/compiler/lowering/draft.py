@@ -66,7 +66,8 @@ class Sketch(Outline):
 class Writer:
     """Collects steps. `value` says which value holds each stage, and `ciphertexts` how many each value has."""
 
-    def __init__(self, request_ciphertexts: int, geometry: SlotGeometry) -> None:
+    def __init__(self, request_ciphertexts: int, geometry: SlotGeometry, pairs_folds: bool = False) -> None:
+        self._pairs_folds = pairs_folds
         self.steps: list[Step] = []
         self.notes: dict[str, Note] = {}
         self.value, self.ciphertexts, self.geometry = {INPUT: 0}, [request_ciphertexts], geometry
@@ -108,9 +109,17 @@ class Writer:
         return value
 
     def fold(self, layer: str, value: int, rotations: Iterable[Rotation]) -> int:
-        """Add each ciphertext to itself under one rotation after the other."""
-        for rotation in rotations:
-            rows = tuple(((i, 0), (i, rotation)) for i in range(self.ciphertexts[value]))
+        """Add each ciphertext to itself under one rotation after the other.
+
+        Two such folds are three rotations of one ciphertext. Those share most of their work, and so take less time.
+        """
+        pending, geometry = list(rotations), self.geometry
+        while pending:
+            amounts = [0, pending.pop(0)]
+            if self._pairs_folds and pending and geometry.swap not in (amounts[1], pending[0]):
+                amounts += [geometry.column(each + pending[0]) for each in amounts]
+                del pending[0]
+            rows = tuple(tuple((i, amount) for amount in amounts) for i in range(self.ciphertexts[value]))
             value = self._rotate_sum(layer, value, rows)
         return value
 

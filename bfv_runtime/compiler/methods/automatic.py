@@ -12,6 +12,7 @@ from bfv_runtime.compiler.layouts import Layout
 from bfv_runtime.compiler.lowering.base import FEW_KEYS, Context, KeyPolicy, Lowering
 from bfv_runtime.compiler.lowering.client_packing import Packed, Patches, Taps, Windows
 from bfv_runtime.compiler.lowering.diagonals import SplitRule, by_diagonals
+from bfv_runtime.compiler.lowering.folds import BitFolds
 from bfv_runtime.compiler.lowering.scalars import by_scalars
 from bfv_runtime.compiler.methods.base import BaseMethod
 from bfv_runtime.compiler.methods.beam import Method
@@ -19,14 +20,14 @@ from bfv_runtime.compiler.methods.coefficient import Coefficient
 from bfv_runtime.compiler.methods.lola import HaleviShoup
 from fewbits_base.arrays import Shape
 from fiw.graph import INPUT
-from fiw.layers import Conv
+from fiw.layers import Conv, SumPool
 
 _PHASES = ((1, 1), (2, 2))
 _HOPELESS = 3  # times the cost of the cheapest lowering
 
 
 class Automatic(Method):
-    fuses = True
+    fuses = pairs_folds = True
 
     def entrants(self, frontend: Frontend, keys: KeyPolicy) -> Iterator[BaseMethod]:
         has_conv = any(isinstance(node.layer, Conv) for node in frontend.net.nodes)
@@ -52,6 +53,7 @@ class Automatic(Method):
 
     def options(self, stage: Affine, sources: Sequence[Layout], context: Context) -> Iterator[Lowering]:
         yield from by_scalars(stage, sources, context)
+        yield from _copied(stage, sources, context)
         bound = math.inf
         for target in dict.fromkeys(_targets(stage, sources[0], context.slots)):
             yield (found := by_diagonals(stage, sources, target, context, split=self.split(stage), bound=bound))
@@ -78,6 +80,14 @@ class SmallRequest(Automatic):
 
     def split(self, stage: Affine) -> SplitRule:
         return "giants" if INPUT in stage.sources else "best"
+
+
+def _copied(stage: Affine, sources: Sequence[Layout], context: Context) -> Iterator[Lowering]:
+    """A pool that fills the gaps which it leaves with copies. The next convolution then has fewer and fuller diagonals."""
+    grid = layouts.following_grid(stage, sources[0], context.slots) if isinstance(stage.layer, SumPool) else None
+    if grid is not None and grid.cell_bits and grid.plane(stage.shape) <= context.slots:
+        target = layouts.on_grid(stage.kept, stage.shape, context.slots, grid)
+        yield by_diagonals(stage, sources, target, context, [BitFolds()]).with_copies(grid.cell_bits)
 
 
 def _targets(stage: Affine, source: Layout, slots: int) -> Iterator[Layout]:

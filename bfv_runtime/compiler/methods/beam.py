@@ -36,6 +36,7 @@ class Method(BaseMethod):
     """A packing for one input. A subclass offers layouts and lowerings, and the planner picks among them."""
 
     fuses = False  # whether adjacent linear layers may become one
+    pairs_folds = False  # whether two folds may be one step, where keys are cheap and rotations share work
     always_packs = False  # whether the client packs its input for the first layer wherever it can
 
     def inputs(self, shape: Shape, context: Context) -> Iterable[Layout]:
@@ -52,10 +53,11 @@ class Method(BaseMethod):
 
     def programs(self, frontend: Frontend, context: Context) -> list[Drafted]:
         def sketch(choice: _Choice) -> Sketch:
-            write = partial(_write, choice, frontend.stages, context)
+            write = partial(_write, choice, frontend.stages, context, pairs)
             sampled = write(in_full=False)
             return Sketch(sampled.packing, sampled.steps, partial(write, in_full=True, checked=not is_ours))
 
+        pairs = self.pairs_folds and context.keys.pairs and context.hoisting != "none"
         is_ours = type(self).__module__.startswith(f"{__package__}.")  # the tests check those once and for all
         found = [attempt(sketch, choice) for choice in _search(self, frontend, context)]
         return [each for each in found if isinstance(each, Sketch)] or [found[-1]]
@@ -133,22 +135,25 @@ def _offered(offers: Iterable[_Offer], kind: type, call: str) -> list[_Offer]:
 
 
 def _best(choices: list[_Choice], name: str) -> list[_Choice]:
-    """The cheapest choices that differ in their last layout. One on a grid stays too: it pays off in later layers."""
+    """The cheapest choices that differ in their last layout. One on a grid stays too, and one with copies in its cells:
+    they pay off in later layers.
+    """
     kept: list[_Choice] = []
     for choice in sorted(choices, key=lambda choice: choice.cost):
         layout, kin = choice.layouts[name], [other for other in kept if type(other.request) is type(choice.request)]
         rivals = [other.layouts[name] for other in kin if other.depth <= choice.depth]
         first_grid = layout.image is not None and all(rival.image is None for rival in rivals)
+        first_copies = layout.copy_bits and not any(rival.copy_bits for rival in rivals)
         in_beam = len(rivals) < _BEAM and (not rivals or choice.cost < _HOPELESS * kin[0].cost)
-        if layout not in rivals and (in_beam or first_grid):
+        if layout not in rivals and (in_beam or first_grid or first_copies):
             kept.append(choice)
     return kept
 
 
-def _write(choice: _Choice, stages: Stages, context: Context, in_full: bool, checked: bool = False) -> Draft:
+def _write(choice: _Choice, stages: Stages, context: Context, pairs: bool, in_full: bool, checked: bool = False) -> Draft:
     request, slots = choice.request, context.slots
     inputs = request.contents(slots) if isinstance(request, Layout) else request.inputs
-    writer = (Writer if in_full else SketchWriter)(len(inputs), context.geometry)
+    writer = (Writer if in_full else SketchWriter)(len(inputs), context.geometry, pairs)
     for move in choice.moves:
         if isinstance(move, Squared):
             writer.square(move, choice.layouts[move.name].describe(slots))

@@ -16,7 +16,7 @@ from itertools import count
 from bfv_runtime.compiler.bfv.costs import BfvCosts
 from bfv_runtime.compiler.bfv.parameters import Candidate, RingChoices, usable_rings, with_parameters
 from bfv_runtime.compiler.frontend import Frontend
-from bfv_runtime.compiler.lowering.base import FEW_KEYS, USUAL_KEYS, Context, KeyPolicy
+from bfv_runtime.compiler.lowering.base import FEW_KEYS, UNPAIRED_KEYS, USUAL_KEYS, Context, KeyPolicy
 from bfv_runtime.compiler.lowering.batches import interleaved
 from bfv_runtime.compiler.lowering.detours import no_fit
 from bfv_runtime.compiler.lowering.draft import Draft, Sketch
@@ -55,8 +55,8 @@ class Planner:
         """The cheapest full program with parameters for logits of this width, or why there is none."""
         options, rings = self.options, usable_rings(width_bits, self.options)
         if options.link_mbit or options.keys_of:
-            policies = (USUAL_KEYS, *_priced_keys(options), FEW_KEYS) if options.goal == "latency" else (USUAL_KEYS,)
-            found = self._search(rings, *policies)
+            fewer = (UNPAIRED_KEYS, *_priced_keys(options), FEW_KEYS) if options.goal == "latency" else ()
+            found = self._search(rings, USUAL_KEYS, *fewer)
             is_unfit = options.keys_of and isinstance(found, NoiseError)
             return no_fit("it is too noisy for their parameters") if is_unfit else found
         if options.goal == "latency" and options.limits.keys() & {"max_key_bytes", "max_memory"}:

@@ -1,5 +1,7 @@
 #include "rlwe/linear.hpp"
 
+#include <utility>
+
 #include "ring/fused_sums.hpp"
 
 namespace fewbits {
@@ -130,15 +132,14 @@ Ciphertext rotate_sum(const RingPointer& ring, Size level, const Rotations& term
 
     Limbs switched = ring->limbs(2, ring->basis().raised_limbs(level));
     ring->for_each(ring->basis().raised_limbs(level), [&](Size i) {
-        for (const auto& rotation : rotations) {
-            const auto& [source, key] = rotation;
-            Limbs digits = mod_up(*ring, level, i, source->limbs, 1);
+        Limbs digits, rotated = ring->limbs(1, 1);
+        for (const Ciphertext* raised = nullptr; const auto& [source, key] : rotations) {
+            if (source != raised) digits = mod_up(*ring, level, i, source->limbs, 1);
             key->multiply(switched.at(0, i), switched.at(1, i), {level, i, digits, nullptr},
-                          &rotation != &rotations[0]);
+                          std::exchange(raised, source));
             if (i >= level) continue;
-            double *rotated = digits.at(0, 0), *sum = direct.limbs.at(0, i);
-            key->automorphism(rotated, source->limbs.at(0, i));
-            ring->primes()[i].add(sum, rotated, ring->n());
+            key->automorphism(rotated.at(0, 0), source->limbs.at(0, i));
+            ring->primes()[i].add(direct.limbs.at(0, i), rotated.at(0, 0), ring->n());
         }
     });
     return mod_down(ring, level, std::move(switched), &direct.limbs);

@@ -26,7 +26,7 @@ std::vector<Ciphertext> hoisted_rotations(const RingPointer& ring, Size level, c
 std::vector<Ciphertext> diagonal_products(const RingPointer& ring, Size level, const Rotations& babies,
                                           const std::vector<std::vector<DiagonalTerm>>& rows);
 
-// The sum of rotated ciphertexts, with one ModDown for all of them.
+// The sum of rotated ciphertexts, with one ModDown for all of them. Neighbours with one source share its ModUp.
 Ciphertext rotate_sum(const RingPointer& ring, Size level, const Rotations& terms);
 
 // Divides by the last primes, one after the other and rounding each time, until `level` are left.
