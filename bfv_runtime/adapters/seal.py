@@ -21,6 +21,7 @@ from bfv_runtime.adapters.seal_bytes import (
     read_transformed,
     secret_key_bytes,
 )
+from bfv_runtime.adapters.seal_public import public_key_in
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.bfv import BfvParams
 from bfv_runtime.schemes.geometry import Rotation
@@ -129,7 +130,7 @@ class SealContext:
 
 
 class ErrorSampler:
-    """SEAL's errors, out of fresh samples (e - a s, a) on one prime. Their secret s is zero, so e lies open."""
+    """SEAL's errors, two at a time: an encryption of zero under a public key of zeros is nothing else."""
 
     def __init__(self, n: int, prime: int) -> None:
         settings = seal.EncryptionParameters(seal.scheme_type.bfv)
@@ -137,13 +138,10 @@ class ErrorSampler:
         settings.set_coeff_modulus([seal.Modulus(prime)])
         settings.set_plain_modulus(2)
         context = seal.SEALContext(settings, False, seal.sec_level_type.none)
-        parms_id, zeros = PARMS_ID.pack(*context.key_context_data().parms_id()), np.zeros((1, n), dtype=np.uint64)
         self._n, self._prime = n, prime
-        self._encryptor = seal.Encryptor(context, context.from_secret_str(secret_key_bytes(parms_id, zeros)))
+        self._encryptor = seal.Encryptor(context, public_key_in(context, np.zeros((2, 1, n), dtype=np.uint64)))
 
     def __call__(self) -> NDArray[np.int64]:
-        """The coefficients of a fresh error."""
-        sample = self._encryptor.encrypt_symmetric(seal.Plaintext())
-        error: NDArray[np.int64] = read_ciphertext(sample.to_string(), self._n)[0, 0].astype(np.int64)
-        error[error > self._prime // 2] -= self._prime
-        return error
+        """[2, n]: the coefficients of two fresh errors."""
+        errors = read_ciphertext(self._encryptor.encrypt_zero().to_string(), self._n)[:, 0].view(np.int64)
+        return np.asarray(errors - (errors > self._prime // 2) * self._prime)

@@ -65,19 +65,17 @@ class Sampler:
 class Transformer:
     """SEAL's NTT. It works on a few primes at a time, which keeps the bytes that it passes in the cache."""
 
-    def __init__(self, params: CkksParams) -> None:
-        self._q = params.q
-        self._context_of = cache(lambda primes: _context(params.n, (*primes, min(set(params.q) - set(primes)))))
+    def __init__(self, n: int, q: tuple[int, ...]) -> None:
+        self._most = min(_AT_A_TIME, len(q) - 1)
+        self._context_of = cache(lambda primes: _context(n, (*primes, min(set(q) - set(primes)))))
 
-    def __call__(self, pair: NDArray[np.int64], primes: int) -> Iterator[NDArray[np.int64]]:
-        """For each of the first `primes` primes, two small polynomials [2, n] in NTT form."""
-        for start in range(0, primes, _AT_A_TIME):
-            context = self._context_of(own := self._q[start : start + _AT_A_TIME])
+    def __call__(self, pair: NDArray[np.int64], primes: tuple[int, ...]) -> Iterator[NDArray[np.int64]]:
+        """For each of some primes of q, two small polynomials [2, n] in NTT form."""
+        for start in range(0, len(primes), self._most):
+            context = self._context_of(own := primes[start : start + self._most])
             limbs = pair[:, None] + np.array(own)[:, None] * (pair < 0)[:, None]
             seal.Evaluator(context).transform_to_ntt_inplace(both := _ciphertext(context, limbs.view(np.uint64), False))
-            yield from (
-                read_transformed(both.to_string(), *limbs.shape[1:]).view(np.int64).swapaxes(0, 1)[: primes - start]
-            )
+            yield from read_transformed(both.to_string(), *limbs.shape[1:]).view(np.int64).swapaxes(0, 1)
 
 
 class SealCkks:

@@ -79,6 +79,10 @@ class Evaluator(ABC, Generic[Ciphertext, Diagonal]):
     @abstractmethod
     def square(self, x: Ciphertext) -> Ciphertext: ...
 
+    def encode_for_one_use(self, slots: Slots, level: int) -> Diagonal:
+        """`encode`, for a diagonal that is not stored."""
+        return self.encode(slots, level)
+
     def squares(self, sources: Sequence[Ciphertext], level: int) -> list[Ciphertext]:
         return list(map(self.square, sources))
 

@@ -81,6 +81,9 @@ class NativeEvaluator(Evaluator[_core.Ciphertext, _core.Diagonal]):
     def encode(self, slots: Slots, level: int) -> _core.Diagonal:
         return self.encoder.encode(slots, level)
 
+    def encode_for_one_use(self, slots: Slots, level: int) -> _core.Diagonal:
+        return self.encoder.encode(slots, level, kept=False)
+
     def switch(self, x: _core.Ciphertext, level: int) -> _core.Ciphertext:
         return x if x.level == level else x.switch_modulus(level)
 

@@ -54,6 +54,12 @@ class StockEvaluator(Evaluator[Ciphertext, Diagonal]):
         return [self._rotated(x, rotation) for x, rotation in babies]
 
     def rotate_sum(self, terms: Sequence[tuple[Ciphertext, Rotation]], level: int) -> Ciphertext:
+        match terms:  # SEAL shares no work between rotations, so two folds at once are faster one after the other
+            case [(x, 0), (_, a), (_, b), (_, both)] if both == a + b < self.context.params.n // 2 and all(
+                each is x for each, _ in terms
+            ):
+                half = self.rotate_sum([(x, 0), (x, a)], level)
+                return self.rotate_sum([(half, 0), (half, b)], level)
         return self._sum((self._rotated(x, rotation) for x, rotation in terms), level)
 
     def combine(self, sources: Sequence[Ciphertext], rows: ScalarRows, level: int) -> list[Ciphertext]:

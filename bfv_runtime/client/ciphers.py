@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from bfv_runtime.adapters.seal import SealContext
 from bfv_runtime.client import seeding
+from bfv_runtime.client.key_making import bfv_keys
 from bfv_runtime.plan.messages import PublicKey
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.bfv import BfvParams
 from bfv_runtime.schemes.geometry import Rotation
+from bfv_runtime.schemes.seeds import SeededKeys
 from fewbits_base.resources import check_memory
 
 _TABLE_BYTES = 48  # that SEAL keeps, roughly, for each plaintext modulus, pair of primes of q, and slot
@@ -58,21 +60,16 @@ class SealCipher:
         make = self._contexts[0].make_key
         return {rotation: make(self._generator, rotation, level) for rotation, level in levels.items()}
 
-    def seed_keys(self, keys: dict[Rotation, Residues]) -> dict[Rotation, bytes]:
-        """Replace each key by a seeded one, and give the seeds."""
-        seeds, secret = {}, self.secret()
-        for rotation, key in keys.items():
-            level = len(key)
-            primes = self._params.basis.key_primes(level)
-            seeds[rotation], keys[rotation] = seeding.seeded(key, secret[[*range(level), -1]], primes)
-        return seeds
+    def seeded_keys(self, levels: dict[Rotation, int]) -> SeededKeys:
+        _check_memory(self._params.key_bytes(levels), "its evaluation keys")
+        return bfv_keys(self._params, self.secret(), levels)
 
     def seeded_public_key(self, level: int) -> PublicKey:
         sample, limbs = self._contexts[0].make_public_key(self._generator), [*range(level), -1]
         return seeding.seeded_public_key(sample[:, limbs], self.secret()[limbs], self._params.public_primes(level))
 
     @cached_property
-    def encrypt_with_mask(self) -> seeding.MaskedEncryption:
+    def encrypt_with_masks(self) -> seeding.MaskedEncryption:
         return seeding.masked_encryption(self._params, self.secret(), self._contexts[0], self.encrypt)
 
     def encrypt(self, slots: NDArray[np.int64], modulus: int) -> Residues:

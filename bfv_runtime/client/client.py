@@ -1,7 +1,7 @@
 """A client: it makes keys, encrypts inputs and decrypts logits."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
@@ -196,21 +196,22 @@ class Client(Sender):
         elif self._form is not None and isinstance(cipher, HasPublicKey):
             public = PublicKey(cipher.public_key())
         if not isinstance(cipher, _Reals):
-            keys = cipher.evaluation_keys(spec.key_levels)
-            seeds = cipher.seed_keys(keys) if public and isinstance(cipher, SealCipher) else {}
-            return EvaluationKeys(origin, keys, spec.bfv, public, seeds)
+            make = cipher.seeded_keys if public and isinstance(cipher, SealCipher) else cipher.evaluation_keys
+            return EvaluationKeys(origin, make(spec.key_levels), spec.bfv, public)
         assert isinstance(spec.params, CkksParams)
         names = spec.key_names if origin.scheme.encrypts else ()
         return KeyStream(origin, names, partial(cipher.keys, names), spec.params, public)
 
-    def _encrypted(self, slots: NDArray[np.int64], modulus: int, mask: Residues | None) -> Residues:
+    def _encrypt_into(self, ciphertexts: Residues, rows: Iterable[NDArray[np.int64]], modulus: int) -> None:
         cipher = self._cipher
-        if isinstance(cipher, SealReals):
-            assert mask is not None
-            return cipher.encrypt_with_mask(slots, mask)
-        if isinstance(cipher, SealCipher) and mask is not None:
-            return cipher.encrypt_with_mask(slots, modulus, mask)
-        return cipher.encrypt(slots) if isinstance(cipher, ClearReals) else cipher.encrypt(slots, modulus)
+        if isinstance(cipher, SealCipher) and self._form is not None:
+            cipher.encrypt_with_masks(rows, modulus, ciphertexts)
+            return
+        for each, slots in zip(ciphertexts, rows, strict=True):
+            if isinstance(cipher, SealReals):
+                each[:] = cipher.encrypt_with_mask(slots, each[1])
+            else:
+                each[:] = cipher.encrypt(slots) if isinstance(cipher, ClearReals) else cipher.encrypt(slots, modulus)
 
     def _instances(self, response: Response) -> Iterator[Instance]:
         if not isinstance(response, Response):

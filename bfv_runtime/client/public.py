@@ -1,5 +1,6 @@
 """A client that holds only a public key: it encrypts, and cannot decrypt."""
 
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -46,7 +47,11 @@ class PublicClient(Sender):
     def __reduce__(self) -> tuple[type[Self], tuple[StoredPublicKey]]:
         return type(self), (self._stored,)
 
-    def _encrypted(self, slots: NDArray[np.int64], modulus: int, mask: Residues | None) -> Residues:
+    def _encrypt_into(self, ciphertexts: Residues, rows: Iterable[NDArray[np.int64]], modulus: int) -> None:
+        for each, slots in zip(ciphertexts, rows, strict=True):
+            each[:] = self._encrypted(slots, modulus)
+
+    def _encrypted(self, slots: NDArray[np.int64], modulus: int) -> Residues:
         if isinstance(self.spec.params, CkksParams):
             return self._reals.encrypt(slots.astype(np.float64))
         context = self._contexts[modulus]

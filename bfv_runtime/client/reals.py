@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bfv_runtime.adapters.seal_ckks import SealCkks, fresh_secret
 from bfv_runtime.client import seeding
-from bfv_runtime.client.ckks_keys import make_keys
+from bfv_runtime.client.key_making import ckks_keys
 from bfv_runtime.plan.keys import SeededKey
 from bfv_runtime.plan.messages import PublicKey
 from bfv_runtime.plan.spec import Finish
@@ -38,7 +38,7 @@ class SealReals:
         return self._secret
 
     def keys(self, names: Iterable[KeyName]) -> Iterator[SeededKey]:
-        return make_keys(self._params, self._secret, names)
+        return ckks_keys(self._params, self._secret, names)
 
     def seeded_public_key(self, level: int) -> PublicKey:
         sample, primes = (

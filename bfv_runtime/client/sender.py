@@ -4,7 +4,7 @@ import math
 import secrets
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -18,7 +18,7 @@ from bfv_runtime.plan.messages import Origin, Part, Request, part_members
 from bfv_runtime.plan.sizes import EAGER_REQUEST_BYTES
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.forms import Form
-from bfv_runtime.schemes.seeds import public_half
+from bfv_runtime.schemes.seeds import fill_public_halves
 from fewbits_base.resources import memory_guard
 
 within_memory = memory_guard("the client", "use fewer inputs at a time, or ask for a smaller plan")
@@ -67,8 +67,8 @@ class Sender(ABC):
         return f"{type(self).__name__}(plan={self._origin.plan_id}, key={self._origin.key_id}{mark})"
 
     @abstractmethod
-    def _encrypted(self, slots: NDArray[np.int64], modulus: int, mask: Residues | None) -> Residues:
-        """One ciphertext. In a seeded form, `mask` is its second polynomial."""
+    def _encrypt_into(self, ciphertexts: Residues, rows: Iterable[NDArray[np.int64]], modulus: int) -> None:
+        """Write a ciphertext for each row of slots. In a seeded form, their second polynomials are there already."""
 
     def _parts(self, inputs: NDArray[np.int64]) -> Iterator[Part]:
         packing, params = self.spec.packing, self.spec.params
@@ -83,15 +83,16 @@ class Sender(ABC):
         packing, params = self.spec.packing, self.spec.params
         primes, shape = params.q[: params.top_level], self._origin.scheme.ciphertext_shape(params, params.top_level)
         residues = np.empty((len(members), *shape), dtype=np.uint64)
-        for place, each in enumerate(members):
-            slots = (
-                packing.pack(batch, each, params.moduli[modulus])
-                if params.moduli
-                else request_slots(self.spec, batch, each)
-            )
-            residues[place] = self._encrypted(
-                slots, modulus, public_half(seed, place, primes, params.n) if seed else None
-            )
-            if self._form is not None:
-                self._form.trim(residues[place], primes)
+        if seed:
+            fill_public_halves(seed, residues, primes)
+        rows = (
+            packing.pack(batch, each, params.moduli[modulus])
+            if params.moduli
+            else request_slots(self.spec, batch, each)
+            for each in members
+        )
+        self._encrypt_into(residues, rows, modulus)
+        if self._form is not None:
+            for each in residues:  # one at a time, which stays in the cache
+                self._form.trim(each, primes)
         return residues

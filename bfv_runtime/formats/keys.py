@@ -9,10 +9,12 @@ from bfv_runtime.formats.sources import Source, load
 from bfv_runtime.plan import ClientSpec, sizes
 from bfv_runtime.plan.keys import Keys, KeyStream, SeededKey
 from bfv_runtime.plan.messages import EvaluationKeys, PublicKey
-from bfv_runtime.schemes.base import residue_widths
+from bfv_runtime.schemes.base import Residues, residue_widths
 from bfv_runtime.schemes.bfv import BfvParams
 from bfv_runtime.schemes.ckks import CkksParams, KeyName
 from bfv_runtime.schemes.forms import Form
+from bfv_runtime.schemes.geometry import Rotation
+from bfv_runtime.schemes.seeds import SeededKeys
 from fewbits_base.container import Chunk, Format
 from fewbits_base.files import PathLike
 
@@ -46,12 +48,13 @@ def _parts(keys: Keys) -> Iterator[Bytes]:
             primes = keys.params.basis_of(key.name).key_primes(key.name.level)
             yield parts.pack(sizes.SEEDED, primes, key.seed, key.residues[:, None])
         return
+    sent, seeds = keys.sent, keys.keys.seeds if isinstance(keys.keys, SeededKeys) else {}
     for rotation, level in sorted(keys.levels.items()):
-        primes, residues = keys.params.basis.key_primes(level), keys.keys[rotation]
+        primes, residues = keys.params.basis.key_primes(level), sent[rotation]
         if form is None:
             yield parts.pack_whole(residues, residue_widths(primes))
         else:
-            yield parts.pack(form, primes, keys.seeds.get(rotation, b""), residues)
+            yield parts.pack(form, primes, seeds.get(rotation, b""), residues)
 
 
 def _read(source: Source) -> Keys:
@@ -76,14 +79,18 @@ def _whole_set(source: Source, params: BfvParams) -> EvaluationKeys:
     reader, origin, form = source.reader, source.reader.header.origin, source.reader.header.form
     levels = origin.scheme.keys_needed(source.spec.key_levels)
     _check_header(reader, len(levels), sizes.keys_size(params, levels.values(), form), [None, Form(), sizes.SEEDED])
-    keys = EvaluationKeys(origin, {}, params, _public_key(reader, params))
+    public, whole, seeded = _public_key(reader, params), dict[Rotation, Residues](), SeededKeys(params.basis)
     for rotation, level in sorted(levels.items()):
         shape, primes = params.basis.key_shape(level, params.n), params.basis.key_primes(level)
         if form is None:
-            keys.keys[rotation] = parts.read_whole(reader, shape, residue_widths(primes))
+            whole[rotation] = parts.read_whole(reader, shape, residue_widths(primes))
+        elif form.seeded:
+            seeded.seeds[rotation], sent = parts.read_sent(reader, form, primes, shape[0], params.n)
+            seeded.firsts[rotation] = sent[:, 0]
         else:
-            keys.seeds[rotation], keys.keys[rotation] = parts.read_both(reader, form, primes, shape[0], params.n)
+            whole[rotation] = parts.read_sent(reader, form, primes, shape[0], params.n)[1]
     reader.finish()
+    keys = EvaluationKeys(origin, seeded if form and form.seeded else whole, params, public)
     keys.check(source.spec)
     return keys
 

@@ -24,12 +24,14 @@ def weight_bytes(steps: tuple[program.Step, ...], params: BfvParams) -> int:
 
 
 def peak_bytes(steps: tuple[program.Step, ...], schedule: Schedule, params: BfvParams, workers: int) -> int:
-    """The memory of a server and its request. It holds the keys as they came, and as the core wants them."""
+    """The memory of a server and its request. It holds the keys' first halves as they came, and all of them
+    as the core wants them.
+    """
     request = len(params.moduli) * int(schedule.offsets[1]) * params.ciphertext_bytes(params.top_level)
     if request > EAGER_REQUEST_BYTES:  # it comes instance by instance, and several workers have one more waiting
         request = request // len(params.moduli) * (workers + (workers > 1))
     tables = _TABLES * len(params.moduli) * len(params.q) * params.n * 8
-    keys = params.key_bytes(program.key_levels(steps)) // 8 * (8 + _PACKED)
+    keys = params.key_bytes(program.key_levels(steps)) // 8 * (4 + _PACKED)
     return tables + weight_bytes(steps, params) + keys + request + workers * working_bytes(steps, schedule, params)
 
 
@@ -48,9 +50,8 @@ def _limbs(step: program.Step, task: Task, basis: KeySwitchBasis) -> int:
         case program.SquareSums():
             scratch = tensor * (_TENSORS + (outputs if len(task.uses) > len(task.reads) else 1))
         case program.Diagonals():
-            raised = basis.raised_limbs(level)
             for babies, rows in step.rounds[task.tile.start]:
-                encoded = 0 if step.stored else sum(map(len, rows.values())) * raised * _PACKED // 8
+                encoded = 0 if step.stored else sum(map(len, rows.values())) * (8 + _PACKED) // 8
                 scratch = max(scratch, _baby_limbs(step, babies, basis) + 2 * len(rows) + encoded)
         case program.RotateSum() | program.Combine() | program.AddPlain() | program.Square() | program.Conceal():
             pass

@@ -4,7 +4,7 @@ Ciphertexts and keys are arrays of residues, which adapters/seal.py turns into S
 Each message names its plan and its key, so that a mix-up is refused and never decrypts to a plausible answer.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -19,6 +19,7 @@ from bfv_runtime.schemes.base import Residues, Scheme
 from bfv_runtime.schemes.bfv import BfvParams
 from bfv_runtime.schemes.forms import Form
 from bfv_runtime.schemes.geometry import Rotation
+from bfv_runtime.schemes.seeds import SeededKeys
 
 NO_REQUEST = "0" * 16
 
@@ -89,14 +90,20 @@ class EvaluationKeys(Saved):
     """The public keys that a plan uses. Each has the shape that `params.basis` gives, in NTT form."""
 
     origin: Origin
-    keys: dict[Rotation, Residues] = field(repr=False)
+    keys: Mapping[Rotation, Residues] = field(repr=False)
     params: BfvParams = field(repr=False)
     public: PublicKey | None = field(default=None, repr=False)  # which hides responses; keys of version 1 have none
-    seeds: dict[Rotation, bytes] = field(default_factory=dict, repr=False)  # if the public key has one
+
+    @property
+    def sent(self) -> Mapping[Rotation, Residues]:
+        """What travels of each key: both its polynomials, or where a seed gives the second, only the first."""
+        if isinstance(self.keys, SeededKeys):
+            return {rotation: firsts[:, None] for rotation, firsts in self.keys.firsts.items()}
+        return self.keys
 
     @property
     def form(self) -> Form | None:
-        return Form(seeded=bool(self.public.seed)) if self.public else None
+        return Form(seeded=isinstance(self.keys, SeededKeys)) if self.public else None
 
     @property
     def nbytes(self) -> int:
@@ -106,14 +113,15 @@ class EvaluationKeys(Saved):
     @property
     def levels(self) -> dict[Rotation, int]:
         """The highest level that each key serves."""
-        return {rotation: key.shape[2] - len(self.params.basis.special) for rotation, key in self.keys.items()}
+        return {rotation: key.shape[2] - len(self.params.basis.special) for rotation, key in self.sent.items()}
 
     def check(self, spec: ClientSpec) -> None:
         """Refuse keys that are missing or damaged."""
-        basis, what = spec.bfv.basis, "an evaluation key"
+        basis, sent, what = spec.bfv.basis, self.sent, "an evaluation key"
         for rotation, level in self.origin.scheme.keys_needed(spec.key_levels).items():
-            check_shape(self.keys.get(rotation), basis.key_shape(level, spec.params.n), what)
-            check_ranges(self.keys[rotation], basis.key_primes(level), what)
+            digits, polynomials, *rest = basis.key_shape(level, spec.params.n)
+            check_shape(sent.get(rotation), (digits, polynomials - isinstance(self.keys, SeededKeys), *rest), what)
+            check_ranges(sent[rotation], basis.key_primes(level), what)
         if self.public is not None:
             self.public.check(spec.params, spec.params.public_level)
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime.program import powers
-from bfv_runtime.program.circuit import Circuit, Combine, Plaintexts, Products, Raise, RotateSum, Wire
+from bfv_runtime.program.circuit import Circuit, Plaintexts, Products, Raise, RotateSum, Wire
 from bfv_runtime.program.transforms import Factor, factors, folded_factors
 from bfv_runtime.schemes.ckks import CkksParams, KeyName, hybrid_basis
 from bfv_runtime.schemes.security import SPARSE_WEIGHT
@@ -99,7 +99,9 @@ class Bootstraps:
         rotations = (offset + first.stride * np.arange(first.count)) % params.geometry.slots
         keys = [KeyName(top, "from sparse", rotation) for rotation in rotations.tolist()]
         plaintexts = self._encoded(first, scales[0], first.count, top + 1 if params.stored else 0)
-        (x,) = circuit.add(Products(level, [x] * len(keys), keys, [range(len(keys))], plaintexts), x.scale * scales[0], 1)
+        (x,) = circuit.add(
+            Products(level, [x] * len(keys), keys, [range(len(keys))], plaintexts), x.scale * scales[0], 1
+        )
         babies = round(params.babies * math.sqrt(middle.count / last.count))
         x = self._apply(x, middle, scales[1], max(babies, 2), top - 1)
         rest = params.scale**3 / (TURNS * last.slots * math.prod(scales))

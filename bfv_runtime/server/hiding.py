@@ -5,16 +5,23 @@ model. A fresh encryption of zero hides that. Flooding also hides its noise, whi
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bfv_runtime.adapters.seal_public import ZeroEncryptor
 from bfv_runtime.errors import MessageError
 from bfv_runtime.plan import ClientSpec
 from bfv_runtime.plan.keys import Keys
-from bfv_runtime.plan.messages import Part
+from bfv_runtime.plan.messages import Part, PublicKey
+from bfv_runtime.schemes import Params
 from bfv_runtime.schemes.base import Residues
+from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS, BfvParams
+from bfv_runtime.schemes.core import built_core
 from bfv_runtime.schemes.forms import Form
 from bfv_runtime.schemes.residues import multiply
 
@@ -32,7 +39,7 @@ class Hiding:
                 "this plan floods its responses, and these evaluation keys lack the public key for that; "
                 "make them again with the newest fewbits, from the newest client spec"
             )
-        self._zero = ZeroEncryptor(spec.params, keys.public, spec.response_level) if keys.public else None
+        self._zero = _zeros(spec.params, keys.public, spec.response_level) if keys.public else None
 
     def __call__(self, part: Part, form: Form | None) -> Part:
         """The part as it may leave the server, in that form."""
@@ -47,6 +54,36 @@ class Hiding:
         if form is not None:
             form.trim(residues, self._primes)
         return replace(part, residues=residues)
+
+
+def _zeros(params: Params, key: PublicKey, level: int) -> Callable[[], Residues]:
+    """What gives fresh encryptions of zero. Under BFV the core does that in a fifth of SEAL's time."""
+    core = built_core()
+    if core is None or not isinstance(params, BfvParams) or params.prime_bits > NATIVE_PRIME_BITS:
+        return ZeroEncryptor(params, key, level)
+    ring, own = _ring(params.n, params.public_primes(level)), np.ascontiguousarray(key.residues[:, [*range(level), -1]])
+
+    def zero() -> Residues:
+        ring.encrypt_zero_publicly(own, small_polynomials(params.n)).store(
+            out := np.empty((2, level, params.n), np.uint64)
+        )
+        return out
+
+    return zero
+
+
+@lru_cache(maxsize=8)
+def _ring(n: int, primes: tuple[int, ...]) -> Any:
+    core = built_core()
+    assert core is not None
+    return core.Ring(n, primes, core.instruction_sets()[0])
+
+
+def small_polynomials(n: int) -> NDArray[np.int64]:
+    """[3, n]: a uniform ternary polynomial, and two errors. Like SEAL's, an error is 21 coins less 21 others."""
+    words = np.frombuffer(os.urandom(24 * n), dtype=np.uint64).reshape(3, n)
+    heads = np.bitwise_count(words[1:] & np.uint64(2**42 - 1)).astype(np.int64)
+    return np.vstack([(words[0] % np.uint64(3)).astype(np.int64) - 1, heads - 21])
 
 
 def flood(bits: int, primes: tuple[int, ...], n: int) -> Residues:

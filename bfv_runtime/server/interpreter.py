@@ -113,7 +113,8 @@ class Interpreter:
         return [(next(rotated) if rotation else x, 0) for x, rotation in babies]
 
     def _encode(self, step: program.Diagonals, index: int) -> Any:
-        return self.evaluator.encode(self._slots(step.diagonals[index], step.polynomials), step.level)
+        encode = self.evaluator.encode if step.stored else self.evaluator.encode_for_one_use
+        return encode(self._slots(step.diagonals[index], step.polynomials), step.level)
 
     def _add(self, operands: list[Any], plaintexts: Integers) -> list[Any]:
         slots = (self._slots(each, self.plan.client_spec.packing.coefficients) for each in plaintexts)

@@ -39,7 +39,8 @@ def _bfv(plan: Plan, kind: type[Backend], threads: int) -> Callable[[Keys], Answ
     def under(keys: Keys) -> Answer:
         assert isinstance(keys, EvaluationKeys)
         used = kind.scheme.keys_needed(plan.client_spec.key_levels)
-        backend = keyless.with_keys({rotation: keys.keys[rotation] for rotation in used})
+        is_all = set(keys.keys) == set(used)  # then they need not all be whole at once
+        backend = keyless.with_keys(keys.keys if is_all else {rotation: keys.keys[rotation] for rotation in used})
         interpreters = [each.on(backend.evaluator(each.t)) for each in encoded]
 
         def answer(request: Instance) -> Instance:

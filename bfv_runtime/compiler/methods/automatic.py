@@ -83,7 +83,7 @@ class SmallRequest(Automatic):
 
 
 def _copied(stage: Affine, sources: Sequence[Layout], context: Context) -> Iterator[Lowering]:
-    """A pool that fills the gaps which it leaves with copies. The next convolution then has fewer and fuller diagonals."""
+    """A pool that fills the gaps which it leaves with copies. The next convolution then has fewer diagonals."""
     grid = layouts.following_grid(stage, sources[0], context.slots) if isinstance(stage.layer, SumPool) else None
     if grid is not None and grid.cell_bits and grid.plane(stage.shape) <= context.slots:
         target = layouts.on_grid(stage.kept, stage.shape, context.slots, grid)

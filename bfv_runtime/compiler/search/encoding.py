@@ -6,7 +6,7 @@ from bfv_runtime.compiler.bfv.parameters import Candidate
 from bfv_runtime.plan import memory
 from bfv_runtime.program import Diagonals, Step
 
-_ROUND_SIZES = (256, 64, 16)  # diagonals that are encoded at a time
+_ROUND_SIZES = (512, 64, 16)  # diagonals that are encoded at a time
 
 
 def with_less_memory(candidate: Candidate) -> Candidate | None:

@@ -23,8 +23,8 @@ Limbs BfvEncoder::coefficients(std::span<const std::int64_t> slots) const {
     return plain;
 }
 
-Diagonal BfvEncoder::encode(std::span<const std::int64_t> slots, Size level) const {
-    return {ring_, level, coefficients(slots).at(0, 0)};
+Diagonal BfvEncoder::encode(std::span<const std::int64_t> slots, Size level, bool kept) const {
+    return {ring_, level, coefficients(slots), kept};
 }
 
 // round(Q m / t) = (Q m - r) / t with r the centred residue of Q m modulo t, which is -r / t modulo each prime of Q.

@@ -14,7 +14,7 @@ class BfvEncoder {
     Word t() const { return t_.value(); }
 
     // `slots` holds n integers of any size, which are taken modulo t.
-    Diagonal encode(std::span<const std::int64_t> slots, Size level) const;
+    Diagonal encode(std::span<const std::int64_t> slots, Size level, bool kept) const;
     Ciphertext add_plain(const Ciphertext& source, std::span<const std::int64_t> slots) const;
 
     // Adds values[k] to every slot of targets[k].

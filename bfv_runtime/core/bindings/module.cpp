@@ -2,6 +2,7 @@
 #include "bfv/square.hpp"
 #include "bindings/bindings.hpp"
 #include "kernels/dispatch.hpp"
+#include "ring/expansion.hpp"
 #include "rlwe/encrypt.hpp"
 
 using namespace fewbits;
@@ -36,6 +37,23 @@ Ciphertext zero_under(const RingPointer& ring, const Array<const Word, 2>& secre
     ring->basis().check_level(level);
     return encrypt_zero(ring, level, checked<2>(secret, {level, n}), checked<2>(mask, {level, n}),
                         checked<1>(error, {n}));
+}
+
+Ciphertext zero_under_public(const RingPointer& ring, const Array<const Word, 3>& key,
+                             const Array<const std::int64_t, 2>& small) {
+    const Size level = key.shape(1) - 1, n = ring->n();
+    ring->basis().check_level(level);
+    return encrypt_zero_publicly(ring, level, checked<3>(key, {2, level + 1, n}), checked<2>(small, {3, n}));
+}
+
+void expand_into(const std::string& instruction_set, const std::vector<nb::bytes>& messages,
+                 const std::vector<Word>& primes, const Array<Word, 2>& rows) {
+    std::vector<std::string_view> views;
+    for (const nb::bytes& message : messages) views.emplace_back(message.c_str(), message.size());
+    const ReadyToThrow ready;
+    const nb::gil_scoped_release unlocked;
+    expand(kernels_for(instruction_set), views, primes, checked<2>(rows, {primes.size(), rows.shape(1)}),
+           rows.shape(1));
 }
 
 void store(const Ciphertext& source, const Array<Word, 3>& residues) {
@@ -80,6 +98,7 @@ NB_MODULE(_core, module) {
         return names;
     });
     module.def("ntt", ntt, "prime"_a, "instruction_set"_a, "rows"_a.noconvert(), "inverse"_a, Unlocked());
+    module.def("expand", expand_into, "instruction_set"_a, "messages"_a, "primes"_a, "rows"_a.noconvert());
 
     nb::class_<Ciphertext>(module, "Ciphertext")
         .def_ro("level", &Ciphertext::level)
@@ -96,6 +115,7 @@ NB_MODULE(_core, module) {
         .def("load", load, "residues"_a.noconvert(), Unlocked())
         .def("encrypt_zero", zero_under, "secret"_a.noconvert(), "mask"_a.noconvert(), "error"_a.noconvert(),
              Unlocked())
+        .def("encrypt_zero_publicly", zero_under_public, "key"_a.noconvert(), "small"_a.noconvert(), Unlocked())
         .def("load_key", load_key, "galois"_a, "residues"_a.noconvert(), Unlocked())
         .def("diagonal_products", diagonal_products, "level"_a, "babies"_a, "rows"_a, Unlocked())
         .def("rotate_sum", rotate_sum, "level"_a, "terms"_a, Unlocked())
@@ -115,10 +135,10 @@ NB_MODULE(_core, module) {
         .def(nb::init<std::shared_ptr<BfvRing>, Word>(), "ring"_a, "t"_a, Unlocked())
         .def(
             "encode",
-            [](const BfvEncoder& encoder, const Integers& slots, Size level) {
-                return encoder.encode(integers(slots), level);
+            [](const BfvEncoder& encoder, const Integers& slots, Size level, bool kept) {
+                return encoder.encode(integers(slots), level, kept);
             },
-            "slots"_a.noconvert(), "level"_a, Unlocked())
+            "slots"_a.noconvert(), "level"_a, "kept"_a = true, Unlocked())
         .def(
             "add_plain",
             [](const BfvEncoder& encoder, const Ciphertext& source, const Integers& slots) {

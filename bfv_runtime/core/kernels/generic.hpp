@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/conversion.hpp"
+#include "kernels/keccak.hpp"
 #include "kernels/ntt.hpp"
 #include "kernels/tensors.hpp"
 
@@ -150,7 +151,8 @@ constexpr Kernels kernels_named(const char* name) {
             multiply,
             permute,
             tensor_square,
-            rounded_sum};
+            rounded_sum,
+            keccak};
 }
 
 }  // namespace

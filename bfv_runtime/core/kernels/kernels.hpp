@@ -110,6 +110,11 @@ struct Scaled {
 // small_sum takes factors up to kSmallFactor, and reduces before their sizes add up to more than kLazySize.
 inline constexpr int kSmallFactor = 8, kLazySize = 24;
 
+// Keccak's states, each of 25 lanes.
+using Lane = unsigned long long;
+inline constexpr Size kSponges = 4;
+using Sponges = Lane[25][kSponges];
+
 struct Kernels {
     const char* name;
     Size strip;  // a power of two, 64 at most
@@ -160,6 +165,8 @@ struct Kernels {
 
     // out = the whole number nearest to the sum of limb * factor, over the reals. In: the sum is under 2^51.
     void (*rounded_sum)(double* out, const Scaled* terms, Size count, Size begin, Size end);
+
+    void (*keccak)(Sponges& sponges);
 };
 
 extern const Kernels kPortableKernels, kAvx2Kernels, kAvx512Kernels, kNeonKernels;

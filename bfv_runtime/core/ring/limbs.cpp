@@ -60,9 +60,11 @@ void LimbPool::grow() {
 
 void pack(Packed* out, const double* in, Size count) {
     static_assert(std::endian::native == std::endian::little);
-    for (Size i = 0; i < count; ++i) {
-        const auto word = std::bit_cast<std::uint64_t>(in[i] + kPackedOffset);
-        std::memcpy(out + i, &word, sizeof(Packed));
+    const auto word = [&](Size i) { return std::bit_cast<std::uint64_t>(in[i] + kPackedOffset) << 16 >> 16; };
+    for (Size i = 0; i < count; i += 4) {
+        const std::uint64_t a = word(i), b = word(i + 1), c = word(i + 2), d = word(i + 3);
+        const std::uint64_t words[] = {a | b << 48, b >> 16 | c << 32, c >> 32 | d << 16};
+        for (Size k = 0; k < 3; ++k) std::memcpy(reinterpret_cast<char*>(out + i) + 8 * k, words + k, 8);
     }
 }
 

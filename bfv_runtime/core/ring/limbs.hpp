@@ -94,7 +94,7 @@ class LimbMatrix {
 using Limbs = LimbMatrix<double>;
 using PackedLimbs = LimbMatrix<Packed>;
 
-// Stores `count` centred residues in 6 bytes each.
+// Stores `count` centred residues in 6 bytes each. `count` is a multiple of 4.
 void pack(Packed* out, const double* in, Size count);
 
 }  // namespace fewbits

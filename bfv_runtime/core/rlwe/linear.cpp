@@ -44,15 +44,29 @@ std::vector<Ciphertext> mod_down_each(const RingPointer& ring, Size level, std::
     return make_each(*ring, raised.size(), [&](Size k) { return mod_down(ring, level, std::move(raised[k])); });
 }
 
+void transform(const RingQP& ring, Size level, Size index, const Limbs& coefficients, Packed* out) {
+    Limbs transformed = ring.limbs(1, 1);
+    ring.basis().key_prime(index, level).forward(transformed.at(0, 0), coefficients.at(0, 0));
+    pack(out, transformed.at(0, 0), ring.n());
+}
+
 // Writes limb `index` of each row's sum. A chunk of every rotation is made, and used by all rows, before the next is.
 void multiply_limb(const RingQP& ring, Size level, Size index, const Rotations& babies,
                    const std::vector<std::vector<DiagonalTerm>>& rows, std::vector<Limbs>& sums) {
     const HoistedLimb hoisted(ring, level, index, babies);
     std::vector<std::pair<Size, const Packed*>> terms;
     std::vector<Size> starts{0};
+    std::vector<PackedLimbs> made;
     for (const auto& row : rows) {
         for (const auto& [baby, diagonal] : row) {
-            if (!hoisted.is_zero(baby)) terms.emplace_back(baby, diagonal->limbs.at(0, index));
+            if (hoisted.is_zero(baby)) continue;
+            if (!diagonal->limbs.empty()) {
+                terms.emplace_back(baby, diagonal->limbs.at(0, index));
+                continue;
+            }
+            Packed* limb = made.emplace_back(ring.packed_limbs(1, 1)).at(0, 0);
+            transform(ring, level, index, diagonal->coefficients, limb);
+            terms.emplace_back(baby, limb);
         }
         starts.push_back(terms.size());
     }
@@ -85,14 +99,15 @@ void multiply_limb(const RingQP& ring, Size level, Size index, const Rotations& 
 
 }  // namespace
 
-Diagonal::Diagonal(RingPointer of, Size at, const double* coefficients) : ring(std::move(of)), level(at) {
+Diagonal::Diagonal(RingPointer of, Size at, Limbs polynomial, bool kept) : ring(std::move(of)), level(at) {
     ring->basis().check_level(level);
+    if (!kept) {
+        coefficients = std::move(polynomial);
+        return;
+    }
     limbs = ring->packed_limbs(1, ring->basis().raised_limbs(level));
-    ring->for_each(ring->basis().raised_limbs(level), [&](Size i) {
-        Limbs transformed = ring->limbs(1, 1);
-        ring->basis().key_prime(i, level).forward(transformed.at(0, 0), coefficients);
-        pack(limbs.at(0, i), transformed.at(0, 0), ring->n());
-    });
+    ring->for_each(ring->basis().raised_limbs(level),
+                   [&](Size i) { transform(*ring, level, i, polynomial, limbs.at(0, i)); });
 }
 
 std::vector<Ciphertext> hoisted_rotations(const RingPointer& ring, Size level, const Rotations& babies) {

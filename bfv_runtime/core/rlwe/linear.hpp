@@ -5,13 +5,15 @@
 
 namespace fewbits {
 
-// A plaintext that multiplies: one polynomial modulo Q P, in NTT form.
+// A plaintext that multiplies: one polynomial modulo Q P. If it is `kept`, it holds its limbs in NTT form. Otherwise it
+// holds only its coefficients, and each product transforms them for one prime at a time.
 struct Diagonal {
-    // `coefficients` is n whole numbers, each of size 2^48 at most.
-    Diagonal(RingPointer of, Size at, const double* coefficients);
+    // `polynomial` is one limb of whole numbers, each of size 2^48 at most.
+    Diagonal(RingPointer of, Size at, Limbs polynomial, bool kept);
 
     RingPointer ring;
     Size level;
+    Limbs coefficients;
     PackedLimbs limbs;
 };
 

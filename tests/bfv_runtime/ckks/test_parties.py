@@ -21,7 +21,7 @@ from services import running
 from bfv_runtime import formats
 from bfv_runtime.adapters.seal_ckks import Sampler
 from bfv_runtime.client import Client, PublicClient
-from bfv_runtime.client.ckks_keys import sparse_secret
+from bfv_runtime.client.key_making import sparse_secret
 from bfv_runtime.client.reals import ClearReals
 from bfv_runtime.errors import InsecureError, MessageError, NoiseError, ParameterError, ServiceError, WrapError
 from bfv_runtime.plan.messages import Part

@@ -101,7 +101,9 @@ def test_sums_of_rotations_with_keys_of_any_level(ring, level, shape):
     (a, x), (b, y) = ring.ciphertext(level), ring.ciphertext(12)
     keys = Key(ring, 5, *shape), Key(ring, 255, *shape)
     wanted = keys[0].rotated(x, level) + keys[1].rotated(y, level) + y * keys[0].p
-    ring.check(ring.core.rotate_sum(level, [(a, keys[0].core), (b, None), (b, keys[1].core)], 0), wanted, level, keys[0].p)
+    ring.check(
+        ring.core.rotate_sum(level, [(a, keys[0].core), (b, None), (b, keys[1].core)], 0), wanted, level, keys[0].p
+    )
 
 
 @pytest.mark.parametrize(("n", "m", "kept", "cores"), [(128, 128, 5, 1), (512, 128, 0, 2), (2048, 128, 3, 2)])
@@ -156,7 +158,10 @@ def test_one_product_with_any_number_of_digits(simd, style, level, shape):
 @pytest.mark.parametrize(("n", "results", "middles", "lows"), [(256, 2, 2, 16), (2048, 2, 2, 17), (2048, 5, 16, 16)])
 def test_the_inner_sums_of_a_series(simd, n, results, middles, lows):
     ring = Ring(n, simd, 5, cores=2)
-    (a, x), (b, y), (c, z), key = *(ring.ciphertext(3, each) for each in ("edges", "high", "high")), Key(ring, 1, 3, 2, 2)
+    (a, x), (b, y), (c, z), key = (
+        *(ring.ciphertext(3, each) for each in ("edges", "high", "high")),
+        Key(ring, 1, 3, 2, 2),
+    )
     encoded, terms = ring.plaintexts(results * middles * lows, 128)
     found = ring.core.series(3, [a, *[b] * (lows - 1)], [c] * middles, encoded, key.core)
     for result, own in zip(found, terms.reshape(results, middles, lows, n).sum(axis=1), strict=True):
