@@ -204,6 +204,24 @@ def in_phases(kept: Mask, shape: Shape, slots: int, phases: tuple[int, int]) -> 
     return Layout.of(np.where(kept, address, ABSENT), slots, (shape, grid))
 
 
+def in_tight_phases(kept: Mask, shape: Shape, slots: int, phases: tuple[int, int]) -> Layout:
+    """A grid for each phase of a stride, with no spare columns. Planes start at multiples of a power of two that they
+    may exceed, so a small image is not padded to twice its size, and a tap is still one rotation for all of them.
+
+    >>> in_tight_phases(np.ones(5, dtype=bool), (1, 1, 5), slots=16, phases=(1, 2)).address.tolist()
+    [0, 4, 1, 5, 2]
+    """
+    channel, y, x = (each[kept] for each in np.indices(shape).reshape(3, -1))
+    grid = PixelGrid(int(x.max()) // phases[1] + 1, phases=phases)
+    plane = (channel * phases[0] + y % phases[0]) * phases[1] + x % phases[1]
+    offset, units = y // phases[0] * grid.pitch + x // phases[1], np.zeros(int(plane.max()) + 1, dtype=np.int64)
+    unit = power_of_two(int(offset.max()) + 2) // 2
+    np.maximum.at(units, plane, offset // unit + 1)
+    address = np.full(len(kept), ABSENT)
+    address[kept] = (np.cumsum(units) - units)[plane] * unit + offset
+    return Layout.of(address, slots, (shape, grid))
+
+
 def fresh_layouts(kept: Mask, shape: Shape, slots: int) -> Iterator[Layout]:
     """Layouts that owe nothing to an earlier one."""
     yield compact(kept, slots)

@@ -81,9 +81,9 @@ def _ring(n: int, primes: tuple[int, ...]) -> Any:
 
 def small_polynomials(n: int) -> NDArray[np.int64]:
     """[3, n]: a uniform ternary polynomial, and two errors. Like SEAL's, an error is 21 coins less 21 others."""
-    words = np.frombuffer(os.urandom(24 * n), dtype=np.uint64).reshape(3, n)
-    heads = np.bitwise_count(words[1:] & np.uint64(2**42 - 1)).astype(np.int64)
-    return np.vstack([(words[0] % np.uint64(3)).astype(np.int64) - 1, heads - 21])
+    words = np.frombuffer(os.urandom(16 * n), dtype=np.uint64).reshape(2, n)
+    heads, (high, low) = np.bitwise_count(words << 22), (words >> 42).view(np.int64)
+    return np.vstack([(high << 22 | low) % 3 - 1, heads.astype(np.int64) - 21])
 
 
 def flood(bits: int, primes: tuple[int, ...], n: int) -> Residues:

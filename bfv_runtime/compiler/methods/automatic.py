@@ -41,7 +41,10 @@ class Automatic(Method):
         return layouts.fresh_layouts(layouts.all_kept(shape), shape, context.slots)
 
     def packed(self, stage: Affine, context: Context) -> Iterator[tuple[Packed, Lowering]]:
-        for target in layouts.fresh_layouts(stage.kept, stage.shape, context.slots):
+        targets = list(layouts.fresh_layouts(stage.kept, stage.shape, context.slots))
+        if len(stage.shape) == 3:
+            targets.append(layouts.in_tight_phases(stage.kept, stage.shape, context.slots, _PHASES[-1]))
+        for target in targets:
             if (windows := Windows.pack(stage, target, context.slots)) is not None:
                 yield windows, by_diagonals(stage, [windows], target, context)
         if (taps := Taps.pack(stage, context)) is not None:

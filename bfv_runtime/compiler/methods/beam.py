@@ -29,6 +29,7 @@ from fiw.graph import INPUT
 
 _BEAM = 2  # for each depth and kind of request
 _HOPELESS = 4  # times the cost of the cheapest choice with the same kind of request
+_NEAR = 1.05  # within so many times that cost, each kind of grid stays
 _Offer = TypeVar("_Offer")
 
 
@@ -143,6 +144,8 @@ def _best(choices: list[_Choice], name: str) -> list[_Choice]:
         layout, kin = choice.layouts[name], [other for other in kept if type(other.request) is type(choice.request)]
         rivals = [other.layouts[name] for other in kin if other.depth <= choice.depth]
         first_grid = layout.image is not None and all(rival.image is None for rival in rivals)
+        is_near = layout.image and kin and choice.cost < _NEAR * kin[0].cost
+        first_grid |= bool(is_near) and all(rival.image != layout.image for rival in rivals)
         first_copies = layout.copy_bits and not any(rival.copy_bits for rival in rivals)
         in_beam = len(rivals) < _BEAM and (not rivals or choice.cost < _HOPELESS * kin[0].cost)
         if layout not in rivals and (in_beam or first_grid or first_copies):
