@@ -1,4 +1,7 @@
-"""The time and the memory that a CKKS circuit takes on the native core. Time is counted in NTTs of one limb."""
+"""The time and the memory that a CKKS circuit takes on the native core. Time is counted in NTTs of one limb.
+
+experiments/costs.py fits the constants.
+"""
 
 from typing import assert_never
 
@@ -12,7 +15,8 @@ _TERM = 0.075  # one limb times a scalar, within a sum
 _MOVE = 0.15  # one limb read from memory or written to it
 _KEY = 0.3  # one limb times the two of a key
 _RUN = 0.07  # the two limbs of a ciphertext times a plaintext that repeats
-_PACKED = 0.17  # the same with one that does not
+_SHARED = 0.35  # what a series saves of that, as its sums share their operands
+_PACKED = 0.17  # the same product with a plaintext that does not repeat
 _LEAST_RUN = 16  # the core's kLeastRun
 
 
@@ -22,7 +26,7 @@ class CkksCosts:
     def __init__(self, basis: KeySwitchBasis, level: int, n: int) -> None:
         self.basis, self.level, self.n, self.raised = basis, level, n, basis.raised_limbs(level)
         sizes = [min(basis.digit_size, level - start) for start in range(0, level, basis.digit_size)]
-        self.mod_up = sum(_extension(size, self.raised - size) + size * _MOVE for size in sizes)
+        self.mod_up = sum(_extension(size, self.raised - size) for size in sizes)
         self.key_product = self.raised * (len(sizes) * _KEY + 2 * _MOVE)
 
     def mod_down(self, drops: int = 0) -> float:
@@ -38,14 +42,14 @@ class CkksCosts:
         """One product with a plaintext, and unless it is `stored`, its transform."""
         share = coefficients / self.n
         if _has_runs(coefficients, self.n):
-            return limbs * (_RUN + (0 if stored else share * 1.6 * _NTT))
+            return limbs * (_RUN + (0 if stored else share * (_NTT + 4 * _MOVE)))
         return limbs * (_PACKED + (0 if stored else share * (_NTT + _TERM) + 2 * _MOVE))
 
 
 def gate_cost(gate: Gate, params: CkksParams) -> float:
     operation, level, results = gate.operation, gate.operation.level, len(gate.results)
     costs, switches = CkksCosts(_basis(operation, params), level, params.n), len(keys_of(operation))
-    relinearisation = costs.mod_up + costs.key_product + 7 * level * _MOVE
+    relinearisation = costs.mod_up + costs.key_product + 2 * level * _MOVE
     match operation:
         case gates.Combine():
             return 2 * level * (len(operation.operands) + 1) * _MOVE
@@ -61,10 +65,13 @@ def gate_cost(gate: Gate, params: CkksParams) -> float:
             babies = len(set(rotated)) * costs.mod_up + len(rotated) * costs.key_product
             return babies + sums + giants + results * costs.mod_down(operation.drops)
         case gates.Multiply():
-            return 2 * len(operation.operands) * level * _MOVE + relinearisation + costs.mod_down(1)
+            is_fused = len(operation.operands) == 2 and not operation.constant  # then no tensor is written out
+            moved = 2 * len(operation.operands) + (1 if is_fused else 5)
+            return moved * level * _MOVE + relinearisation + costs.mod_down(1)
         case gates.Series(plaintexts=plaintexts):
             tensors = 2 * plaintexts.count // operation.low * level * _RUN + 2 * len(operation.operands) * level * _MOVE
             products = plaintexts.count * costs.plain_product(plaintexts.coefficients, level, stored=False)
+            products -= plaintexts.count * level * _RUN * _SHARED * _has_runs(plaintexts.coefficients, params.n)
             return products + tensors + results * (relinearisation + costs.mod_down(2))
         case gates.Raise():
             return 2 * (level + 1) * _NTT

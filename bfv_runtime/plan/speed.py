@@ -3,7 +3,7 @@
 import math
 
 REFERENCE_DEGREE = 8192
-REFERENCE_NTT_SECONDS = 30e-6
+REFERENCE_NTT_SECONDS = 22e-6
 """One NTT of that degree on the reference machine: the native core on an AMD EPYC with AVX2."""
 
 _ntt_seconds = REFERENCE_NTT_SECONDS

@@ -26,6 +26,8 @@ from fiw.tables import TAIL
 
 _FRESH = 3.24  # the deviation of a coefficient of SEAL's error
 PHASE = 200.0  # the deviation of E in roundings: that of its argument times 2 pi TURNS, and its series' own
+_TABLE_PHASE = 200.0  # the same under TableBootstraps
+_FOLDING = math.sqrt(2)  # a table call adds the imaginary part of one slot's error to the real part of another's
 _SERIES = 2.0**-29  # how far the series for E is off, at most
 _HUGE = 2.0**200  # keeps the figures of a hopeless program finite
 
@@ -56,12 +58,13 @@ def follow(
 ) -> Deviations:
     """All inputs of a batch fare alike, so this follows one. A value is [size, variance and bias, lane]."""
     lanes, found = packing.inputs.shape[1], Deviations({}, [0.0] * len(steps), [0.0] * len(steps))
-    rounding, switching = slot_noise(params.n, params.scale)
+    real_rounding, _ = slot_noise(params.n, params.scale)
+    rounding, switching = slot_noise(params.n, params.scale / _FOLDING)
     response, stray_bound = cache(series.response), cache(series.stray_bound)
 
     def encoding(period: int, largest: float) -> float:
         """The deviation of a slot of a plaintext, whose coefficients are rounded to 47 bits at most."""
-        return math.sqrt(max(period, LEAST_PERIOD) / 12) * max(
+        return _FOLDING * math.sqrt(max(period, LEAST_PERIOD) / 12) * max(
             1 / params.scale, largest / 2.0 ** (COEFFICIENT_BITS - 1)
         )
 
@@ -72,7 +75,7 @@ def follow(
         way_down = TableBootstraps.way_down(params, params.scale * step.period)
         transform = math.sqrt(sum(each.period / 6 / scale**2 for each, scale in way_down))
         turns = x[0].max() / (step.degree if step.guard else step.period)
-        phase = math.hypot(PHASE * rounding, _SERIES, 2 * math.pi * transform * turns)
+        phase = math.hypot(_TABLE_PHASE * real_rounding, _SERIES, 2 * math.pi * transform * turns)
         per_radian, per_square, per_series, leak = (each[places] * used for each in response(step))
         size = np.abs(step.tables.astype(np.float64)).max(axis=1)[places] * used
         own = 2 * switching + math.sqrt(step.degree) * encoding(lanes, size.max())

@@ -16,12 +16,12 @@ from bfv_runtime.schemes.bfv import bfv_basis
 from bfv_runtime.schemes.keyswitch import KeySwitchBasis
 
 _NTT = 1.0
-_MULTIPLY = 0.125  # one limb times a scalar, with a reduction
-_ADD = 0.03  # the same without one: the scalar is 8 or less
-_MOVE = 0.25  # one limb read from memory or written to it, or permuted
-_KEY = 0.49  # one limb times the two of a key
-_DIAGONAL = 0.39  # the two limbs of a ciphertext times one of a diagonal, which comes from memory
-_ENCODE = 6.5  # from integers to a plaintext
+_MULTIPLY = 0.11  # one limb times a scalar, with a reduction
+_ADD = 0.04  # the same without one: the scalar is 8 or less
+_MOVE = 0.33  # one limb read from memory or written to it, or permuted
+_KEY = 0.33  # one limb times the two of a key
+_DIAGONAL = 0.38  # the two limbs of a ciphertext times one of a diagonal, which comes from memory
+_ENCODE = 4.0  # from integers to a plaintext
 _WIRE = 20.0  # per level of one ciphertext: SEAL's encryption or decryption, and the way there
 _SMALL_WEIGHT = 8
 
@@ -56,8 +56,8 @@ class BfvCosts:
 
     def rotate_sum(self, rotations: int, outputs: int) -> float:
         """The cost of a RotateSum step."""
-        each = self._mod_up + self._key_product + self.level * (_MOVE + 3 * _MULTIPLY)
-        return rotations * each + min(rotations, outputs) * self._mod_down + outputs * 2 * self.level * _MOVE
+        each = self._mod_up + self._key_product + self.level * _MOVE  # as a rule, the first polynomial stays raised
+        return rotations * each + min(rotations, outputs) * self._mod_down * 3 / 4 + outputs * 2 * self.level * _MOVE
 
     def scalars(self, weights: Indices, moved: int) -> float:
         """The cost of a Combine step with these weights, which reads and writes `moved` ciphertexts."""
@@ -93,7 +93,7 @@ class BfvCosts:
             case program.Diagonals():
                 counts = _products(step)
                 encoded = 0 if step.stored else counts.products
-                return self.diagonals(counts, step.hoisting) + encoded * (_ENCODE + self._raised * _NTT)
+                return self.diagonals(counts, step.hoisting) + encoded * (_ENCODE + self._raised * (_NTT + _MOVE))
             case program.RotateSum():
                 rotated = [[source for source, rotation in row if rotation] for row in step.rows]
                 shared = sum(len(row) - len(set(row)) for row in rotated)

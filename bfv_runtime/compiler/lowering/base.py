@@ -13,6 +13,7 @@ from bfv_runtime.compiler.lowering.draft import Writer
 from bfv_runtime.program import Hoisting
 from bfv_runtime.schemes.geometry import SlotGeometry
 
+_PAIRING = 0.5  # the folds that two at once save
 _MAX_SOURCES = 2**22  # ciphertexts that one layer reads
 
 
@@ -76,6 +77,10 @@ class RotationContext:
 
     def key_cost(self, count: int) -> float:
         return count * self.costs.level * self.keys.price
+
+    def fold_cost(self, rounds: int, ciphertexts: int) -> float:
+        """That of folding each ciphertext so many times, without the keys."""
+        return (rounds - self.keys.pairs * _PAIRING * (rounds // 2)) * self.costs.rotate_sum(ciphertexts, ciphertexts)
 
 
 @dataclass(frozen=True)

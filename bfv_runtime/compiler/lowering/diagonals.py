@@ -44,7 +44,7 @@ class DiagonalProduct(Lowering):
     def with_copies(self, bits: int) -> "DiagonalProduct":
         """The same product, with its output then copied along these bits of the address. That rules out folds."""
         count, period = self.layout.ciphertexts, max(self.period, 1 << bits.bit_length())
-        cost = self.cost + bits.bit_count() * self.context.costs.rotate_sum(count, count)
+        cost = self.cost + self.context.fold_cost(bits.bit_count(), count)
         layout = replace(self.layout, period=self.folds.period(period), copy_bits=bits)
         return replace(self, layout=layout, period=period, cost=cost)
 
@@ -131,7 +131,7 @@ def by_diagonals(
     found = [(distinct(edges.diagonal_ids(each.route(edges)[1])), each) for each in choices]
     for ids, each in sorted(found, key=lambda pair: len(pair[0])):
         rounds = len(each.rotations)
-        fixed = rounds * costs.rotate_sum(target.ciphertexts, target.ciphertexts) + context.key_cost(rounds)
+        fixed = context.fold_cost(rounds, target.ciphertexts) + context.key_cost(rounds)
         hopeless = fixed + costs.diagonals(Products(0, 0, 0, len(ids), 0), context.hoisting) > bound
         if not (hopeless and options):
             for mask, cost in _splits(*edges.decode(ids), context, "babies" if hopeless and split == "best" else split):

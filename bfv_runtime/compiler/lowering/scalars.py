@@ -51,7 +51,7 @@ def by_scalars(stage: Affine, sources: Sequence[Layout], context: Context) -> li
     groups, group = np.unique((output * slots + distance)[terms], return_inverse=True)
     rotations = int(np.count_nonzero(groups % slots))
     cost = costs.rotate_sum(rotations, target.ciphertexts) + context.key_cost(len({*distance} - {0}))
-    cost += len(folds) * costs.rotate_sum(target.ciphertexts, target.ciphertexts)
+    cost += context.fold_cost(len(folds), target.ciphertexts)
     copy_bits = 0 if bits else int(np.bitwise_and.reduce([each.copy_bits for each in sources]))
     period = BitFolds(sum(folds)).period(max(each.period for each in sources))
     layout = replace(target, period=max(period, target.period), copy_bits=copy_bits)

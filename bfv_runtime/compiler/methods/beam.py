@@ -7,7 +7,7 @@ keeps the best choices for each number of them, and for each kind of request.
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeVar, assert_never
 
@@ -54,11 +54,12 @@ class Method(BaseMethod):
 
     def programs(self, frontend: Frontend, context: Context) -> list[Drafted]:
         def sketch(choice: _Choice) -> Sketch:
-            write = partial(_write, choice, frontend.stages, context, pairs)
+            write = partial(_write, choice, frontend.stages, context)
             sampled = write(in_full=False)
             return Sketch(sampled.packing, sampled.steps, partial(write, in_full=True, checked=not is_ours))
 
         pairs = self.pairs_folds and context.keys.pairs and context.hoisting != "none"
+        context = replace(context, keys=context.keys._replace(pairs=pairs))
         is_ours = type(self).__module__.startswith(f"{__package__}.")  # the tests check those once and for all
         found = [attempt(sketch, choice) for choice in _search(self, frontend, context)]
         return [each for each in found if isinstance(each, Sketch)] or [found[-1]]
@@ -154,11 +155,11 @@ def _best(choices: list[_Choice], name: str) -> list[_Choice]:
 
 
 def _write(
-    choice: _Choice, stages: Stages, context: Context, pairs: bool, in_full: bool, checked: bool = False
+    choice: _Choice, stages: Stages, context: Context, in_full: bool, checked: bool = False
 ) -> Draft:
     request, slots = choice.request, context.slots
     inputs = request.contents(slots) if isinstance(request, Layout) else request.inputs
-    writer = (Writer if in_full else SketchWriter)(len(inputs), context.geometry, pairs)
+    writer = (Writer if in_full else SketchWriter)(len(inputs), context.geometry, context.keys.pairs)
     for move in choice.moves:
         if isinstance(move, Squared):
             writer.square(move, choice.layouts[move.name].describe(slots))

@@ -21,7 +21,7 @@ Ciphertext relinearise(const RingPointer& ring, const Tensors& tensors, Limbs po
     ring->for_each(primes, [&](Size i) {
         key.multiply(switched.at(0, i), switched.at(1, i), {level, i, mod_up(*ring, level, i, polys, 2), nullptr});
     });
-    return mod_down(ring, level, std::move(switched), &polys);
+    return mod_down(ring, level, switched, &polys);
 }
 
 // The most tensors that are held at a time. Each sum is read and written once for this many.

@@ -59,6 +59,7 @@ void expand_into(const std::string& instruction_set, const std::vector<nb::bytes
 void store(const Ciphertext& source, const Array<Word, 3>& residues) {
     const Size level = source.level, n = source.ring->n();
     Word* words = checked<3>(residues, {2, level, n});
+    source.settle();
     for (Size i = 0; i < 2 * level; ++i) {
         source.ring->primes()[i % level].store(words + i * n, source.limbs.at(i / level, i % level));
     }

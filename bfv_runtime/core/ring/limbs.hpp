@@ -78,6 +78,12 @@ class LimbMatrix {
     Element* at(Size poly, Size prime) { return static_cast<Element*>(limbs_[poly * primes_ + prime]); }
     const Element* at(Size poly, Size prime) const { return static_cast<Element*>(limbs_[poly * primes_ + prime]); }
 
+    // Gives back all polynomials but the first.
+    void keep_first() {
+        pool_->give_back(std::span(limbs_).subspan(primes_));
+        limbs_.resize(primes_);
+    }
+
     // The limbs of one polynomial from prime `begin` up to `end`.
     std::vector<Element*> range(Size poly, Size begin, Size end) {
         std::vector<Element*> limbs;

@@ -58,7 +58,7 @@ inline Ciphertext encrypt_zero_publicly(const RingPointer& ring, Size level, con
             prime.add(out, error.at(0, 0), n);
         }
     }
-    return mod_down(ring, level, std::move(raised));
+    return mod_down(ring, level, raised);
 }
 
 }  // namespace fewbits

@@ -8,6 +8,13 @@ namespace fewbits {
 // Ciphertexts, each with the key of its rotation. No key means no rotation.
 using Rotations = std::vector<std::pair<const Ciphertext*, const SwitchKey*>>;
 
+// Limb `index` of P times a polynomial, in NTT form.
+inline void raise_limb(const RingQP& ring, double* out, const Limbs& polys, Size poly, Size index) {
+    const Prime& prime = ring.primes()[index];
+    prime.sum(out, {{polys.at(poly, index), prime.centred(product(ring.basis().special(), prime))}});
+    prime.forward(out, out);
+}
+
 // Limb `index` of P times each rotated ciphertext, or baby step, in NTT form. All NTTs are done up front, once for all
 // rotations of a ciphertext that are neighbours in `babies`.
 class HoistedLimb {
@@ -56,14 +63,9 @@ class HoistedLimb {
         const Limbs& polys = source.ciphertext->limbs;
         if (source.rotated) source.digits = mod_up(ring_, level_, index_, polys, 1);
         if (index_ >= level_) return;
-        const Prime& prime = ring_.primes()[index_];
         const Size count = source.unrotated ? 2 : 1;
         source.times_p = ring_.limbs(count, 1);
-        ring_.for_each(count, [&](Size poly) {
-            double* times_p = source.times_p.at(poly, 0);
-            prime.sum(times_p, {{polys.at(poly, index_), prime.centred(product(ring_.basis().special(), prime))}});
-            prime.forward(times_p, times_p);
-        });
+        ring_.for_each(count, [&](Size poly) { raise_limb(ring_, source.times_p.at(poly, 0), polys, poly, index_); });
     }
 
     SwitchKey::Operand operand(Size baby) const {

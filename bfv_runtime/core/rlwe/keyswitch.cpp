@@ -9,21 +9,9 @@ Limbs mod_up(const RingQP& ring, Size level, Size index, const Limbs& polys, Siz
     return digits;
 }
 
-// round(x / P) = (x - r) / P, with r the centred residue of x modulo P.
-Ciphertext mod_down(const RingPointer& ring, Size level, Limbs raised, const Limbs* plus) {
+Ciphertext mod_down(const RingPointer& ring, Size level, const Limbs& raised, const Limbs* plus) {
     Ciphertext result(ring, level);
-    ring->for_each(2, [&](Size poly) {
-        double* remainder = raised.at(poly, level);
-        ring->basis().special()[0].inverse(remainder);
-        ring->for_each(level, [&](Size i) {
-            const Prime& prime = ring->primes()[i];
-            const double factor = ring->reciprocal(ring->primes().size() - 1, i);
-            prime.inverse(raised.at(poly, i));
-            const Scaled terms[] = {
-                {raised.at(poly, i), factor}, {remainder, -factor}, {plus ? plus->at(poly, i) : nullptr, 1}};
-            prime.sum(result.limbs.at(poly, i), std::span(terms, plus ? 3 : 2));
-        });
-    });
+    ring->for_each(2, [&](Size poly) { divide_by_special(*ring, level, poly, result.limbs, raised, plus); });
     return result;
 }
 
@@ -95,13 +83,6 @@ void SwitchKey::multiply(double* out0, double* out1, const Operand& operand, boo
             if (adds) prime.add(out0 + begin, first, chunk), prime.add(out1 + begin, second, chunk);
         }
     });
-}
-
-void SwitchKey::automorphism(double* out, const double* in) const {
-    const Size n = ring_->n(), step = galois_;
-    const double signs[] = {1, -1};  // X^n = -1
-    for (Size i = 0, exponent = 0; i < n; ++i, exponent += step)
-        out[exponent & (n - 1)] = in[i] * signs[(exponent & n) != 0];
 }
 
 }  // namespace fewbits

@@ -15,7 +15,7 @@ namespace fewbits {
 Limbs mod_up(const RingQP& ring, Size level, Size index, const Limbs& polys, Size poly);
 
 // Divides two raised polynomials by P, with rounding, and adds the first two polynomials of `plus`.
-Ciphertext mod_down(const RingPointer& ring, Size level, Limbs raised, const Limbs* plus = nullptr);
+Ciphertext mod_down(const RingPointer& ring, Size level, const Limbs& raised, const Limbs* plus = nullptr);
 
 // A key that takes a secret t(X^galois) to s. For a rotation t is s, and for relinearisation s^2 with galois = 1.
 class SwitchKey {
@@ -49,9 +49,6 @@ class SwitchKey {
 
     // Writes a whole limb of the product. With `adds`, the product is added to the outputs, which are reduced.
     void multiply(double* out0, double* out1, const Operand& operand, bool adds = false) const;
-
-    // Applies X -> X^galois to one limb in coefficient form. out is not in.
-    void automorphism(double* out, const double* in) const;
 
   private:
     const Packed* limb(Size poly, const Operand& operand) const {

@@ -1,5 +1,6 @@
 #include "rlwe/linear.hpp"
 
+#include <map>
 #include <utility>
 
 #include "ring/fused_sums.hpp"
@@ -13,19 +14,20 @@ constexpr Size kAhead = 16;
 void check_rotations(const RingQP& ring, Size level, const Rotations& rotations) {
     ring.basis().check_level(level);
     for (const auto& [source, key] : rotations) {
-        check_sources(ring, level, std::array{source});
+        check_unsettled(ring, level, std::array{source});
         if (!key) continue;
         key->check(ring, level);
         require(key->galois() != 1, "a rotation needs a Galois key, not the relinearisation key");
     }
 }
 
-Ciphertext sum_of(const RingPointer& ring, Size level, const Ciphertexts& sources) {
+// The polynomials before `first_poly` are not written.
+Ciphertext sum_of(const RingPointer& ring, Size level, const Ciphertexts& sources, Size first_poly) {
     Ciphertext result(ring, level);
     FusedSums fused(*ring);
     std::vector<Scaled> terms(sources.size());
     for (Size i = 0; i < level; ++i) {
-        for (Size poly = 0; poly < 2; ++poly) {
+        for (Size poly = first_poly; poly < 2; ++poly) {
             for (Size s = 0; s < sources.size(); ++s) terms[s] = {sources[s]->limbs.at(poly, i), 1};
             fused.scalar_sum(result.limbs.at(poly, i), ring->primes()[i], terms);
         }
@@ -41,7 +43,7 @@ std::vector<Limbs> raised_pairs(const RingQP& ring, Size level, Size count) {
 }
 
 std::vector<Ciphertext> mod_down_each(const RingPointer& ring, Size level, std::vector<Limbs>& raised) {
-    return make_each(*ring, raised.size(), [&](Size k) { return mod_down(ring, level, std::move(raised[k])); });
+    return make_each(*ring, raised.size(), [&](Size k) { return Ciphertext(ring, level, std::move(raised[k])); });
 }
 
 void transform(const RingQP& ring, Size level, Size index, const Limbs& coefficients, Packed* out) {
@@ -112,6 +114,7 @@ Diagonal::Diagonal(RingPointer of, Size at, Limbs polynomial, bool kept) : ring(
 
 std::vector<Ciphertext> hoisted_rotations(const RingPointer& ring, Size level, const Rotations& babies) {
     check_rotations(*ring, level, babies);
+    for (const auto& baby : babies) baby.first->settle();
     for (const auto& baby : babies) require(baby.second, "a rotation needs a key");
     std::vector<Limbs> raised = raised_pairs(*ring, level, babies.size());
     for (Size i = 0; i < ring->basis().raised_limbs(level); ++i) {
@@ -124,6 +127,7 @@ std::vector<Ciphertext> hoisted_rotations(const RingPointer& ring, Size level, c
 std::vector<Ciphertext> diagonal_products(const RingPointer& ring, Size level, const Rotations& babies,
                                           const std::vector<std::vector<DiagonalTerm>>& rows) {
     check_rotations(*ring, level, babies);
+    for (const auto& baby : babies) baby.first->settle();
     for (const auto& row : rows) {
         for (const auto& [baby, diagonal] : row) {
             require(baby < babies.size(), "a product names a rotation that is not there");
@@ -140,28 +144,44 @@ std::vector<Ciphertext> diagonal_products(const RingPointer& ring, Size level, c
 Ciphertext rotate_sum(const RingPointer& ring, Size level, const Rotations& terms) {
     check_rotations(*ring, level, terms);
     Ciphertexts unrotated;
-    Rotations rotations;
-    for (const auto& term : terms) term.second ? rotations.push_back(term) : unrotated.push_back(term.first);
-    Ciphertext direct = sum_of(ring, level, unrotated);
-    if (rotations.empty()) return direct;
-
-    Limbs switched = ring->limbs(2, ring->basis().raised_limbs(level));
+    std::map<const Ciphertext*, std::shared_ptr<const Limbs>> firsts;
+    for (const auto& [source, key] : terms) {
+        if (!key) unrotated.push_back(source);
+        firsts.emplace(source, source->raised_first());
+    }
+    if (unrotated.size() == terms.size()) {
+        check_sources(*ring, level, unrotated);
+        return sum_of(ring, level, unrotated, 0);
+    }
+    Limbs sum = ring->limbs(2, ring->basis().raised_limbs(level));
     ring->for_each(ring->basis().raised_limbs(level), [&](Size i) {
-        Limbs digits, rotated = ring->limbs(1, 1);
-        for (const Ciphertext* raised = nullptr; const auto& [source, key] : rotations) {
-            if (source != raised) digits = mod_up(*ring, level, i, source->limbs, 1);
-            key->multiply(switched.at(0, i), switched.at(1, i), {level, i, digits, nullptr},
-                          std::exchange(raised, source));
-            if (i >= level) continue;
-            key->automorphism(rotated.at(0, 0), source->limbs.at(0, i));
-            ring->primes()[i].add(direct.limbs.at(0, i), rotated.at(0, 0), ring->n());
+        const Prime& prime = ring->basis().key_prime(i, level);
+        Limbs digits, room = ring->limbs(1, 1);
+        const Ciphertext *in_room = nullptr, *in_digits = nullptr;
+        const auto first_of = [&](const Ciphertext* source) -> const double* {
+            if (const auto& first = firsts.at(source)) return first->at(0, i);
+            if (i < level && std::exchange(in_room, source) != source)
+                raise_limb(*ring, room.at(0, 0), source->limbs, 0, i);
+            return i < level ? room.at(0, 0) : nullptr;
+        };
+        for (const auto& [source, key] : terms) {
+            if (!key) continue;
+            if (source != in_digits) digits = mod_up(*ring, level, i, source->limbs, 1);
+            key->multiply(sum.at(0, i), sum.at(1, i), {level, i, digits, first_of(source)},
+                          std::exchange(in_digits, source));
+        }
+        for (const Ciphertext* source : unrotated) {
+            if (const double* first = first_of(source)) prime.add(sum.at(0, i), first, ring->n());
         }
     });
-    return mod_down(ring, level, std::move(switched), &direct.limbs);
+    if (unrotated.size() == 1) return {ring, level, std::move(sum), &unrotated[0]->limbs};
+    const Ciphertext seconds = sum_of(ring, level, unrotated, 1);
+    return {ring, level, std::move(sum), &seconds.limbs};
 }
 
 Ciphertext switch_modulus(const Ciphertext& source, Size level) {
     require(level >= 1 && level < source.level, "a modulus switch must go down, and leave a prime");
+    source.settle();
     const RingQP& ring = *source.ring;
     const Size last = source.level - 1;
     Ciphertext result(source.ring, last);
