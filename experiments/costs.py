@@ -26,8 +26,8 @@ from bfv_runtime.backends.circuits import NativeCircuit
 from bfv_runtime.compiler.bfv import costs
 from bfv_runtime.plan import circuit_costs, speed
 from bfv_runtime.plan.ckks import CkksPlan
-from bfv_runtime.program.circuit import Operation
 from bfv_runtime.program import Step
+from bfv_runtime.program.circuit import Operation
 from bfv_runtime.program.schedule import Task
 from bfv_runtime.server.interpreter import Interpreter
 

@@ -10,13 +10,13 @@ from bfv_runtime.program.circuit import Circuit, Gate, Operation, Plaintexts, ke
 from bfv_runtime.schemes.ckks import RESIDUE_BYTES, CkksParams
 from bfv_runtime.schemes.keyswitch import KeySwitchBasis
 
-_NTT = 0.85  # speed.py scales from a smaller ring, whose NTT is the less efficient
-_TERM = 0.075  # one limb times a scalar, within a sum
-_MOVE = 0.15  # one limb read from memory or written to it
-_KEY = 0.3  # one limb times the two of a key
-_RUN = 0.07  # the two limbs of a ciphertext times a plaintext that repeats
+_NTT = 0.97  # speed.py scales from a smaller ring, which stays in the cache
+_TERM = 0.03  # one limb times a scalar, within a sum
+_MOVE = 0.24  # one limb read from memory or written to it
+_KEY = 0.45  # one limb times the two of a key
+_RUN = 0.13  # the two limbs of a ciphertext times a plaintext that repeats
 _SHARED = 0.35  # what a series saves of that, as its sums share their operands
-_PACKED = 0.17  # the same product with a plaintext that does not repeat
+_PACKED = 0.15  # the same product with a plaintext that does not repeat
 _LEAST_RUN = 16  # the core's kLeastRun
 
 

@@ -81,12 +81,14 @@ class Bootstraps:
     def phase(self, x: Wire, level: int, turns: NDArray[np.float64] | None = None) -> Wire:
         """From the coefficients to the phase at `level`, with each slot's `turns` added on the way."""
         x = self.to_slots(x, level + self.PHASE_LEVELS)
+        x = self._circuit.twice_real(x, self._top_level - 2, drops=1)  # the division shrinks its key's noise too
         if turns is not None:
             x = self._circuit.add_plain(x, 2 * (turns - np.rint(turns)) / TURNS, x.level)
         return self.exponential(x, level)
 
     def to_slots(self, x: Wire, level: int) -> Wire:
-        """Raises the coefficients to `level`, and gives 2 turns / TURNS in each slot, the whole ones included.
+        """Raises the coefficients to `level`, and gives turns / TURNS in each slot, the whole ones included. They are
+        complex, and one division is still to come.
 
         A raised ciphertext is small, so a key for it needs one digit. The first factor therefore rotates it with keys
         from the sparse secret, which also bring it back to the dense one.
@@ -106,11 +108,10 @@ class Bootstraps:
         x = self._apply(x, middle, scales[1], max(babies, 2), top - 1)
         rest = params.scale**3 / (TURNS * last.slots * math.prod(scales))
         x = self._apply(x, last, rest, params.babies, top - 2, drops=0)
-        x = x._replace(scale=x.scale * last.slots * TURNS)
-        return circuit.twice_real(x, top - 2, drops=1)  # ahead of the division, which shrinks its key's noise too
+        return x._replace(scale=x.scale * last.slots * TURNS)
 
     def exponential(self, x: Wire, level: int) -> Wire:
-        """The phase at `level`, from what `to_slots` gives."""
+        """The phase at `level`, from 2 turns / TURNS."""
         circuit, (length, squarings) = self._circuit, exponential(self._circuit.params.prime_bits)
         scale = circuit.params.scale
         for prime in circuit.params.q[max(level - _STEADY, 0) : level + squarings]:

@@ -21,6 +21,7 @@ class Wire(NamedTuple):
     number: int
     level: int
     scale: float
+    part: complex = 0  # where slots hold two values (see pairing.py), the factor that makes ours their real part
 
 
 @dataclass(frozen=True, eq=False)

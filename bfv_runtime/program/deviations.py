@@ -26,7 +26,7 @@ from fiw.tables import TAIL
 
 _FRESH = 3.24  # the deviation of a coefficient of SEAL's error
 PHASE = 200.0  # the deviation of E in roundings: that of its argument times 2 pi TURNS, and its series' own
-_TABLE_PHASE = 200.0  # the same under TableBootstraps
+_TABLE_PHASE = 230.0  # the same under TableBootstraps
 _FOLDING = math.sqrt(2)  # a table call adds the imaginary part of one slot's error to the real part of another's
 _SERIES = 2.0**-29  # how far the series for E is off, at most
 _HUGE = 2.0**200  # keeps the figures of a hopeless program finite
@@ -64,8 +64,10 @@ def follow(
 
     def encoding(period: int, largest: float) -> float:
         """The deviation of a slot of a plaintext, whose coefficients are rounded to 47 bits at most."""
-        return _FOLDING * math.sqrt(max(period, LEAST_PERIOD) / 12) * max(
-            1 / params.scale, largest / 2.0 ** (COEFFICIENT_BITS - 1)
+        return (
+            _FOLDING
+            * math.sqrt(max(period, LEAST_PERIOD) / 12)
+            * max(1 / params.scale, largest / 2.0 ** (COEFFICIENT_BITS - 1))
         )
 
     def look_up(step: program.Lookup, index: int, x: Reals, places: NDArray[np.int64]) -> tuple[Reals, Reals]:

@@ -6,13 +6,14 @@ from functools import partial
 from typing import assert_never
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bfv_runtime.program import approximate_steps as approximate
 from bfv_runtime.program import coefficients, powers, table_calls
 from bfv_runtime.program import steps as program
 from bfv_runtime.program.bootstrap import Bootstraps, TableBootstraps
-from bfv_runtime.program.circuit import Circuit, Conceal, Plaintexts, Products, Wire
+from bfv_runtime.program.circuit import Circuit, Conceal, Wire
+from bfv_runtime.program.pairing import paired_outputs
+from bfv_runtime.program.products import RotatedSums, diagonal_products
 from bfv_runtime.program.schedule import Schedule, Task
 from bfv_runtime.program.steps import Step
 from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, CkksParams, KeyName
@@ -70,17 +71,18 @@ def circuit_of(
     circuit = Circuit(params, held)
     top_level = max([highest_level(steps), *(key.level for key in held if key.kind == "from sparse")])
     bootstraps, for_tables = Bootstraps(circuit, top_level), TableBootstraps(circuit, top_level)
+    pairs, rotated_sum = paired_outputs(steps), RotatedSums(circuit)
 
     def expand(task: Task, operands: list[Wire]) -> list[Wire]:
         step, start, stop = steps[task.step], task.tile.start, task.tile.stop
         circuit.layer, level = step.layer, step.level
         match step:
             case program.Diagonals():
-                return _diagonals(circuit, step, task.tile, operands)
+                return diagonal_products(circuit, step, task.tile, operands, pairs.get(task.step, {}))
             case program.RotateSum():
                 sources = iter(operands)
                 rows = ([(next(sources), rotation) for _, rotation in row] for row in step.rows[start:stop])
-                return [circuit.rotate_sum(terms, level, terms[0][0].scale) for terms in rows]
+                return [rotated_sum(terms, level) for terms in rows]
             case program.AddPlain():
                 biases = np.ldexp(step.plaintexts[start:stop].astype(np.float64), -step.shift)
                 return [circuit.add_plain(x, row, level) for x, row in zip(operands, biases, strict=True)]
@@ -108,27 +110,6 @@ def circuit_of(
     circuit.request = [circuit.wire(params.top_level, params.scale) for _ in range(schedule.offsets[1])]
     circuit.response = schedule.walk(circuit.request, expand)
     return circuit
-
-
-def _diagonals(circuit: Circuit, step: program.Diagonals, tile: range, operands: list[Wire]) -> list[Wire]:
-    """Each diagonal takes the scale that brings its product back to the usual one, whatever its source had."""
-    terms = [term for output in tile for term in step.rows[output]]
-    place = {baby: index for index, baby in enumerate(sorted({baby for baby, _ in terms}))}
-    wanted = circuit.params.scale * circuit.dropped(step.level)
-    scales = np.array([wanted / operands[baby].scale for baby, _ in terms]) * 2.0**-step.shift
-    slots = partial(_scaled, step, [diagonal for _, diagonal in terms], scales)
-    products = Products(
-        step.level,
-        [operands[baby] for baby in place],
-        [circuit.rotation_key(step.babies[baby][1], step.level) for baby in place],
-        [[place[baby] for baby, _ in step.rows[output]] for output in tile],
-        Plaintexts(len(terms), step.diagonals.shape[1], slots),
-    )
-    return circuit.add(products, wanted, drops=1, count=len(tile))
-
-
-def _scaled(step: program.Diagonals, chosen: list[int], scales: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray(step.diagonals[chosen] * scales[:, None], dtype=np.float64)
 
 
 def _phase(circuit: Circuit, bootstraps: Bootstraps, step: approximate.Bootstrap, x: Wire) -> Wire:

@@ -3,16 +3,18 @@
 All of a heat must fit in memory at once, which is why Orion has CIFAR-10 to itself.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from architectures import CIFAR, MNIST
 
-from bench.networks import network, outline
+from bench.networks import TABLE, network, outline
 from bfv_runtime.compiler.methods import METHODS
 
 HCNN, LOLA, PADDED = "hcnn-mnist-2bit", "lola-mnist-2bit", "hcnn-cifar-padded-2bit"
+RESNET, FAST = "resnet20-cifar-4bit", "fast-cifar-4bit"
 OTHER_MODELS = ("hcnn-mnist-2bit-narrow", "hcnn-mnist-4bit", "hcnn-cifar-2bit")
 WITH_SQUARES = tuple(sorted((HCNN, LOLA, PADDED, *OTHER_MODELS)))
 PAPERS_METHODS = tuple(method for method in METHODS if method not in ("auto", "coefficient"))
@@ -55,6 +57,13 @@ def peer(heat: str, name: str, model: str, rounds: int = 15) -> Contender:
     return Contender(f"{heat}/{name}", f"{name}_peer", outline(network(model)), rounds, peer=name)
 
 
+def lattigo(heat: str, rounds: int = 3) -> Contender:
+    """It holds 11 GB. Its garbage is kept small enough for one of our servers to fit beside it."""
+    return Contender(
+        f"{heat}/lattigo", "lattigo_peer", {}, rounds, enough_s=math.inf, variables={"GOMEMLIMIT": "13GiB"}
+    )
+
+
 def benchmark(set_ups: int = 3) -> Iterator[Contender]:
     """What `make bench` runs, with the targets' heats first. `set_ups` is for those beside a peer on MNIST."""
     for model in (HCNN, LOLA):
@@ -74,7 +83,10 @@ def benchmark(set_ups: int = 3) -> Iterator[Contender]:
 
     yield replace(ours(f"{PADDED}/native", PADDED, profiles=2), enough_s=60)
     yield replace(ours(f"{PADDED}/two workers", PADDED, workers=2), enough_s=60)
+    yield ours(f"{PADDED}/in 2 GB", PADDED, 7, max_memory=2e9)
     yield replace(peer(f"{PADDED} alone", "orion", PADDED, 3), limit_s=600)
+
+    yield from _staircases()
 
     yield replace(ours("tenseal-tutorial/native", "tenseal-tutorial", 9), set_ups=set_ups)
     yield replace(peer("tenseal-tutorial", "tenseal", "tenseal-tutorial", 3), set_ups=set_ups)
@@ -87,6 +99,26 @@ def benchmark(set_ups: int = 3) -> Iterator[Contender]:
         yield Contender(f"ntt/{kind}", "ntt", {"kind": kind}, 31)
     yield from _ablation()
     yield from (ours(f"{model}/native", model, 9) for model in OTHER_MODELS)
+
+
+def _staircases() -> Iterator[Contender]:
+    def long(name: str, model: str, rounds: int, **choices: Any) -> Contender:
+        return replace(ours(name, model, rounds, **choices), enough_s=math.inf)
+
+    yield from (
+        lattigo(RESNET),
+        Contender(f"{RESNET}/bootstrap", "fewbits_bootstrap", {}, 3),
+        long(f"{RESNET}/native", RESNET, 3),
+    )
+    yield from (lattigo(FAST), long(f"{FAST}/native", FAST, 3))
+    for model, rounds in ((RESNET, 2), (FAST, 3)):
+        yield long(f"{model} by workers/native", model, rounds)
+        yield long(f"{model} by workers/two workers", model, rounds, workers=2)
+    yield long("table/native", "table", 3)
+    yield Contender("table/openfhe", "openfhe_peer", TABLE, 2, enough_s=math.inf, peer="openfhe")
+    yield long("tfc/native", "tfc", 2)
+    yield long("tfc/batch", "tfc", 2, goal="throughput")
+    yield Contender("tfc/concrete", "concrete_peer", {}, 1, limit_s=900, peer="concrete")
 
 
 def _ablation() -> Iterator[Contender]:

@@ -8,9 +8,12 @@ from architectures import architecture
 
 import fewbits as fb
 from fiw.graph import chain
-from fiw.layers import Conv, Dense, Reshape, Square, SumPool
+from fiw.layers import Conv, Dense, Reshape, Square, Staircase, SumPool
 from fiw.network import load
 from fiw.processing import InputSpec
+
+TABLE: dict[str, Any] = {"values": 2**15, "bits": 8, "thresholds": list(range(8, 248, 16))}
+"""One staircase of 4 bits."""
 
 
 def network(name: str, **sizes: int) -> fb.Network:
@@ -21,6 +24,14 @@ def network(name: str, **sizes: int) -> fb.Network:
         return load(name)
     if name == "tenseal-tutorial":
         return _tenseal_tutorial()
+    if name == "table":
+        return fb.Network(
+            InputSpec((1, 1, TABLE["values"]), (0, 2 ** TABLE["bits"] - 1)), chain([Staircase(TABLE["thresholds"])])
+        )
+    if name == "tfc":
+        from bench.players import tfc  # it imports PyTorch
+
+        return fb.from_torch(tfc.model(), tfc.SIZES[:1], (0, 3))
     if name == "convolution":
         return _convolution(**sizes)
     return architecture(name, **sizes)

@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from bench.environments import PEERS
+from bench.environments import LATTIGO, PEERS
 from bench.players.protocol import Figures
 from bfv_runtime.backends import native_is_built
 from fewbits.sweep.machine import processor
@@ -101,7 +101,7 @@ def _machine() -> str:
 
 def _versions() -> list[str]:
     found = [f"Python {platform.python_version()}", f"seal-python {version('seal-python')}"]
-    found += [pins[0].replace("==", " ") for pins in PEERS.values()]
+    found += [pins[0].replace("==", " ") for pins in PEERS.values()] + [LATTIGO]
     if native_is_built():
         from bfv_runtime.backends.native import instruction_set
 

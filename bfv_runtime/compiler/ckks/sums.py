@@ -12,7 +12,7 @@ from bfv_runtime.compiler.frontend.stages import Affine
 from bfv_runtime.compiler.frontend.sums import Sum, image_shape, matrix
 from bfv_runtime.compiler.layouts import Layout, power_of_two
 from bfv_runtime.compiler.lowering.base import KeyPolicy, Lowering, Products, RotationContext
-from bfv_runtime.compiler.lowering.blocks import by_blocks
+from bfv_runtime.compiler.lowering.blocks import BlockProduct, by_blocks
 from bfv_runtime.compiler.lowering.diagonals import by_diagonals
 from bfv_runtime.compiler.lowering.draft import Writer
 from bfv_runtime.compiler.lowering.folds import BitFolds, spare_bits
@@ -26,6 +26,7 @@ from fiw.graph import INPUT
 _TYPICAL_LEVEL = 6
 _LEVEL = 600  # in NTTs: what one more level adds to the bootstrap before
 KEY_PRICE = 8.0  # for each level; a key takes about that long to make, send and load
+_PAIRED = 0.7  # the share of such a product that is not its baby steps and their keys
 _SAMPLE = 2**16  # weights by which the ways to run a layer are compared
 
 
@@ -71,9 +72,13 @@ def spread(layout: Layout, values: NDArray[Any], elsewhere: int, slots: int, lan
 
 
 class SumWriter:
-    """For ring degree `n`, in which one input takes `lanes` slots of each ciphertext."""
+    """For ring degree `n`, in which one input takes `lanes` slots of each ciphertext.
 
-    def __init__(self, n: int, lanes: int) -> None:
+    With `pairs`, the circuit will let two sums of a product in blocks share a ciphertext (program/pairing.py).
+    """
+
+    def __init__(self, n: int, lanes: int, pairs: bool = False) -> None:
+        self._pairs = pairs
         self._geometry, self._slots, self._lanes, self._costs = ckks_geometry(n), n // 2, lanes, typical_costs(n)
 
     def place_input(self, shape: Shape, reader: Sum | None, spacing: int = 1) -> Placed:
@@ -98,7 +103,11 @@ class SumWriter:
         stage, layouts = x.as_stage(label), [source.layout for source in sources]
 
         def cost(option: tuple[Lowering, Grid]) -> float:
-            return option[0].cost + option[0].depth * _LEVEL + later_cost(option[0].layout)
+            lowering, saved = option[0], 0.0
+            if self._pairs and isinstance(lowering, BlockProduct):
+                inner = lowering.inner.lowering
+                saved = _PAIRED * inner.cost * (inner.layout.ciphertexts // 2) / inner.layout.ciphertexts
+            return lowering.cost - saved + lowering.depth * _LEVEL + later_cost(lowering.layout)
 
         grids = [
             source.grid.strided(x.strides[each.source], x.image, spacing)

@@ -27,7 +27,7 @@ class ProgramWriter:
 
     def __init__(self, n: int, lanes: int) -> None:
         self._geometry, self._slots, self._lanes = ckks_geometry(n), n // 2, lanes
-        self._costs, self._sums = typical_costs(n), SumWriter(n, lanes)
+        self._costs, self._sums = typical_costs(n), SumWriter(n, lanes, pairs=True)
         self._placed: dict[str, Placed] = {}
         self._gated, self._with_tables = set[str](), set[str]()  # stages by name, and layers
 

@@ -154,9 +154,7 @@ def _best(choices: list[_Choice], name: str) -> list[_Choice]:
     return kept
 
 
-def _write(
-    choice: _Choice, stages: Stages, context: Context, in_full: bool, checked: bool = False
-) -> Draft:
+def _write(choice: _Choice, stages: Stages, context: Context, in_full: bool, checked: bool = False) -> Draft:
     request, slots = choice.request, context.slots
     inputs = request.contents(slots) if isinstance(request, Layout) else request.inputs
     writer = (Writer if in_full else SketchWriter)(len(inputs), context.geometry, context.keys.pairs)

@@ -1,7 +1,7 @@
-"""Concrete ML, on TFHE, with ternary weights and 2-bit inputs like ours. Each square is a table look-up.
+"""Concrete ML, on TFHE, with ternary weights and 2-bit inputs like ours.
 
-Rounding is approximate and look-ups may err, which favours its speed. Narrower activations do not: at 4 bits
-it compiles to twice the bootstraps.
+Each square is a table look-up. Its rounding is approximate and it may err, which favours Concrete ML's speed. Narrower
+activations do not: at 4 bits it compiles to twice the bootstraps.
 """
 
 from typing import Any
@@ -9,11 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 from concrete.fhe import Configuration
-from concrete.ml.torch.compile import compile_torch_model
+from concrete.ml.torch.compile import compile_brevitas_qat_model, compile_torch_model
 
+from bench.players import tfc
 from bench.players.protocol import Figures, memory_bytes, play, relative_error, timing, timing_server
 
 WEIGHT_BITS, ACTIVATION_BITS, LOOKUP_BITS, P_ERROR = 2, 6, 6, 0.01
+CONFIGURATION = Configuration(
+    loop_parallelize=False, compress_input_ciphertexts=True, dump_artifacts_on_unexpected_failures=False
+)
 
 
 class Square(torch.nn.Module):
@@ -22,6 +26,8 @@ class Square(torch.nn.Module):
 
 
 class Concrete:
+    """On a network with squares."""
+
     def __init__(self, shape: list[int], layers: list[dict[str, Any]]) -> None:
         torch.manual_seed(0)
         self.model = torch.nn.Sequential(*map(_module, layers)).requires_grad_(False)
@@ -29,27 +35,27 @@ class Concrete:
             weight.random_(-1, 2)
         self.images = torch.randint(4, (100, *shape)).float()
 
+    def compiled(self) -> tuple[Any, str]:
+        """The module, and how it was compiled."""
+        module = compile_torch_model(
+            self.model,
+            self.images,
+            n_bits={"op_inputs": ACTIVATION_BITS, "op_weights": WEIGHT_BITS},
+            rounding_threshold_bits={"n_bits": LOOKUP_BITS, "method": "approximate"},
+            p_error=P_ERROR,
+            configuration=CONFIGURATION,
+        )
+        rounded = f"from sums rounded to {LOOKUP_BITS} bits to {ACTIVATION_BITS}-bit activations"
+        return module, f"{WEIGHT_BITS}-bit weights, and squares as table look-ups {rounded}, with `p_error={P_ERROR}`"
+
     def set_up(self) -> Figures:
         figures: Figures = {}
         with timing(figures, "setup_s"):
-            self.module = compile_torch_model(
-                self.model,
-                self.images,
-                n_bits={"op_inputs": ACTIVATION_BITS, "op_weights": WEIGHT_BITS},
-                rounding_threshold_bits={"n_bits": LOOKUP_BITS, "method": "approximate"},
-                p_error=P_ERROR,
-                configuration=Configuration(
-                    loop_parallelize=False, compress_input_ciphertexts=True, dump_artifacts_on_unexpected_failures=False
-                ),
-            )
+            self.module, how = self.compiled()
             self.circuit = self.module.fhe_circuit
             self.circuit.keygen()
-        figures["ran"] = (
-            f"{WEIGHT_BITS}-bit weights, and squares as table look-ups from sums rounded to {LOOKUP_BITS} bits to "
-            f"{ACTIVATION_BITS}-bit activations: {self.circuit.programmable_bootstrap_count} bootstraps with "
-            f"`p_error={P_ERROR}`, on integers of up to {self.circuit.graph.maximum_integer_bit_width()} bits"
-        )
-        return figures
+        count, bits = self.circuit.programmable_bootstrap_count, self.circuit.graph.maximum_integer_bit_width()
+        return figures | {"ran": f"{how}: {count} bootstraps, on integers of up to {bits} bits"}
 
     def round(self) -> Figures:
         figures: Figures = {}
@@ -69,6 +75,18 @@ class Concrete:
         return {"process_bytes": memory_bytes(), "key_bytes": keys, **self.sizes}
 
 
+class ExactConcrete(Concrete):
+    """On the Brevitas network that we run too."""
+
+    def __init__(self) -> None:
+        torch.manual_seed(0)
+        self.model, self.images = tfc.model().requires_grad_(False), torch.randint(4, (100, tfc.SIZES[0])).float()
+
+    def compiled(self) -> tuple[Any, str]:
+        module = compile_brevitas_qat_model(self.model, self.images, configuration=CONFIGURATION)
+        return module, "the Brevitas network with no rounding, and with ranges from 100 inputs"
+
+
 def _module(layer: dict[str, Any]) -> Any:
     match layer:
         case {"kind": "conv", "weight": [outputs, inputs, kernel, _], "stride": stride, "padding": padding}:
@@ -79,4 +97,4 @@ def _module(layer: dict[str, Any]) -> Any:
 
 
 if __name__ == "__main__":
-    play(Concrete)
+    play(lambda **outline: Concrete(**outline) if outline else ExactConcrete())

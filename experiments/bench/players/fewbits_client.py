@@ -44,7 +44,8 @@ class Fewbits:
             keys = self.client.evaluation_keys()
         self.folder, self.batch_size = Path(tempfile.mkdtemp()), plan.batch_size  # the referee clears TMPDIR
         self._write("plan", plan)
-        figures["key_bytes"] = self._write("keys", keys)
+        with timing(figures if figures["table_calls"] else {}, "keygen_s"):  # those keys are made as they are written
+            figures["key_bytes"] = self._write("keys", keys)
         self.server = Player(
             "fewbits_server", {"folder": str(self.folder), "backend": self.backend, "workers": self.workers}
         )
@@ -90,6 +91,7 @@ def _facts(plan: fb.Plan) -> Figures:
         "q_bits": plan.params.q_bits,
         "moduli": len(plan.params.moduli),
         "images": plan.batch_size,
+        "table_calls": getattr(plan, "table_calls", 0),  # the last release has none
         "rotations": fb.operation_counts(plan).get("rotations", 0),
         "predicted_s": plan.predicted_seconds,
         "predicted_bytes": plan.peak_bytes(),

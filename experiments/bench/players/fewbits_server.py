@@ -29,6 +29,7 @@ class OnlyServer:
             plan = formats.load_plan(self.folder / "plan")
             keys = formats.load_keys(self.folder / "keys", plan.client_spec)
             self.server = Server(plan, keys, self.backend, self.workers)
+        (self.folder / "keys").unlink()
         if self.server.backend != self.backend:
             raise SystemExit(f"the {self.backend} back end is not installed")
         return figures

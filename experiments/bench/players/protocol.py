@@ -5,6 +5,7 @@ that name, and writes what that returns as a line of JSON. The referee sends `se
 """
 
 import json
+import math
 import os
 import re
 import sys
@@ -51,3 +52,8 @@ def memory_bytes(field: str = "VmHWM") -> int:
 def relative_error(found: Any, expected: Any) -> float:
     """The largest error of an array of scores, over the largest score."""
     return float(abs(found - expected).max() / abs(expected).max())
+
+
+def precision(errors: Any) -> Figures:
+    """In bits, by the root mean square of an array of errors, and by the worst."""
+    return {"bits": -math.log2((errors**2).mean()) / 2, "worst_bits": -math.log2(abs(errors).max())}

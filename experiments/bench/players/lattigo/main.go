@@ -1,13 +1,16 @@
-// Prints, as JSON, the processor time of Lattigo's bootstrap at N = 2^16, on all slots and under a dense secret.
+// Lattigo's bootstrap at N = 2^16, on all slots and under a dense secret, as a player (see protocol.py).
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"log"
 	"math"
 	"math/rand"
 	"os"
+	"runtime"
 	"syscall"
+	"time"
 
 	"github.com/tuneinsight/lattigo/v6/circuits/ckks/bootstrapping"
 	"github.com/tuneinsight/lattigo/v6/core/rlwe"
@@ -15,7 +18,7 @@ import (
 	"github.com/tuneinsight/lattigo/v6/schemes/ckks"
 )
 
-const rounds = 2
+type figures = map[string]any
 
 func check(err error) {
 	if err != nil {
@@ -23,10 +26,10 @@ func check(err error) {
 	}
 }
 
-func processorSeconds() float64 {
+func peakBytes() int64 {
 	var usage syscall.Rusage
 	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return float64(usage.Utime.Nano()+usage.Stime.Nano()) * 1e-9
+	return usage.Maxrss * 1024
 }
 
 func repeated(bits, count int) (list []int) {
@@ -36,7 +39,9 @@ func repeated(bits, count int) (list []int) {
 	return list
 }
 
-func main() {
+// setUp gives its figures, and the function that plays a round.
+func setUp() (figures, func() figures) {
+	start := time.Now()
 	logN, dense := 16, ring.Ternary{P: 2.0 / 3}
 	// Ten levels are left after the bootstrap, as in Orion's ResNet-20.
 	outer, err := ckks.NewParametersFromLiteral(ckks.ParametersLiteral{
@@ -52,27 +57,46 @@ func main() {
 	check(err)
 	evaluator, err := bootstrapping.NewEvaluator(inner, keys)
 	check(err)
-
-	given, found := make([]float64, outer.MaxSlots()), make([]float64, outer.MaxSlots())
-	for slot := range given {
-		given[slot] = 2*rand.Float64() - 1
-	}
+	facts := figures{"setup_s": time.Since(start).Seconds(), "key_bytes": keys.BinarySize()}
 	encoder, plaintext := ckks.NewEncoder(outer), ckks.NewPlaintext(outer, 0)
-	check(encoder.Encode(given, plaintext))
-	seconds, worst := []float64{}, 0.0
-	for range rounds {
+
+	return facts, func() figures {
+		given, found := make([]complex128, outer.MaxSlots()), make([]complex128, outer.MaxSlots())
+		for slot := range given {
+			given[slot] = complex(2*rand.Float64()-1, 2*rand.Float64()-1)
+		}
+		check(encoder.Encode(given, plaintext))
 		ciphertext, err := rlwe.NewEncryptor(outer, secret).EncryptNew(plaintext)
 		check(err)
-		start := processorSeconds()
+		runtime.GC() // so that no round pays for the garbage of the set-up
+		start := time.Now()
 		ciphertext, err = evaluator.Bootstrap(ciphertext)
 		check(err)
-		seconds = append(seconds, processorSeconds()-start)
+		seconds, squares, worst := time.Since(start).Seconds(), 0.0, 0.0
 		check(encoder.Decode(rlwe.NewDecryptor(outer, secret).DecryptNew(ciphertext), found))
 		for slot := range given {
-			worst = max(worst, math.Abs(found[slot]-given[slot]))
+			for _, part := range []float64{real(found[slot] - given[slot]), imag(found[slot] - given[slot])} {
+				squares, worst = squares+part*part, max(worst, math.Abs(part))
+			}
+		}
+		return figures{
+			"server_s": seconds, "bits": -math.Log2(squares/float64(2*len(given))) / 2, "worst_bits": -math.Log2(worst),
 		}
 	}
-	check(json.NewEncoder(os.Stdout).Encode(map[string]any{
-		"seconds": seconds, "worst_error_bits": -math.Log2(worst), "key_bytes": keys.BinarySize(),
-	}))
+}
+
+func main() {
+	var round func() figures
+	for commands := bufio.NewScanner(os.Stdin); commands.Scan(); {
+		var answer figures
+		switch commands.Text() {
+		case "set_up":
+			answer, round = setUp()
+		case "round":
+			answer = round()
+		default:
+			answer = figures{"process_bytes": peakBytes()}
+		}
+		check(json.NewEncoder(os.Stdout).Encode(answer))
+	}
 }
