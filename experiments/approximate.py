@@ -3,18 +3,21 @@
 python experiments/approximate.py DATA_ROOT resnet20-cifar-aespa
 python experiments/approximate.py DATA_ROOT resnet20-silu.npz       DaCapo's state dict
 python experiments/approximate.py DATA_ROOT resnet20-cifar-float    that recipe's run, with quant.approximate=true
-
-staircases.py times them beside Lattigo.
+python experiments/approximate.py DATA_ROOT MODEL... --speed        one image each, beside Lattigo; needs Go and 16 GB
 """
 
 import argparse
 import json
+import math
+import statistics
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from bench import heats, referee
 
 import fewbits as fb
 from fewbits.approximate_evaluation import compare
@@ -23,7 +26,9 @@ from fewbits.loading import load_any_model
 from fewbits_base.files import write_atomically
 
 RESULTS = Path(__file__).parent / "results" / "approximate.json"
+SPEED = RESULTS.with_name("approximate-speed.json")
 ENCRYPTED, MOST_LOST = 10, 0.003
+MOST_BOOTSTRAPS, MOST_BYTES = {"resnet20-silu": 2.2, "resnet20-cifar-aespa": 1.5}, 10e9
 _SAMPLE = 1000
 
 
@@ -93,21 +98,46 @@ def one_image(net: fb.ApproximateNetwork, root: Path) -> dict[str, Any]:
     }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("root", type=Path, help="holds CIFAR-10; if it does not, that is downloaded")
-    parser.add_argument("model")
-    parser.add_argument("--one-image", action="store_true", help="only time one image, and print its figures")
-    options = parser.parse_args()
-    if options.one_image:
-        print(json.dumps(one_image(network(options.model, options.root), options.root)))
-        return 0
-    found = figures(network(options.model, options.root), options.root)
-    results = (json.loads(RESULTS.read_text()) if RESULTS.exists() else {}) | {Path(options.model).stem: found}
+def speed(names: list[str], root: Path) -> bool:
+    """Times each model in a process of its own. True if the targets hold."""
+    ((_, lattigo),) = referee.measure([heats.lattigo("approximate", rounds=2)], Path())
+    if "failed" in lattigo:
+        raise SystemExit(f"Lattigo did not run: {lattigo['failed']}")
+    yardstick, timing = statistics.median(lattigo["server_s"]), [sys.executable, __file__, "--one-image", str(root)]
+    found = {Path(name).stem: json.loads(subprocess.check_output([*timing, name])) for name in names}
+    for each in found.values():
+        each["bootstraps"] = round(each["seconds"] / yardstick, 2)
+    print(text := json.dumps({"lattigo_s": round(yardstick, 2), **found}, indent=1))
+    write_atomically(SPEED, text.encode() + b"\n")
+    return all(
+        each["bootstraps"] <= MOST_BOOTSTRAPS.get(name, math.inf) and each["peak_bytes"] < MOST_BYTES
+        for name, each in found.items()
+    )
+
+
+def accuracy(name: str, root: Path) -> bool:
+    """True if the simulation loses little, and encryption agrees with it."""
+    found = figures(network(name, root), root)
+    results = (json.loads(RESULTS.read_text()) if RESULTS.exists() else {}) | {Path(name).stem: found}
     write_atomically(RESULTS, json.dumps(results, indent=1).encode() + b"\n")
     print(json.dumps(found, indent=1))
     lost = (found["correct_as_floats"] - found["correct_in_simulation"]) / found["images"]
-    return 0 if lost <= MOST_LOST and found["agrees"] else 1
+    return bool(lost <= MOST_LOST and found["agrees"])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("root", type=Path, help="holds CIFAR-10; if it does not, that is downloaded")
+    parser.add_argument("models", nargs="+")
+    parser.add_argument("--speed", action="store_true", help="time one image of each, beside Lattigo")
+    parser.add_argument("--one-image", action="store_true", help="only time one image, and print its figures")
+    options = parser.parse_args()
+    if options.one_image:
+        print(json.dumps(one_image(network(options.models[0], options.root), options.root)))
+        return 0
+    if options.speed:
+        return 0 if speed(options.models, options.root) else 1
+    return int(sum(not accuracy(name, options.root) for name in options.models) > 0)
 
 
 if __name__ == "__main__":

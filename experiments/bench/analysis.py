@@ -1,11 +1,12 @@
 """The tables that say where our time goes, and what each technique buys."""
 
 from bench import cells
-from bench.heats import FASTEST_METHODS, HCNN, LOLA, PADDED, WEIGHT_BITS
+from bench.heats import FAST, FASTEST_METHODS, HCNN, LOLA, PADDED, RESNET, WEIGHT_BITS
+from bench.players.stages import STAGES
 from bench.results import Results, quotient
 
 OPERATIONS = {
-    "Products with diagonals, and their baby steps": ("diagonal_products", "rotations", "encode"),
+    "Products with diagonals, and their baby steps": ("diagonal_products", "rotations", "encode", "encode_for_one_use"),
     "Giant steps, folds and pools": ("rotate_sum",),
     "Squares, and sums of squares": ("square", "squares", "square_sums"),
     "Sums with scalar weights": ("combine",),
@@ -29,6 +30,16 @@ def _shares(results: Results, name: str) -> list[str]:
     shares = [sum(spent.get(operation, 0) for operation in group) / spent["all"] for group in OPERATIONS.values()]
     unpacking = quotient(results.median(name, "unpack_s"), results.median(name))
     return list(map(cells.percent, [*shares, 1 - sum(shares), unpacking]))
+
+
+def stages(results: Results) -> str:
+    spent = {model: results.get(f"{model}/native", "stage_s") or {} for model in (RESNET, FAST)}
+    table = [["Share of the server's time", *(f"`{model}`" for model in spent)]]
+    for stage, label in STAGES.items():
+        table.append(
+            [label, *(cells.percent(quotient(each.get(stage), sum(each.values()))) for each in spent.values())]
+        )
+    return cells.markdown(table)
 
 
 def ntt(results: Results) -> str:

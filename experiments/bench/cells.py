@@ -60,6 +60,10 @@ def percent(share: float | None) -> str:
     return MISSING if share is None else f"{share:.0%}"
 
 
+def error(samples: Sequence[float] | None) -> str:
+    return MISSING if not samples else f"{number(100 * max(samples))}%" if any(samples) else "exact"
+
+
 def whole(count: int | None) -> str:
     return MISSING if count is None else f"{count:,}" if count > 99999 else str(count)
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from bench import cells
-from bench.heats import HCNN, LOLA, OTHER_MODELS, PADDED
+from bench import cells, deep
+from bench.heats import FAST, HCNN, LOLA, OTHER_MODELS, PADDED, RESNET
 from bench.results import Results, quotient
 
 LABELS = {
     "native": "fewbits",
     "two workers": "fewbits, two workers",
+    "in 2 GB": "fewbits, `max_memory=2e9`",
     "seal": "our plan on SEAL",
     "orion": "Orion",
     "tenseal": "TenSEAL",
@@ -27,7 +28,7 @@ ONE_IMAGE = {
         | {"Legiest's method on SEAL": f"{model} by legiest/seal"}
         for model in (HCNN, LOLA)
     },
-    f"`{PADDED}`": _entrants(PADDED, "native", "two workers") | _entrants(f"{PADDED} alone", "orion"),
+    f"`{PADDED}`": _entrants(PADDED, "native", "two workers", "in 2 GB") | _entrants(f"{PADDED} alone", "orion"),
     "TenSEAL's tutorial": _entrants("tenseal-tutorial", "native", "tenseal"),
     "`lola-small`": _entrants("lola-small", "native", "concrete"),
 }
@@ -52,7 +53,9 @@ def times(results: Results) -> str:
         server, client, set_up = (results.get(name, figure) for figure in ("server_s", "client_s", "setup_s"))
         row = [work, label, cells.spread(server), cells.times(results.ratio(name, first))]
         row += [cells.spread(client), cells.spread(set_up), cells.whole(len(server) if server else None)]
-        table.append([*row, cells.number(results.median(name, "cpu_per_wall")), _error(results.get(name, "error"))])
+        table.append(
+            [*row, cells.number(results.median(name, "cpu_per_wall")), cells.error(results.get(name, "error"))]
+        )
         if ran := results.get(name, "ran"):
             notes.append(f"{label} ran {ran}.")
     return "\n\n".join([cells.markdown(table), *notes])
@@ -81,19 +84,22 @@ def peers_wins(results: Results) -> str:
         "response": lambda name: results.get(name, "response_bytes"),
     }
     table = [["Work", "Peer", "Where it takes less, and how many times"]]
-    for work, contenders in ONE_IMAGE.items():
-        ours = contenders[LABELS["native"]]
-        for label in filter(contenders.__contains__, map(LABELS.__getitem__, PEERS)):
-            leads = {what: quotient(measure(ours), measure(contenders[label])) for what, measure in measures.items()}
-            wins = [f"{what} {cells.times(lead)}" for what, lead in leads.items() if lead and lead > 1]
-            table.append([work, label, ", ".join(wins) or ("nowhere" if any(leads.values()) else cells.MISSING)])
+    duels = [
+        (work, contenders[LABELS["native"]], label, contenders[label])
+        for work, contenders in ONE_IMAGE.items()
+        for label in filter(contenders.__contains__, map(LABELS.__getitem__, PEERS))
+    ]
+    for work, ours, label, peer in (*duels, *((work, *each) for work, each in deep.PARTS.items())):
+        leads = {what: quotient(measure(ours), measure(peer)) for what, measure in measures.items()}
+        wins = [f"{what} {cells.times(lead)}" for what, lead in leads.items() if lead and lead > 1]
+        table.append([work, label, ", ".join(wins) or ("nowhere" if any(leads.values()) else cells.MISSING)])
     return cells.markdown(table)
 
 
 def predictions(results: Results) -> str:
     table = [["Work", "Error of the predicted time", "Error of the predicted memory"]]
-    for work, contenders in WORKS.items():
-        name = contenders[LABELS["native"]]
+    works = {work: contenders[LABELS["native"]] for work, contenders in WORKS.items()}
+    for work, name in (works | {f"`{model}`": f"{model}/native" for model in (RESNET, FAST)}).items():
         time, memory, peak = (results.get(name, key) for key in ("predicted_s", "predicted_bytes", "server_bytes"))
         grown = peak and peak - results.get(name, "idle_bytes")
         errors = (quotient(time, results.median(name)), quotient(memory, grown))
@@ -112,7 +118,3 @@ def _rows(results: Results) -> Iterator[tuple[str, str, str, str]]:
 def _peak_bytes(results: Results, name: str) -> int | None:
     peak: int | None = results.get(name, "server_bytes") or results.get(name, "process_bytes")
     return peak
-
-
-def _error(samples: list[float] | None) -> str:
-    return cells.MISSING if not samples else f"{cells.number(100 * max(samples))}%" if any(samples) else "exact"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench import analysis, blocks, cells, comparison, regression, studies, targets, wire_figures
+from bench import analysis, blocks, cells, comparison, deep, regression, studies, targets, wire_figures
 from bench.results import Results
 from fewbits_base.files import read_bytes, write_atomically
 
@@ -68,7 +68,9 @@ _BLOCKS: dict[str, Callable[[Results], str]] = {
     "service": studies.service,
     "wire": lambda _: wire_figures.table(),
     "wire-targets": lambda _: cells.markdown(wire_figures.targets()),
-    "staircases": studies.staircases,
+    "staircases": deep.networks,
+    "parts": deep.parts,
+    "stages": analysis.stages,
     "approximate": studies.approximate,
     "regression": regression.table,
     "hardware": _hardware,

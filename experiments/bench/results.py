@@ -20,6 +20,7 @@ from fewbits.sweep.machine import processor
 from fewbits_base.errors import FileError
 from fewbits_base.files import write_atomically
 
+FOLDER = Path(__file__).parents[1] / "results"
 _HEADER = {"format": "fewbits benchmark", "version": 1}
 
 

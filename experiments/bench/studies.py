@@ -1,13 +1,10 @@
 """The tables of the long studies, and those of the records that `fewbits eval` and service.py left."""
 
 import json
-from pathlib import Path
 
 from bench import cells
 from bench.heats import ARCHITECTURES, KERNELS, PAPERS_METHODS, WIDENINGS, WITH_SQUARES
-from bench.results import Results, quotient
-
-_RESULTS = Path(__file__).parents[1] / "results"
+from bench.results import FOLDER, Results, quotient
 
 
 def methods(results: Results) -> str:
@@ -53,7 +50,7 @@ def scaling(results: Results) -> str:
 
 def whole_test_sets(_: Results) -> str:
     table = [["Model", "Images with every logit exact", "Workers", "In all", "Per image", "Peak memory"]]
-    for path in sorted(_RESULTS.glob("test-sets/*.json"), key=lambda path: ("cifar" in path.stem, path.stem)):
+    for path in sorted(FOLDER.glob("test-sets/*.json"), key=lambda path: ("cifar" in path.stem, path.stem)):
         record = json.loads(path.read_text())
         images, time = record["run"]["inputs"], sum(record["seconds"].values())
         row = [f"`{path.stem}`", f"{record['exact']:,} of {images:,}", str(record["workers"])]
@@ -62,7 +59,7 @@ def whole_test_sets(_: Results) -> str:
 
 
 def service(_: Results) -> str:
-    record = json.loads((_RESULTS / "service.json").read_text())
+    record = json.loads((FOLDER / "service.json").read_text())
     table = [["Model", "Added from encrypting to decrypting", "Added to the server's time alone"]]
     for model, found in record["latency"].items():
         added = (found[f"{span}_http_s"] / found[f"{span}_local_s"] - 1 for span in ("whole", "server"))
@@ -75,42 +72,12 @@ def service(_: Results) -> str:
     )
 
 
-def staircases(_: Results) -> str:
-    speed = json.loads((_RESULTS / "staircases" / "speed.json").read_text())
-    table = [
-        [
-            "Model",
-            "Table calls",
-            "Server",
-            "In Lattigo's bootstraps",
-            "Predicted",
-            "Keys",
-            "Request",
-            "Peak memory",
-            "Predicted",
-        ]
-    ]
-    for model in ("resnet20-cifar-4bit", "fast-cifar-4bit"):
-        found = speed[model]
-        times = cells.seconds(found["seconds"]), f"{found['bootstraps']:g}", cells.seconds(found["predicted_seconds"])
-        sizes = (cells.size(found[f"{name}_bytes"]) for name in ("key", "request", "peak", "predicted_peak"))
-        table.append([f"`{model}`", str(found["table_calls"]), *times, *sizes])
-    records = {path.stem: json.loads(path.read_text()) for path in sorted(_RESULTS.glob("staircases/*.json"))}
-    exact = (
-        f"{each['exact']} of {each['run']['inputs']} for `{name}`" for name, each in records.items() if name != "speed"
-    )
-    return (
-        f"{cells.markdown(table)}\n\nOne bootstrap of Lattigo took {cells.seconds(min(speed['lattigo']['seconds']))} "
-        f"in the same run. The inputs with every logit exact are {', '.join(exact)}."
-    )
-
-
 def approximate(_: Results) -> str:
-    speed = json.loads((_RESULTS / "staircases" / "speed.json").read_text())
+    speed = json.loads((FOLDER / "approximate-speed.json").read_text())
     columns = [["", "Accuracy as floats", "In simulation", "Left a range; flagged; missed", "Predicted error; step"]]
     columns[0] += ["Error in simulation; encrypted", "Encrypted images with the simulation's class", "N; bootstraps"]
-    columns[0] += ["Server", "In Lattigo's bootstraps", "Keys", "Peak memory"]
-    for name, found in json.loads((_RESULTS / "approximate.json").read_text()).items():
+    columns[0] += ["Server", "Time in L", "Keys", "Peak memory"]
+    for name, found in json.loads((FOLDER / "approximate.json").read_text()).items():
         own = [
             f"`{name}`",
             *(f"{found[f'correct_{how}'] / found['images']:.2%}" for how in ("as_floats", "in_simulation")),

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from bench import cells
-from bench.heats import HCNN, LOLA, PADDED
+from bench import cells, deep
+from bench.heats import FAST, HCNN, LOLA, PADDED, RESNET
 from bench.results import Results, quotient
 
 SIZE_LIMITS = {"request_bytes": 4e6, "response_bytes": 1e6, "key_bytes": 100e6, "server_bytes": 500e6}
@@ -28,7 +28,9 @@ class Target:
 
 
 def targets(results: Results) -> Iterator[Target]:
+    yield from _deep(results)
     yield from _against_orion(results)
+    yield from _costs(results)
     for model in (HCNN, LOLA):
         for name, (figure, limit) in zip(_SIZE_NAMES, SIZE_LIMITS.items(), strict=True):
             yield Target(f"`{model}`, {name}", results.get(f"{model}/native", figure), limit, True, cells.size)
@@ -55,15 +57,15 @@ def table(results: Results) -> cells.Table:
 
 
 def _against_orion(results: Results) -> Iterator[Target]:
-    for model in (HCNN, LOLA):
+    for model, lead in ((HCNN, 14), (LOLA, 12)):
         ours, orion = f"{model}/native", results.median(f"{model}/orion")
-        yield Target(f"`{model}`, one image: against Orion", quotient(orion, results.median(ours)), 5)
+        yield Target(f"`{model}`, one image: against Orion", quotient(orion, results.median(ours)), lead)
         rounds = list(zip(results.get(ours, "server_s") or (), results.get(ours, "client_s") or (), strict=True))
         with_client = statistics.median(map(sum, rounds)) if rounds else None
         yield Target("the same, with our encryption and decryption counted", quotient(orion, with_client), 3)
 
     ours, rival = f"{PADDED}/native", f"{PADDED} alone/orion"
-    yield Target(f"`{PADDED}`, one image: against Orion (the aim is 1.5)", results.ratio(rival, ours), 1)
+    yield Target(f"`{PADDED}`, one image: against Orion", results.ratio(rival, ours), 5)
     peaks = [results.get(ours, figure) for figure in ("server_bytes", "client_bytes")]
     share = quotient(None if None in peaks else max(peaks), results.get(rival, "process_bytes"))
     yield Target("the same, our peak memory as a share of Orion's", share, 0.5, True, cells.percent)
@@ -72,3 +74,27 @@ def _against_orion(results: Results) -> Iterator[Target]:
         per_image = quotient(results.median(batch), results.get(batch, "images"))
         gain = quotient(results.median(f"{model}/orion"), per_image)
         yield Target(f"`{model}`, per image of a batch: against Orion's one image", gain, 500)
+
+
+def _costs(results: Results) -> Iterator[Target]:
+    ours = f"{PADDED}/native"
+    yield Target(f"`{PADDED}`, the server's memory", results.get(ours, "server_bytes"), 2e9, True, cells.size)
+    yield Target(f"`{PADDED}`, keys", results.get(ours, "key_bytes"), 250e6, True, cells.size)
+    yield Target(f"`{PADDED}`, set-up", results.median(ours, "setup_s"), 31, True, cells.seconds)
+    share = quotient(results.median("batch/native", "client_s"), results.median("batch/native"))
+    yield Target(f"`{HCNN}`, a batch: the client's time over the server's", share, 0.5, True, cells.percent)
+
+
+def _deep(results: Results) -> Iterator[Target]:
+    for model, most in ((RESNET, 3), (FAST, 1.4)):
+        yield Target(
+            f"`{model}`, one image, in Lattigo's bootstraps", deep.bootstraps(results, model), most, True, cells.number
+        )
+        yield Target("the same, two workers against one", deep.two_workers(results, model), 1.7)
+    for name, figure, most in (("the server's memory", "server_bytes", 7e9), ("keys", "key_bytes", 2e9)):
+        yield Target(f"`{RESNET}`, {name}", results.get(f"{RESNET}/native", figure), most, True, cells.size)
+    yield Target("An 8-bit table: against OpenFHE", results.ratio("table/openfhe", "table/native"), 15)
+    yield Target("A bootstrap: against Lattigo", results.ratio(f"{RESNET}/lattigo", f"{RESNET}/bootstrap"), 8)
+    yield Target("the same, its bits", results.median(f"{RESNET}/bootstrap", "bits"), 19, shown=cells.number)
+    gain = quotient(results.median("tfc/concrete"), deep.per_image(results, "tfc/batch"))
+    yield Target("A 2-bit MLP, per image of a batch: against Concrete ML's one image", gain, 100)

@@ -2,12 +2,12 @@
 
 import io
 import json
-from pathlib import Path
 from typing import Any
 
 from bench import cells
+from bench.results import FOLDER
 
-MODEL, RECORD = "hcnn-mnist-2bit", Path(__file__).parents[1] / "results" / "wire.json"
+MODEL, RECORD = "hcnn-mnist-2bit", FOLDER / "wire.json"
 _LABELS = {"default": "The default", "link": "`link_mbit=10`", "flooded": "`flooding_bits=40`"}
 
 

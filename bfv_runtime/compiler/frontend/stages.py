@@ -159,6 +159,21 @@ def to_stages(net: Network, zero_skipping: bool = True) -> Stages:
     return Stages(net.input.shape, tuple(reversed(stages)), result)
 
 
+def inputs_in_reach(net: Network) -> Indices:
+    """The input values that some logit would depend on if no weight were zero. Strides often miss an image's edge."""
+    reach = {name: np.zeros(math.prod(shape), dtype=bool) for name, shape in net.shapes.items()}
+    reach[net.nodes[-1].name][:] = True
+    for node in reversed(net.nodes):
+        for source in node.inputs:
+            if isinstance(node.layer, layers.Linear):
+                index = windows(node.layer, net.shapes[source])
+                read = index[..., reach[node.name].reshape(-1, index.shape[-1]).any(axis=0)]
+                reach[source][read[read >= 0]] = True
+            else:
+                reach[source] |= True if isinstance(node.layer, layers.Concat) else reach[node.name]
+    return np.flatnonzero(reach[INPUT])
+
+
 def products(net: Network, node: Node, zero_skipping: bool) -> int:
     """How many products of a weight and a value a node has at most, if it is linear, and otherwise 0."""
     return _products(node.layer, net.shapes[node.name], zero_skipping)

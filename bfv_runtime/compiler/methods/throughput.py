@@ -11,7 +11,7 @@ from typing import NamedTuple, assert_never
 import numpy as np
 
 from bfv_runtime.compiler.frontend import Frontend
-from bfv_runtime.compiler.frontend.stages import Affine, Indices, Squared, Stages
+from bfv_runtime.compiler.frontend.stages import Affine, Indices, Squared, Stages, inputs_in_reach
 from bfv_runtime.compiler.layouts import distinct
 from bfv_runtime.compiler.lowering.base import Context, Costs
 from bfv_runtime.compiler.lowering.draft import Draft, Note, Writer
@@ -38,8 +38,9 @@ class _Move(NamedTuple):
 class Throughput(BaseMethod):
     def programs(self, frontend: Frontend, context: Context) -> list[Draft]:
         result, size = frontend.stages.result, math.prod(frontend.stages.input_shape)
-        writer = Writer(size, context.geometry)
-        place, tile_starts = {INPUT: np.arange(size)}, {INPUT: tuple(range(_TILE.start, size, _TILE.start))}
+        sent = inputs_in_reach(frontend.net)
+        writer, place = Writer(len(sent), context.geometry), {INPUT: np.searchsorted(sent, np.arange(size))}
+        tile_starts = {INPUT: tuple(range(_TILE.start, len(sent), _TILE.start))}
         for *_, stage, square in _cheapest(frontend, context.costs.at(_LEVEL)):
             if isinstance(stage, Squared):
                 place[stage.name], tile_starts[stage.name] = place[stage.source], tile_starts[stage.source]
@@ -58,7 +59,7 @@ class Throughput(BaseMethod):
             step = kind.of(np.concatenate(entries, axis=1), biases, label, values)
             writer.value[stage.name] = writer.add(replace(step, tile_starts=tile_starts[stage.name]))
             writer.notes[label] = Note(_LAYOUT, stage.zero_products, int((~stage.kept).sum()))
-        return [writer.finish(result, Packing(context.slots, np.arange(size)[:, None], place[result]))]
+        return [writer.finish(result, Packing(context.slots, sent[:, None], place[result]))]
 
 
 def _cheapest(frontend: Frontend, costs: Costs) -> tuple[_Move, ...]:

@@ -4,7 +4,7 @@ Like its client, it imports only what the last release has too, since it also ru
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -32,6 +32,11 @@ class OnlyServer:
         (self.folder / "keys").unlink()
         if self.server.backend != self.backend:
             raise SystemExit(f"the {self.backend} back end is not installed")
+        self.stages: Mapping[str, float] = {}
+        if getattr(plan, "table_calls", 0):
+            from bench.players.stages import timed_stages
+
+            self.stages = timed_stages(plan)  # type: ignore[arg-type]
         return figures
 
     def round(self) -> Figures:
@@ -45,7 +50,7 @@ class OnlyServer:
         return figures
 
     def finish(self) -> Figures:
-        return {"server_bytes": memory_bytes()}
+        return {"server_bytes": memory_bytes(), **({"stage_s": self.stages} if self.stages else {})}
 
     def profile(self) -> Figures:
         """The seconds of one run, and of them those in each operation of the native evaluator."""
