@@ -146,7 +146,8 @@ class TableBootstraps(Bootstraps):
     even coefficients.
     """
 
-    LEVEL, PHASE_LEVELS, _FOLDS, _DOWN_SHARES = 3, 11, True, (2.0**-4,)
+    LEVEL, PHASE_LEVELS, _FOLDS = 3, 11, True
+    _DOWN_SHARES: ClassVar[tuple[float, ...]] = (2.0**-4,)
 
     def _root(self, x: Wire, length: int, squarings: int, scale: float) -> Wire:
         return powers.shallow_series(self._circuit, x, exponential_terms(length, squarings, nested=True)[:, 0], scale)

@@ -22,16 +22,14 @@ def diagonal_products(circuit: Circuit, step: Diagonals, tile: range, operands: 
     wanted = circuit.params.scale * circuit.dropped(step.level) / (1 + is_mixed)
     outputs, rows = [output for output in tile if output not in imaginary], list[dict[_Baby, list[_Term]]]()
     for output in outputs:
-        rows.append(row := {})
+        rows.append(row := dict[_Baby, list[_Term]]())
         for each, unit in [(output, 1), (pairs[output], 1j)] if output in pairs else [(output, 1)]:
             for baby, diagonal in step.rows[each]:
                 x = operands[baby]
                 factor = unit * (x.part or 1) * wanted / x.scale * 2.0**-step.shift
                 row.setdefault((x.number, step.babies[baby][1]), []).append((diagonal, factor))
-    place, wires = (
-        {baby: index for index, baby in enumerate(sorted(set().union(*rows)))},
-        {x.number: x for x in operands},
-    )
+    place = {baby: index for index, baby in enumerate(sorted(set().union(*rows)))}
+    wires = {x.number: x for x in operands}
     sums = [terms for row in rows for terms in row.values()]
     products = Products(
         step.level,

@@ -64,9 +64,8 @@ def _zeros(params: Params, key: PublicKey, level: int) -> Callable[[], Residues]
     ring, own = _ring(params.n, params.public_primes(level)), np.ascontiguousarray(key.residues[:, [*range(level), -1]])
 
     def zero() -> Residues:
-        ring.encrypt_zero_publicly(own, small_polynomials(params.n)).store(
-            out := np.empty((2, level, params.n), np.uint64)
-        )
+        out = np.empty((2, level, params.n), np.uint64)
+        ring.encrypt_zero_publicly(own, small_polynomials(params.n)).store(out)
         return out
 
     return zero

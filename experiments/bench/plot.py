@@ -63,10 +63,8 @@ def plot(results: Results, file_format: str = "svg") -> bytes:
         for kind, label, seconds, accuracy, side in points(results):
             if seconds is not None:
                 axes.plot(seconds, accuracy, markersize=5, **_KINDS[kind])
-                place = {"ha": "left" if side[0] > 0 else "right" if side[0] else "center", "va": "center"}
-                axes.annotate(
-                    label, (seconds, accuracy), side, textcoords="offset points", color=_KINDS[kind]["color"], **place
-                )
+                text = axes.annotate(label, (seconds, accuracy), side, textcoords="offset points", va="center")
+                text.set(color=_KINDS[kind]["color"], ha="left" if side[0] > 0 else "right" if side[0] else "center")
         axes.set(xscale="log", xlim=(0.25, 6e4), ylim=(72, 94), ylabel="Test accuracy on CIFAR-10 (%)")
         axes.set_xlabel("Server time for one image, on one thread where it is measured")
         axes.set_xticks([1, 10, 60, 600, 3600, 36000], ["1 s", "10 s", "1 min", "10 min", "1 h", "10 h"])

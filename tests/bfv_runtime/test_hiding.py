@@ -15,7 +15,7 @@ from bfv_runtime.compiler.compile import compile
 from bfv_runtime.errors import MessageError, NoiseError, ParameterError
 from bfv_runtime.formats.specs import core_of
 from bfv_runtime.server import Server
-from bfv_runtime.server.hiding import flood
+from bfv_runtime.server.hiding import flood, small_polynomials
 from fiw.crt import reconstruct
 from fiw.layers import Dense, Staircase
 
@@ -37,6 +37,14 @@ def test_under_new_keys_a_response_is_no_function_of_its_request(is_new, backend
     assert distance == pytest.approx(0.25 if is_new else 0, abs=0.01)
     assert (masks(first) == masks(second)).mean() == pytest.approx(0 if is_new else 1, abs=0.01)
     assert client.decrypt(first).tolist() == naive_logits(LINEAR, x)
+
+
+def test_a_hiding_sample_is_fresh_and_spread_as_seals():
+    (u, *errors), again = small_polynomials(2**16), small_polynomials(2**16)
+    assert np.bincount(u + 1) / 2**16 == pytest.approx([1 / 3] * 3, abs=0.012)
+    assert np.abs(errors).max() <= 21
+    assert [*np.mean(errors, axis=1), *np.var(errors, axis=1)] == pytest.approx([0, 0, 10.5, 10.5], abs=0.4)
+    assert np.abs(np.corrcoef([u, *errors, *again]) - np.eye(6)).max() < 0.025
 
 
 @pytest.mark.parametrize("bits", [1, 31, 32, 63, 64, 130])

@@ -120,7 +120,7 @@ def test_a_pattern_measures_some_again_and_keeps_the_others(tmp_path, monkeypatc
         ([1], True),
     ]
     page = (tmp_path / "experiments" / "README.md").read_text()
-    assert f"| `{heats.LOLA}`, one image: against Orion | ≥ 5\u00d7 | 7\u00d7 | yes |" in page
+    assert f"| `{heats.LOLA}`, one image: against Orion | ≥ 12\u00d7 | 7\u00d7 | **no** |" in page
 
 
 def test_a_figure_from_another_machine_is_marked():
@@ -149,15 +149,15 @@ def test_targets_are_computed_from_medians():
     results = results_of(
         {
             f"{heats.HCNN}/native": native,
-            f"{heats.HCNN}/orion": {"server_s": [0.6]},
-            "batch/native": {"server_s": [2.0], "images": 1000},
+            f"{heats.HCNN}/orion": {"server_s": [1.5]},
+            "batch/native": {"server_s": [5.0], "images": 1000},
             f"{heats.PADDED}/native": {"server_bytes": 4, "client_bytes": 6},
             f"{heats.PADDED} alone/orion": {"process_bytes": 10},
         }
     )
     measured = [target for target in targets.targets(results) if target.measured is not None]
-    assert [target.measured for target in measured] == pytest.approx([6, 2.4, 0.6, 300, 4_000_001, 10**8])
-    assert [target.holds for target in measured] == [True, False, False, False, False, True]
+    assert [target.measured for target in measured] == pytest.approx([15, 6, 0.6, 300, 4, 4_000_001, 10**8])
+    assert [target.holds for target in measured] == [True, True, False, False, True, False, True]
     assert not any(target.holds for target in targets.targets(Results()))
 
 

@@ -165,9 +165,7 @@ class _Search:
 
     def _phase_cost(self, level: int) -> float:
         circuit = Circuit(self._params)
-        bootstraps, x = (
-            Bootstraps(circuit, level + Bootstraps.PHASE_LEVELS),
-            circuit.wire(Bootstraps.LEVEL, self._params.scale),
-        )
+        bootstraps = Bootstraps(circuit, level + Bootstraps.PHASE_LEVELS)
+        x = circuit.wire(Bootstraps.LEVEL, self._params.scale)
         bootstraps.phase(bootstraps.to_coefficients(x, TIGHTEST), level)
         return sum(gate_cost(gate, self._params) for gate in circuit.gates)

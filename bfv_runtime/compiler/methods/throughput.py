@@ -38,7 +38,7 @@ class _Move(NamedTuple):
 class Throughput(BaseMethod):
     def programs(self, frontend: Frontend, context: Context) -> list[Draft]:
         result, size = frontend.stages.result, math.prod(frontend.stages.input_shape)
-        sent = inputs_in_reach(frontend.net)
+        sent = reached if len(reached := inputs_in_reach(frontend.net)) else np.arange(1)  # a request is never empty
         writer, place = Writer(len(sent), context.geometry), {INPUT: np.searchsorted(sent, np.arange(size))}
         tile_starts = {INPUT: tuple(range(_TILE.start, len(sent), _TILE.start))}
         for *_, stage, square in _cheapest(frontend, context.costs.at(_LEVEL)):

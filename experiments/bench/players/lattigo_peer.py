@@ -11,4 +11,4 @@ if __name__ == "__main__":
         raise SystemExit("Lattigo needs Go 1.24 or later; install it")
     program = Path(tempfile.mkdtemp(), "lattigo")  # the referee clears TMPDIR
     subprocess.run(["go", "build", "-o", program, "."], cwd=Path(__file__).with_name("lattigo"), check=True)
-    os.execv(program, [program])
+    os.execv(program, [str(program)])

@@ -13,6 +13,7 @@ from runs import GOALS
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.errors import NoiseError, ParameterError, WrapError
 from bfv_runtime.program import Diagonals, Lookup
+from bfv_runtime.program.pairing import paired_outputs
 from fewbits_base.errors import CapacityError
 from fiw.graph import INPUT, Node
 from fiw.layers import Add, Concat, Conv, Dense, MaxPool, Reshape, Shortcut, Square, Staircase, SumPool
@@ -89,6 +90,18 @@ def with_every_kind():
 def test_networks_of_every_layer_under_encryption(make, n, options):
     net = make()
     assert_exact(net, toy_plan(net, n), "native", sample_inputs(net, 2), **options)
+
+
+def test_two_taps_that_share_a_ciphertext_save_products_and_change_no_answer(monkeypatch):
+    def plaintexts(plan):
+        return sum(len(row) for gate in plan.circuit.gates for row in getattr(gate.operation, "rows", ()))
+
+    net = small_cnn(channels=8, side=8)
+    plan = toy_plan(net, 1024)
+    assert any(paired_outputs(plan.steps).values())
+    assert_exact(net, plan, "native", sample_inputs(net, 1))
+    monkeypatch.setattr("bfv_runtime.program.expansion.paired_outputs", lambda steps: {})
+    assert plaintexts(plan) < plaintexts(replace(plan))
 
 
 @pytest.mark.parametrize("bits", [12, 16, 20])

@@ -1,6 +1,7 @@
 """The pieces of a table call, on plain numbers."""
 
 import hashlib
+import math
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from bfv_runtime.compiler.frontend.functions import StepFunction, series_for
 from bfv_runtime.program import Lookup, series
 from bfv_runtime.program.bootstrap import TURNS, exponential_terms
 from bfv_runtime.program.deviations import _SERIES
-from bfv_runtime.program.transforms import factors
+from bfv_runtime.program.transforms import factors, folded_factors
 from bfv_runtime.schemes.ckks import chain
 from bfv_runtime.schemes.embedding import to_coefficients
 from bfv_runtime.schemes.seeds import public_limb
@@ -57,12 +58,23 @@ def test_the_transforms_take_slots_to_coefficients_and_back(bits, babies):
     np.testing.assert_allclose(through(wanted, factors(len(x), to_slots=True), babies), len(x) * x, atol=1e-6)
 
 
-def test_the_exponential_holds_for_every_number_of_turns_that_a_raise_can_give():
+@pytest.mark.parametrize(("bits", "babies"), [(6, 2), (8, 3), (10, 11)])
+def test_the_folded_transforms_keep_real_slots_in_the_even_coefficients(bits, babies):
+    x = np.random.default_rng(0).normal(size=2**bits)
+    down, up = (folded_factors(len(x), to_slots) for to_slots in (False, True))
+    (coefficients,), factor = to_coefficients(through(x, down, babies)[None] * 2.0**30)
+    even = coefficients * factor / 2.0**30 * (np.arange(2 * len(x)) % 2 == 0)
+    np.testing.assert_allclose(np.sort(np.abs(even[::2])), np.sort(np.abs(x)) / 2, atol=1e-6)
+    back = through(np.roll(evaluated(even), (1 << down[-1].low) - (1 << up[0].low)), up, babies)
+    np.testing.assert_allclose(back.real, len(x) / 4 * x, atol=1e-4)
+
+
+@pytest.mark.parametrize(("nested", "masks"), [(False, (3, 4, 24)), (True, (3, 4, 8, 16))])
+def test_the_exponential_holds_for_every_number_of_turns_that_a_raise_can_give(nested, masks):
     turns = np.linspace(-TURNS, TURNS, 5001)
     powers = [1, *(2 * np.cos(k * np.arccos(turns / TURNS)) for k in range(1, 32))]
-    value = sum(
-        term * powers[k % 4] * powers[k & 4] * powers[k & 24] for k, (term,) in enumerate(exponential_terms(32, 3))
-    )
+    terms = exponential_terms(32, 3, nested)
+    value = sum(term * math.prod(powers[k & mask] for mask in masks) for k, (term,) in enumerate(terms))
     assert np.abs(value**8 - np.exp(2j * np.pi * turns)).max() < _SERIES
 
 

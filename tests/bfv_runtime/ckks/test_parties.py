@@ -28,6 +28,7 @@ from bfv_runtime.plan.messages import Part
 from bfv_runtime.remote.client import connect
 from bfv_runtime.schemes.ckks import CkksParams, KeyName, chain
 from bfv_runtime.schemes.clear import from_reals
+from bfv_runtime.schemes.security import SPARSE_DEGREE
 from bfv_runtime.schemes.seeds import public_limb
 from bfv_runtime.server import Engine, Server
 from bfv_runtime.service import keystore
@@ -108,6 +109,15 @@ def test_the_sparse_secret_is_fresh_and_has_its_weight(plan):
     assert np.abs(first).sum() == np.count_nonzero(second) == 32
     assert set(first) == {-1, 0, 1}
     assert (first != second).any()
+
+
+@pytest.mark.parametrize(("n", "spacing"), [(2**15, 1), (2**16, 2)])
+def test_the_sparse_secret_is_spread_over_the_places_that_its_security_counts_on(n, spacing):
+    sampler = Sampler(CkksParams(n, chain(n, 48, 8), 4, (4,), 8, True))
+    places = np.concatenate([np.flatnonzero(sparse_secret(sampler, n)) for _ in range(32)])
+    assert (len(places), np.gcd.reduce(places), n // spacing) == (1024, spacing, SPARSE_DEGREE)
+    for bit in range(15):
+        assert 0.4 < np.mean(places // spacing >> bit & 1) < 0.6
 
 
 def test_no_secret_leaves_with_the_keys(client):

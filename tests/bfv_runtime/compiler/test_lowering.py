@@ -10,6 +10,7 @@ from runs import draft_logits
 from bfv_runtime.compiler.bfv.costs import BfvCosts
 from bfv_runtime.compiler.frontend import Frontend
 from bfv_runtime.compiler.lowering.base import FEW_KEYS, USUAL_KEYS, Context
+from bfv_runtime.compiler.lowering.draft import Writer
 from bfv_runtime.compiler.methods import METHODS, Method
 from bfv_runtime.schemes.geometry import SlotGeometry
 
@@ -49,3 +50,13 @@ def test_coefficients_compute_any_linear_network(net, n):
     context = Context(SlotGeometry(n, rows=2), BfvCosts.typical(n))
     (draft,) = METHODS["coefficient"].programs(Frontend(net), context)
     assert_computes(draft, context.geometry, net)
+
+
+@pytest.mark.parametrize(
+    ("rotations", "sums"),
+    [([1, 2, 4], [[0, 1, 2, 3], [0, 4]]), ([4, 8, 1, 2], [[0, 4], [0, 8], [0, 1, 2, 3]]), ([6, 3], [[0, 6, 3, 1]])],
+)
+def test_two_folds_are_one_sum_unless_one_swaps_the_rows(rotations, sums):
+    writer = Writer(1, SlotGeometry(16, rows=2), pairs_folds=True)
+    writer.fold("", 0, rotations)
+    assert [[rotation for _, rotation in step.rows[0]] for step in writer.steps] == sums

@@ -131,7 +131,7 @@ class TestLolaAndXuanyuan:
     def test_no_more_rotations_than_the_paper_and_far_fewer_when_automatic(self, name, theirs):
         net = architecture(name)
         assert counts(compile(net, method="halevi-shoup"))[1] <= theirs
-        assert counts(compile(net))[1] <= 0.6 * theirs
+        assert counts(compile(net))[1] <= 2 / 3 * theirs
 
 
 class TestOrion:

@@ -7,7 +7,7 @@ import pytest
 from networks import sample_inputs, sequential, ternary
 from runs import respond
 
-from bfv_runtime.compiler.bfv.noise import MARGIN_BITS, NoiseModel
+from bfv_runtime.compiler.bfv.noise import MARGIN_BITS, Ends, NoiseModel
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.program import Conceal
 from bfv_runtime.program.schedule import Schedule
@@ -50,7 +50,8 @@ def test_the_model_holds_after_every_step_of_a_shipped_network():
     net = pretrained("hcnn-mnist-2bit")
     plan = compile(net)
     params, levels = plan.params, [step.level for step in plan.steps]
-    predicted = NoiseModel(params.n, plan.steps).budgets(params.basis, max(params.moduli), levels)
+    ends = Ends(request_trims=(plan.client_spec.transport.request_trim, 0))
+    predicted = NoiseModel(params.n, plan.steps, ends).budgets(params.basis, max(params.moduli), levels)
     for count, bits in enumerate(predicted[:-1], start=1):
         client, response = respond(cut(plan, count), sample_inputs(net, 1), "native")
         assert int(bits) <= client.noise_budget_bits(response) <= bits + 16

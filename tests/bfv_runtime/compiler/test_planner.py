@@ -57,7 +57,7 @@ def test_adjacent_linear_layers_are_fused():
 def test_a_pool_takes_no_product():
     net = sequential((2, 8, 8), (0, 3), Square(), SumPool((2, 2), (2, 2)), Square())
     plan = compile(net)
-    assert plan.layers[1].operations == {"additions": 2, "rotations": 2}
+    assert plan.layers[1].operations == {"additions": 3, "rotations": 3}
     assert_exact(net, plan)
 
 

@@ -47,6 +47,14 @@ def test_dead_channels_are_not_squared():
     assert logits_of(plan, x, "clear") == naive_logits(net, x)
 
 
+def test_a_batch_sends_the_pixels_that_the_strides_reach_and_shows_no_zero_weight():
+    weight = np.array([[[[0, 1], [0, -1]]]])
+    net = sequential((1, 3, 6), (0, 3), Conv(weight, stride=(2, 3)), Square())
+    plan, x = compile(net, "throughput"), sample_inputs(net, 4)
+    assert plan.client_spec.packing.inputs.ravel().tolist() == [0, 1, 3, 4, 6, 7, 9, 10]
+    assert logits_of(plan, x, "native") == naive_logits(net, x)
+
+
 def test_a_matrix_takes_baby_and_giant_steps():
     counts = operation_counts(compile(sequential((1024,), (0, 3), Square(), dense(ternary(1, 1024, 1024)))))
     assert counts["rotations"] <= 2 * math.isqrt(1024)

@@ -170,6 +170,24 @@ def test_a_sum_of_rotations_rounds_once(q, t, style, level, key_level, rng):
 
 @each_ring
 @each_style
+def test_a_second_sum_of_rotations_takes_the_first_polynomial_unrounded(q, t, style, rng):
+    level, whole = 2, math.prod(q[:2])
+    x, keys = rings.residues(rng, style, q[:level], N, 2), rings.residues(rng, style, q, N, 2, TOP, 2)
+    raised = rotated_times_p(x, None, q, None) + rotated_times_p(x, keys[0], q, 3)
+    second = rings.centred(rings.rounded(raised[1], q[-1]), whole)
+    total = key_product(second, keys[1], q, level, 9) + [raised[0] + rings.substituted(raised[0], 9), q[-1] * second]
+
+    def folded_twice(ring):
+        y = ring.load(x)
+        for galois, key in zip((3, 9), keys, strict=True):
+            y = ring.rotate_sum(level, [(y, None), (y, ring.load_key(galois, key))])
+        return y
+
+    assert_gives(q, folded_twice, rings.rounded(total, q[-1]), level)
+
+
+@each_ring
+@each_style
 def test_hoisted_rotations_round_one_by_one(q, t, style, rng):
     level, babies = 2, [(0, 9), (0, SWAP), (1, 9)]
     sources = rings.residues(rng, style, q[:level], N, 2, 2)
@@ -186,7 +204,8 @@ def test_hoisted_rotations_round_one_by_one(q, t, style, rng):
 
 @each_ring
 @each_style
-def test_hoisted_rotations_times_diagonals_round_once_per_row(q, t, style, rng):
+@pytest.mark.parametrize("kept", [True, False])
+def test_hoisted_rotations_times_diagonals_round_once_per_row(q, t, style, kept, rng):
     level = 2
     sources = rings.residues(rng, style, q[:level], N, 2, 2)
     keys = {galois: rings.residues(rng, style, q, N, TOP, 2) for galois in (9, SWAP)}
@@ -197,7 +216,7 @@ def test_hoisted_rotations_times_diagonals_round_once_per_row(q, t, style, rng):
     def products(ring):
         encoder, loaded = _core.Encoder(ring, t), list(map(ring.load, sources))
         rotations = [(loaded[source], galois and ring.load_key(galois, keys[galois])) for source, galois in babies]
-        terms = [[(baby, encoder.encode(slots[d], level)) for baby, d in row] for row in rows]
+        terms = [[(baby, encoder.encode(slots[d], level, kept)) for baby, d in row] for row in rows]
         return ring.diagonal_products(level, rotations, terms)
 
     rotated = [rotated_times_p(sources[source], keys.get(galois), q, galois) for source, galois in babies]
@@ -309,3 +328,12 @@ def test_an_encryption_of_zero(q, t, style, rng):
     ]:
         with pytest.raises(ValueError, match=r"shape|too large|residue"):
             ring.encrypt_zero(*bad)
+
+
+@each_ring
+@each_style
+def test_an_encryption_of_zero_under_a_public_key(q, t, style, rng):
+    primes = [*q[:2], q[-1]]
+    key, small = rings.residues(rng, style, primes, N, 2), rng.integers(-21, 22, (3, N))
+    raised = np.array([rings.times(small[0], rings.from_ntt(half, primes)) for half in key]) + small[1:]
+    assert_gives(q, lambda ring: ring.encrypt_zero_publicly(key, small), rings.rounded(raised, q[-1]), 2)

@@ -15,13 +15,15 @@ from samples import PETS, SQUARES, sample
 from services import wire
 from tampering import frames_of, rechained
 
-from bfv_runtime import formats
+from bfv_runtime import _core, formats
+from bfv_runtime.adapters.seal import ErrorSampler
 from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.errors import MessageError
 from bfv_runtime.formats import parts
 from bfv_runtime.formats.specs import core_of
 from bfv_runtime.schemes.forms import Form
+from bfv_runtime.schemes.keyswitch import RELINEARISATION
 from bfv_runtime.schemes.seeds import public_limb
 from bfv_runtime.server import Server
 from fewbits.shipped import pretrained
@@ -129,7 +131,33 @@ def test_a_form_that_does_not_fit_is_refused(form):
         formats.read_request(io.BytesIO(raw), formats.load_plan(sample("plan", 2)).client_spec, "it")
 
 
-def test_the_default_plan_of_a_shipped_model_is_still_the_released_one_and_half_its_size():
-    spec = compile(pretrained("hcnn-mnist-2bit")).client_spec
-    assert spec.plan_id == "5cd885f750a0ebc7"
+def test_a_shipped_model_has_small_messages_and_still_runs_on_the_keys_of_its_released_plan():
+    net = pretrained("hcnn-mnist-2bit")
+    spec = compile(net).client_spec
     assert (spec.key_bytes < 25e6, spec.request_bytes < 1.6e6) == (True, True)
+    released, x = formats.load_spec(sample("hcnn client spec")), sample_inputs(net, 1)
+    plan, client = compile(net, keys_of=released), Client(released)
+    moved = client.for_spec(plan.client_spec)
+    assert moved.decrypt(Server(plan, client.evaluation_keys()).run(moved.encrypt(x))).tolist() == naive_logits(net, x)
+
+
+def test_seals_errors_come_whole_and_unrelated():
+    sampler = ErrorSampler(2**15, rings.largest_primes(1, 2**15)[0])
+    errors = np.vstack([sampler(), sampler()])
+    assert errors.var(axis=1) == pytest.approx([10.5] * 4, abs=0.6)
+    assert np.abs(np.corrcoef(errors) - np.eye(4)).max() < 0.035
+
+
+def test_a_seeded_key_is_a_fresh_sample_of_which_one_half_is_held():
+    spec = compile(SQUARES).client_spec
+    client, params = Client(spec), spec.params
+    secret, errors = client._cipher.secret()[-1].astype(object), []
+    for keys in (client.for_spec(spec).evaluation_keys().keys for _ in range(2)):
+        assert len(set(keys.seeds.values())) == len(keys) == len(spec.key_levels)
+        assert all(2 * keys.firsts[rotation].nbytes == key.nbytes for rotation, key in keys.items())
+        for first, second in keys[RELINEARISATION][:2, :, -1]:  # under the special prime, where no secret is added
+            errors.append(((first + second * secret) % params.q[-1]).astype(np.uint64))
+    _core.ntt(params.q[-1], "portable", errors := np.array(errors), inverse=True)
+    errors = rings.centred(errors.astype(np.int64), params.q[-1])
+    assert errors.var(axis=1) == pytest.approx([10.5] * 4, abs=1.5)
+    assert np.abs(np.corrcoef(errors) - np.eye(4)).max() < 0.1
