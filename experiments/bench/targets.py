@@ -81,6 +81,9 @@ def _costs(results: Results) -> Iterator[Target]:
     yield Target(f"`{PADDED}`, the server's memory", results.get(ours, "server_bytes"), 2e9, True, cells.size)
     yield Target(f"`{PADDED}`, keys", results.get(ours, "key_bytes"), 250e6, True, cells.size)
     yield Target(f"`{PADDED}`, set-up", results.median(ours, "setup_s"), 31, True, cells.seconds)
+    small, work = f"{PADDED}/in 2 GB", f"`{PADDED}` under `max_memory=2e9`"
+    yield Target(f"{work}, the server's memory", results.get(small, "server_bytes"), 2e9, True, cells.size)
+    yield Target("the same, one image: against Orion", results.ratio(f"{PADDED} alone/orion", small), 5)
     share = quotient(results.median("batch/native", "client_s"), results.median("batch/native"))
     yield Target(f"`{HCNN}`, a batch: the client's time over the server's", share, 0.5, True, cells.percent)
 

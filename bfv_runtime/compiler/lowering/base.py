@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -132,13 +133,14 @@ class Edges:
 
     @classmethod
     def of(cls, stage: Affine, sources: Sequence[Source], target: Layout, geometry: SlotGeometry) -> "Edges":
-        pieces, first = [np.zeros((3, 0), dtype=np.int64)], 0
-        for matrix, source in zip(stage.matrices, sources, strict=True):
-            outputs = target.address[matrix.rows]
-            addresses = first * geometry.slots + source.locate(matrix, outputs)
-            pieces.append(np.stack([addresses, outputs, np.full(len(outputs), source.period)]))
+        ends = np.cumsum([0, *(len(matrix.rows) for matrix in stage.matrices)])
+        rows, first = np.empty((3, ends[-1]), dtype=np.int64), 0
+        for matrix, source, (start, stop) in zip(stage.matrices, sources, pairwise(ends), strict=True):
+            operands, outputs, periods = rows[:, start:stop]
+            outputs[:], periods[:] = target.address[matrix.rows], source.period
+            np.add(source.locate(matrix, outputs), first * geometry.slots, out=operands)
             first += source.ciphertexts
-        return cls(geometry, *np.concatenate(pieces, axis=1))
+        return cls(geometry, *rows)
 
     def distances(self, landing: Indices) -> Indices:
         """The amounts that bring the nearest copy of each operand to its `landing`: the distance modulo the period."""

@@ -119,7 +119,7 @@ class Planner:
         queue = sorted(zip(ranks_of(candidates, self.options), tie, candidates, strict=False))
         while queue:
             needs = needs_of(candidate := heapq.heappop(queue)[2], self.options)
-            if needs["max_memory"] > most_memory and (smaller := with_less_memory(candidate)):
+            if (excess := needs["max_memory"] - most_memory) > 0 and (smaller := with_less_memory(candidate, excess)):
                 heapq.heappush(queue, (seconds_of(smaller, self.options), next(tie), smaller))
             else:
                 yield needs if any(needs[name] > limit for name, limit in limits.items()) else candidate

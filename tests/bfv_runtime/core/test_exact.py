@@ -175,7 +175,8 @@ def test_a_second_sum_of_rotations_takes_the_first_polynomial_unrounded(q, t, st
     x, keys = rings.residues(rng, style, q[:level], N, 2), rings.residues(rng, style, q, N, 2, TOP, 2)
     raised = rotated_times_p(x, None, q, None) + rotated_times_p(x, keys[0], q, 3)
     second = rings.centred(rings.rounded(raised[1], q[-1]), whole)
-    total = key_product(second, keys[1], q, level, 9) + [raised[0] + rings.substituted(raised[0], 9), q[-1] * second]
+    plus = np.array([raised[0] + rings.substituted(raised[0], 9), q[-1] * second])
+    total = key_product(second, keys[1], q, level, 9) + plus
 
     def folded_twice(ring):
         y = ring.load(x)
