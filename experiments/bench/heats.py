@@ -111,9 +111,9 @@ def _staircases() -> Iterator[Contender]:
         long(f"{RESNET}/native", RESNET, 3),
     )
     yield from (lattigo(FAST), long(f"{FAST}/native", FAST, 3))
-    for model, rounds in ((RESNET, 2), (FAST, 3)):
-        yield long(f"{model} by workers/native", model, rounds)
-        yield long(f"{model} by workers/two workers", model, rounds, workers=2)
+    for model in (RESNET, FAST):
+        yield long(f"{model} by workers/native", model, 2)
+        yield long(f"{model} by workers/two workers", model, 2, workers=2)
     yield long("table/native", "table", 3)
     yield Contender("table/openfhe", "openfhe_peer", TABLE, 2, enough_s=math.inf, peer="openfhe")
     yield long("tfc/native", "tfc", 2)

@@ -1,6 +1,6 @@
 """Write the benchmark's tables into the manual's page on performance, and into the scorecard."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -28,13 +28,15 @@ def filled(page: str, results: Results) -> str:
 def _block(name: str, results: Results) -> str:
     """A block's table; then which of its contenders failed, and which ran on another machine than the page names."""
     results.consulted.clear()
-    paragraphs = [_BLOCKS[name](results)]
+    paragraphs, elsewhere = [_BLOCKS[name](results)], defaultdict[str, list[str]](list)
     for contender in sorted(results.consulted):
         entry = results.entries[contender]
         if "failed" in entry:
             paragraphs.append(f"`{contender}` failed: {cells.literal(entry['failed'])}.")
         elif (machine := results.runs[entry["run"]]["machine"]) != _main_run(results).get("machine", machine):
-            paragraphs.append(f"`{contender}` ran on {machine}.")
+            elsewhere[machine].append(f"`{contender}`")
+    for machine, names in elsewhere.items():
+        paragraphs.append(f"{'These' if len(names) == len(results.consulted) else ', '.join(names)} ran on {machine}.")
     return "\n\n".join(paragraphs)
 
 

@@ -97,7 +97,8 @@ def _machine() -> str:
     info = Path("/proc/cpuinfo").read_text()
     memory_gb = psutil.virtual_memory().total / 1e9
     kind = "a virtual machine" if "hypervisor" in info else "a machine"
-    return f"{kind} with {len(os.sched_getaffinity(0))} cores ({processor()}) and {memory_gb:.0f} GB, under Linux"
+    cores = f"{processor()}, with AVX-512" if "avx512f" in info else processor()
+    return f"{kind} with {len(os.sched_getaffinity(0))} cores ({cores}) and {memory_gb:.0f} GB, under Linux"
 
 
 def _versions() -> list[str]:

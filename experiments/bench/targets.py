@@ -84,8 +84,8 @@ def _costs(results: Results) -> Iterator[Target]:
     small, work = f"{PADDED}/in 2 GB", f"`{PADDED}` under `max_memory=2e9`"
     yield Target(f"{work}, the server's memory", results.get(small, "server_bytes"), 2e9, True, cells.size)
     yield Target("the same, one image: against Orion", results.ratio(f"{PADDED} alone/orion", small), 5)
-    share = quotient(results.median("batch/native", "client_s"), results.median("batch/native"))
-    yield Target(f"`{HCNN}`, a batch: the client's time over the server's", share, 0.5, True, cells.percent)
+    share = quotient(results.median("batch/native", "encrypt_s"), results.median("batch/native"))
+    yield Target(f"`{HCNN}`, a batch: encrypting, over the server's time", share, 0.5, True, cells.percent)
 
 
 def _deep(results: Results) -> Iterator[Target]:

@@ -2,6 +2,7 @@
 
 import statistics
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -74,10 +75,21 @@ class Fewbits:
     def _send_request(self, figures: Figures) -> None:
         x = self.rng.integers(*self.net.input.range, (self.batch_size, *self.net.input.shape), endpoint=True)
         self.expected = self.net(x)
-        with timing(figures, "client_s"):
+        with timing(figures, "encrypt_s"):
             request = self.client.encrypt(x)
-            parts = list(request)  # a large request is encrypted only as it is read
-        self._write("request", replace(request, parts=parts.copy))
+
+        def parts() -> Iterator[Any]:
+            """A large request is encrypted only as it is written, and never held whole."""
+            unread = iter(request)
+            while True:
+                with timing(figures, "encrypt_s"):
+                    part = next(unread, None)
+                if part is None:
+                    return
+                yield part
+
+        self._write("request", replace(request, parts=parts))
+        figures["client_s"] = figures["encrypt_s"]
 
     def _write(self, name: str, item: Any) -> int:
         with (self.folder / name).open("wb") as stream:
