@@ -30,7 +30,7 @@ class NarrowerPlan:
 
 @memory_guard("planning this network", SMALLER)
 def plan_and_narrower(net: Network, options: Options) -> tuple[Plan, NarrowerPlan | None]:
-    """The plan, and the width at which the planner takes fewer instances, though not at one bit more.
+    """The plan, and the width at which the planner takes fewer instances and less time, though not at one bit more.
 
     There is no such width if the plan has one instance, if the moduli are fixed, or if one bit needs as many.
     """
@@ -44,7 +44,9 @@ def plan_and_narrower(net: Network, options: Options) -> tuple[Plan, NarrowerPla
         width_bits = (found.width_bits + too_wide) // 2 if found else max(too_wide - share, 1)
         best = planner.best(width_bits)
         if isinstance(best, Candidate) and (count := len(best.params.moduli)) < instances:
-            found = NarrowerPlan(width_bits, best.params, best.outline.packing.batch_size, sum(best.step_costs) * count)
-        else:
-            too_wide = width_bits
+            fewer = NarrowerPlan(width_bits, best.params, best.outline.packing.batch_size, sum(best.step_costs) * count)
+            if fewer.predicted_seconds / fewer.batch_size < plan.predicted_seconds / plan.batch_size:
+                found = fewer
+                continue
+        too_wide = width_bits
     return plan, found

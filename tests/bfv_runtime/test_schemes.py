@@ -48,3 +48,5 @@ def test_only_calibrate_times_the_core(monkeypatch):
     assert not timed
     calibration.calibrate.__wrapped__()
     assert plan.predicted_seconds == pytest.approx(3 * before)
+    speed.predict_by(speed.REFERENCE_NTT_SECONDS / 2)
+    assert 0.6 * before < plan.predicted_seconds < 0.7 * before  # memory is no faster for it

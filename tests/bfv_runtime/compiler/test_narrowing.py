@@ -7,6 +7,7 @@ from bfv_runtime.compiler.compile import compile
 from bfv_runtime.compiler.methods import METHODS
 from bfv_runtime.compiler.narrowing import plan_and_narrower
 from bfv_runtime.compiler.options import Options
+from fewbits.shipped import pretrained
 from fiw.layers import Dense, Square
 
 
@@ -62,3 +63,9 @@ def test_fixed_moduli_that_the_fastest_programs_are_too_noisy_for_get_a_slower_o
     plan = compile(of_width(50), moduli=(20, 20, 20))
     assert [t.bit_length() for t in plan.params.moduli] == [20, 20, 20]
     assert plan.predicted_budget_bits >= 4
+
+
+def test_one_instance_in_a_larger_ring_is_no_advice_if_it_is_slower():
+    plan, narrower = plan_and_narrower(pretrained("hcnn-mnist-2bit"), Options())
+    assert narrower.predicted_seconds < plan.predicted_seconds
+    assert (narrower.params.n, len(narrower.params.moduli)) == (8192, 1)
