@@ -15,9 +15,8 @@ from bfv_runtime.server import Server
 from fewbits.evaluation import EngineFactory, peak_bytes
 from fewbits_base.progress import progress_bar
 
-_TAIL = (
-    8  # times the predicted error: how far an encrypted score and a simulated one may differ, besides their rounding
-)
+# An encrypted score and a simulated one may differ by this many times the predicted error, besides their rounding.
+_TAIL = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +69,9 @@ def compare(
         server = Server.on(engine, client.evaluation_keys())
         with progress_bar("Running", -(-len(x) // plan.batch_size)) as advance:
             for batch in (np.s_[start : start + plan.batch_size] for start in range(0, len(x), plan.batch_size)):
-                request, start = client.encrypt(x[batch]), clock()
+                request, began = client.encrypt(x[batch]), clock()
                 response = server.run(request, advance)
-                seconds.append(clock() - start)
+                seconds.append(clock() - began)
                 try:
                     logits[batch] = client.decrypt(response)
                 except RangeError as error:

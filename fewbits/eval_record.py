@@ -10,7 +10,7 @@ _MAX_BYTES = 2**16
 
 
 class EvalRecord(Record, frozen=True):
-    """Version 1. `run` says what is being run. The first `exact` inputs have been, and all their logits were right."""
+    """Version 1. `run` says what is being run. The first `exact` inputs are done, and all their logits were right."""
 
     run: dict[str, str | int]
     exact: Count = 0

@@ -159,4 +159,5 @@ def _decrypted(client: Client, server: Server, x: Integers, record: EvalRecord) 
 
 
 def peak_bytes() -> int:
+    """The most memory that this process has held so far. Worker processes do not count."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from textwrap import fill
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from bfv_runtime.compiler.frontend.stages import products
 from bfv_runtime.compiler.options import Options
 from fewbits.report.fewer_squares import REFUSALS
 from fewbits.report.wording import counted
-from fewbits.text import duration, size, table_text, terminal_columns
+from fewbits.text import PARAGRAPH_COLUMNS, duration, size, table_text, terminal_columns
 from fewbits_base.checks import check_within
 from fewbits_base.errors import InputError, NetworkError, WidthError
 from fiw.network import Network
@@ -27,7 +27,7 @@ FEWER_SQUARES, ACT_BITS = 2, 4
 QUICK_PRODUCTS = 2**24
 """The most products of a weight and a value in a network that is planned unless the forecast is thorough."""
 
-_TEXT_COLUMNS = 100
+# The `quant` settings that a forecast does not take, with the values that it gives them.
 _UNUSED: dict[str, Any] = {"method": "qat", "max_fiw": None, "ptq_scale": QuantSettings.ptq_scale}
 
 RouteName = Literal["squares", "fewer squares", "staircases"]
@@ -65,7 +65,7 @@ class Forecast:
         remarks = [f"{each.name}: {text}" for each in self.routes.values() if (text := each.refusal or each.note)]
         table = table_text([heading, *map(_row, self.routes.values())], 1, terminal_columns())
         lines = "\n".join([*remarks, self.basis]).splitlines()
-        return "\n".join([table, *(fill(line, _TEXT_COLUMNS, subsequent_indent="    ") for line in lines)])
+        return "\n".join([table, *(fill(line, PARAGRAPH_COLUMNS, subsequent_indent="    ") for line in lines)])
 
 
 def forecast(
@@ -79,11 +79,11 @@ def forecast(
     """The width, time, keys and memory of a float module or ONNX model with squares, fewer squares, and staircases.
 
     Nothing is trained: the proof and the planner are asked about random weights. A route that cannot work has a
-    `refusal`. `squares` is the budget of the second route, by default two. `settings` are the `quant` settings of
-    `train`, such as weight_bits and act_bits, and the planner's of `compile`. A very large network with squares is
-    planned only if the forecast is `thorough`, which can take minutes.
+    `refusal`. `squares` is the budget of the second route, by default two, or one for a model with two activations.
+    `settings` are the `quant` settings of `train`, such as weight_bits and act_bits, and the planner's of `compile`.
+    A very large network with squares is planned only if the forecast is `thorough`, which can take minutes.
     """
-    planner_names = [field.name for field in fields(Options)]
+    planner_names = names_of(Options)
     check_names(settings, [*(name for name in names_of(QuantSettings) if name not in _UNUSED), *planner_names])
     options = Options(**{name: settings.pop(name) for name in planner_names if name in settings})
     quant = quant_settings(settings)
@@ -111,10 +111,10 @@ def forecast_routes(
     def by_squares(route: Route) -> Route:
         net = architecture.with_squares(route.activations, quant)
         route = replace(route, width_bits=net.proven_range.bits)
-        count = sum(products(net, node, options.zero_skipping) for node in net.nodes)
-        if count > QUICK_PRODUCTS and not thorough:
+        total = sum(products(net, node, options.zero_skipping) for node in net.nodes)
+        if total > QUICK_PRODUCTS and not thorough:
             return replace(
-                route, note=f"its {count:,} products are slow to plan; a thorough forecast tells if it can run"
+                route, note=f"its {total:,} products are slow to plan; a thorough forecast tells if it can run"
             )
         return _planned(route, net, options)
 

@@ -94,7 +94,7 @@ def rows_of(table: Table, spec: InputSpec, options: ReadOptions) -> NDArray[Any]
 
 
 def _names_of(spec: InputSpec) -> tuple[str, ...]:
-    return spec.feature_names or () if len(spec.shape) == 1 else ()
+    return (spec.feature_names or ()) if len(spec.shape) == 1 else ()
 
 
 def _named_by_place(table: Table, spec: InputSpec) -> Table:

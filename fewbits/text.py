@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.text import Text
 
+PARAGRAPH_COLUMNS = 100  # running text is wrapped to this width at most
 _LEAST_CELL = 24  # a column is not wrapped to less
 
 

@@ -1,4 +1,4 @@
-"""What every package of fewbits needs: errors, files, records, checks, extras, progress, memory and processes."""
+"""What every package of fewbits needs: errors, files, records, checks, progress, limits, processes and readers."""
 
 from fewbits_base import aliases
 

@@ -174,7 +174,7 @@ class InputSpec:
 
     @property
     def _axis(self) -> int:
-        """That of the channels, in a batch."""
+        """The axis of the channels in a batch."""
         return -1 if self.channels_last else 1
 
     @property

@@ -6,22 +6,16 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
-from fiw.graph import INPUT
+from fiw.graph import INPUT, Wired
 from fiw.layers import Conv, Dense, Square
 from fiw.network import Network
 
 
-class _Wired(Protocol):
+class _WiredDataclass(Wired, Protocol):
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
-    @property
-    def name(self) -> str: ...
 
-    @property
-    def inputs(self) -> tuple[str, ...]: ...
-
-
-AnyNode = TypeVar("AnyNode", bound=_Wired)
+AnyNode = TypeVar("AnyNode", bound=_WiredDataclass)
 
 
 def over_budget(activations: Sequence[str], squares: int) -> list[str]:

@@ -184,6 +184,7 @@ def _obstacle(table: Table) -> str | None:
 
 
 def too_noisy(error: float, allowed: float, reader: str) -> str:
+    """The cause and the remedy, where the tables' errors reach `reader` larger than is `allowed`."""
     cause = f"the errors of the tables before {reader} can add up to {error:.2g}, and {allowed:.2g} is allowed"
     return f"{cause}; {_narrow_by(math.ceil(math.log2(error / allowed)), reader)}"
 
@@ -193,7 +194,7 @@ def _narrow_by(bits: int, reader: str) -> str:
 
 
 def _deviation(accumulator: Accumulator) -> float:
-    """That of a table's outputs, roughly. The compiler works out each table's own."""
+    """Roughly the deviation of the error in a table's outputs. The compiler works out each table's own."""
     table = cheapest_table(accumulator)
     return _TABLE_ERROR * max(accumulator.height, 0 if table.kind == "gated" else table.degree / _STEEPNESS)
 

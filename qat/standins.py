@@ -72,7 +72,7 @@ class Architecture:
 
     @property
     def activations(self) -> list[str]:
-        """Their names, in the order in which they run."""
+        """The names of the activations, in the order in which they run."""
         return [node.name for node in self.nodes if isinstance(node.source, Activation | Quadratic | AespaBlock)]
 
     @property

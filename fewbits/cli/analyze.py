@@ -21,12 +21,10 @@ from fewbits.report import wording
 from fewbits.report.advice import what_to_change
 from fewbits.report.api import WidthReport, form_of, width_report
 from fewbits.report.table_wording import table_facts
-from fewbits.text import duration, printable, terminal_columns
+from fewbits.text import PARAGRAPH_COLUMNS, duration, printable, terminal_columns
 from fewbits_base.files import all_or_nothing
 from fewbits_base.progress import progress_bar
 from qat.training.folder import NETWORK_FILE
-
-_TEXT_COLUMNS = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -98,5 +96,5 @@ def _print(report: WidthReport) -> None:
     )
     for headline, detail in [*refused, *what_to_change(report)]:
         print(f"\n{headline}")
-        columns = min(terminal_columns() or _TEXT_COLUMNS, _TEXT_COLUMNS)
+        columns = min(terminal_columns() or PARAGRAPH_COLUMNS, PARAGRAPH_COLUMNS)
         print(textwrap.fill(detail, columns, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False))

@@ -44,9 +44,8 @@ def run(options: argparse.Namespace) -> int:
     spec_path = options.spec
     if spec_path is None and options.output is not None:
         spec_path = options.output.removesuffix(".plan") + ".spec"
-    check_outputs(
-        [options.output, spec_path], inputs=[model_file(options.model)]
-    )  # it may replace --keys-of, once read
+    # The file of --keys-of does not count as an input: it is read first, and the new plan may then replace it.
+    check_outputs([options.output, spec_path], inputs=[model_file(options.model)])
     net = load_any_model(options.model, sources.importing(options))
     with progress_bar("Proving the width, and planning"):
         plan = planning.plan_for(net, options)
@@ -85,9 +84,8 @@ def run(options: argparse.Namespace) -> int:
 def _deployment(plan: Plan, link_mbit: float | None) -> list[tuple[str, str]]:
     spec, facts = plan.client_spec, []
     if link_mbit:
-        keys, each = (
-            duration(8e-6 * n / link_mbit) for n in (spec.key_bytes, spec.request_bytes + spec.response_bytes)
-        )
+        sizes = spec.key_bytes, spec.request_bytes + spec.response_bytes
+        keys, each = (duration(8e-6 * size_bytes / link_mbit) for size_bytes in sizes)
         facts.append(("On the link", f"{keys} for the keys, once; {each} for a request and its response"))
     if spec.keys_of:
         facts.append(("Keys", f"those of plan {spec.keys_of} serve it"))

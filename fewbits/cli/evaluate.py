@@ -59,6 +59,7 @@ def run(options: argparse.Namespace) -> int:
         return 1 if found is None else 0
     make_plan = partial(_plan, net, options, len(inputs.x))
     make_engine = EngineFactory(options.backend, options.workers, options.ray)
+    logits: Integers | None
     if options.unencrypted:
         logits, facts = _run_unencrypted(net, inputs)
     else:
@@ -93,7 +94,7 @@ def run_encrypted(
     ]
 
 
-def _run_unencrypted(net: Network, inputs: sources.Inputs) -> tuple[Integers | None, Facts]:
+def _run_unencrypted(net: Network, inputs: sources.Inputs) -> tuple[Integers, Facts]:
     with progress_bar("Running the integer network"):
         logits = net(inputs.x)
     score = "" if inputs.labels is None else f"; {headline(measure_logits(net.output, logits, inputs.labels))}"

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from bfv_runtime.compiler.options import Options
 from fewbits.cli import planning
 from fewbits.cli.sources import numbers, positive
+from fewbits.loading import is_onnx
 from fewbits.shipped import CONFIGS
 from fewbits_base.errors import InputError
 from fewbits_base.extras import require_extra
@@ -36,7 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--weight-bits", type=positive, metavar="N", help="(default: the config's, or 2)")
     add("--input-bits", type=positive, metavar="N", help="(default: the config's, or 4)")
     add("--act-bits", type=positive, metavar="N", help="of each staircase (default: the config's, or 4)")
-    add("--squares", type=int, metavar="N", help="the budget of the route with fewer squares (default: 2)")
+    add(
+        "--squares",
+        type=int,
+        metavar="N",
+        help="of the route with fewer squares (default: 2, or 1 for two activations)",
+    )
     add("--input-shape", type=numbers, metavar="LIST", help="such as 3,32,32, if the model leaves it open")
     add("--outputs", type=positive, default=10, metavar="N", help="of a config with --input-shape (default: 10)")
     add("--config-dir", type=as_path, action="append", default=[], metavar="DIR", help="a folder with your own configs")
@@ -52,7 +58,7 @@ def run(options: argparse.Namespace) -> int:
         from fewbits.forecasting import forecast_routes, quant_settings
         from qat.standins import Architecture
 
-        if as_path(options.model).suffix.lower() == ".onnx":
+        if is_onnx(as_path(options.model)):
             architecture, configured = Architecture.of_model(options.model, options.input_shape), dict[str, Any]()
         else:
             architecture, configured = _configured(options)

@@ -80,7 +80,7 @@ def read_raw_inputs(
 
 
 def _id_column(table: Table, name: str | None) -> int | None:
-    """The one of that name; else the first that is named like an identifier, and whose cells all differ."""
+    """The column called `name`. Without a name, one named like an identifier, and best one whose cells all differ."""
     if name is not None:
         return table.column(name)
     named = [i for i, each in enumerate(table.names) if each and ID_NAME.fullmatch(each)]

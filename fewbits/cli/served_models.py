@@ -33,7 +33,8 @@ class ServedModels:
         found = {}
         for name, source in self._sources().items():
             with reading(model_file(source)) as stream:
-                digest, old = hashlib.file_digest(stream, "sha256").digest(), running.get(name)  # type: ignore[call-overload]
+                digest = hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
+            old = running.get(name)
             is_same = old is not None and self._digests.get(old) == digest
             found[name] = old if old and is_same else serving.engine_for(self._plan(name, source, old), self._options)
             self._digests[found[name]] = digest
@@ -68,7 +69,7 @@ class ServedModels:
         return self._compiled(name, net, replaced)
 
     def _compiled(self, name: str, net: AnyNetwork, replaced: Engine | None) -> Plan:
-        """The plan fits the keys of the last under that name, if it can. The key folder keeps that one's spec."""
+        """A plan that the keys of the last one of this name serve, if any can. --key-dir keeps that one's spec."""
         kept = None if self._options.key_dir is None else as_path(self._options.key_dir) / f"{name}.served"
         earlier, plan = replaced.plan.client_spec if replaced else None, None
         if earlier is None and kept is not None and kept.exists():

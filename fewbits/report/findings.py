@@ -12,7 +12,7 @@ from fiw.analysis import Report
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Findings:
-    """Without a plan, `refusal` says why the compiler gave none; it is None too if none was asked for."""
+    """The contents of a report. `refusal` says why the compiler gave no plan, if it was asked for one."""
 
     name: str
     notes: Mapping[str, str]

@@ -44,10 +44,8 @@ def read_data(settings: Config) -> Data | None:
     data = load_data(**settings)
     arrays = [array for split in (data.train, data.validation, data.test) for array in (split.x, split.y)]
     contents = [(a.shape, a.dtype.str, hashlib.sha256(np.ascontiguousarray(a).data).hexdigest()) for a in arrays]
-    return Data(
-        data,
-        digest([data.name, data.task, data.class_names, data.feature_names, contents, *filter(None, [data.ranges])]),
-    )
+    ranges = [data.ranges] if data.ranges else []
+    return Data(data, digest([data.name, data.task, data.class_names, data.feature_names, contents, *ranges]))
 
 
 def settled(config: Config) -> Config:

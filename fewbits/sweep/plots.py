@@ -24,7 +24,8 @@ from fewbits.sweep.seeds import MeanRecord, spread_of
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Markers do the same in grey print.
 COLOURS, MARKERS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"), "os^DvP"
-INCHES, _DPI, _LABEL_CHARACTERS, _MARKER_PIXELS = (5.5, 3.9), 300, 40, 9
+INCHES = (5.5, 3.9)
+_DPI, _LABEL_CHARACTERS, _MARKER_PIXELS = 300, 40, 9
 _LABEL_OPTIONS: dict[str, Any] = {
     "textsize": 7,
     "parse_math": False,
@@ -56,6 +57,7 @@ class _Plot:
         return self.cost != "width" and self.first.batch_size != 1
 
     def point(self, record: RunRecord) -> tuple[float, float]:
+        """The run's cost, in bits or milliseconds, and its score, as an RMSE or in percent."""
         x, y = cost_of(record, self.cost), score_of(record, self.shown)
         assert x is not None
         assert y is not None
@@ -65,9 +67,8 @@ class _Plot:
         """The deviations over seeds, in the units of `point`."""
         x = spread_of(record, "proven_bits" if self.cost == "width" else f"{self.cost}_seconds") or 0
         y = spread_of(record, f"{self.shown}_score") or 0
-        return x * (1 if self.cost == "width" else 1e3 / (record.batch_size or 1)), y * (
-            1 if record.metric == "rmse" else 100
-        )
+        x_unit = 1 if self.cost == "width" else 1e3 / (record.batch_size or 1)
+        return x * x_unit, y * (1 if record.metric == "rmse" else 100)
 
     def is_shared(self, record: RunRecord) -> bool:
         return self.cost == "measured" and bool(record.shared_machine)

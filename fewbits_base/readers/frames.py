@@ -33,7 +33,7 @@ def column_names(value: Any) -> tuple[str, ...] | None:
 
 
 def table_of_frame(frame: Any) -> Table:
-    """Its rows are numbered from 1."""
+    """A data frame as a table, whose rows are numbered from 1."""
     keys = list(frame.columns)
     if repeated := [key for key, count in Counter(keys).items() if count > 1]:
         raise InputError(f"the data frame has more than one column called {listing(repeated)}; rename them")

@@ -140,7 +140,7 @@ def encode(
 
 
 def decode(tree: Any) -> Parts:
-    """For use under `refusing`."""
+    """The arguments of `encode`, from a file's tree, for use under `refusing`."""
     record = msgspec.convert(tree, _Network)
     nodes = tuple(FloatNode(node.name, _built(_KINDS[type(node.op)], node.op), node.inputs) for node in record.nodes)
     reaches = {name: _built(survey.Reach, reach) for name, reach in record.survey.reaches.items()}

@@ -30,6 +30,7 @@ _OPERATORS: dict[str, Callable[[Floats, Floats], Floats]] = {
     "max": np.maximum,
     "min": np.minimum,
 }
+_STACK_GROWTH = {"x": 1, **dict.fromkeys(_FUNCTIONS, 0), **dict.fromkeys(_OPERATORS, -1)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +47,7 @@ class Formula:
         if len(self.words) > MAX_WORDS:
             raise NetworkError(f"its formula has over {MAX_WORDS} terms; write it more simply")
         names = (word if isinstance(word, str) else "x" for word in self.words)
-        depths = np.cumsum(
-            [
-                {"x": 1, **dict.fromkeys(_FUNCTIONS, 0), **dict.fromkeys(_OPERATORS, -1)}.get(name, -MAX_WORDS)
-                for name in names
-            ]
-        )
+        depths = np.cumsum([_STACK_GROWTH.get(name, -MAX_WORDS) for name in names])
         if not len(depths) or depths.min() < 1 or depths[-1] != 1:
             raise NetworkError("its formula is malformed; import the model again")
 

@@ -63,17 +63,15 @@ class Survey:
 
 
 def survey(net: FloatNet, x: Floats, headroom: float) -> Survey:
-    """From the inputs `x`. Each range is `headroom` times as wide as they need."""
+    """What the inputs `x` show of `net`. Each range is `headroom` times as wide as they need."""
     if len(x) < LEAST_SAMPLE:
         raise InputError(
             f"the sample has {len(x)} input(s), and the ranges of an approximate network come from it; "
             f"give at least {LEAST_SAMPLE} typical ones, and better a thousand"
         )
-    seen, drawn, rng = (
-        defaultdict[str, list[Floats]](list),
-        defaultdict[str, list[Floats]](list),
-        np.random.default_rng(0),
-    )
+    seen: dict[str, list[Floats]] = defaultdict(list)
+    drawn: dict[str, list[Floats]] = defaultdict(list)
+    rng = np.random.default_rng(0)
     chunks = np.array_split(x, -(-len(x) // CHUNK))
 
     def watch(node: FloatNode, *inputs: Floats) -> Floats:
@@ -118,7 +116,7 @@ def _range(chunks: Floats, headroom: float) -> tuple[Floats, Floats]:
 
 
 def _gain(net: FloatNet, x: Floats, plain: Floats, name: str, radius: Floats, axes: int) -> float:
-    """For errors whose signs vary along so many axes. `plain` has the scores without them."""
+    """The gain of activation `name`, for errors whose signs vary along `axes` axes. `plain` has the true scores."""
 
     def nudged(node: FloatNode, *inputs: Floats) -> Floats:
         y = apply(node.op, *inputs)

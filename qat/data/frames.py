@@ -20,7 +20,7 @@ Frames = dict[int, tuple[Any, Any]]
 
 
 def frames_in(source: object) -> Frames | None:
-    """Those of (x, y), of named arrays, or of (x, y) by split, if the training inputs are a frame with names."""
+    """The frames in (x, y), in named arrays, or in (x, y) by split. None unless the training inputs have names."""
     found: Frames = {TRAIN: (source[0], source[1])} if is_pair(source) else {}
     if isinstance(source, Mapping) and source.keys() <= SPLIT_NAMES.keys() and all(map(is_pair, source.values())):
         found = {SPLIT_NAMES[name]: pair for name, pair in source.items()}
@@ -69,6 +69,7 @@ def as_one_table(frames: Frames, options: ReadOptions, columns: Columns, task: T
 
 
 def _like(first: Any, frame: Any) -> Any:
+    """`frame` with the columns of `first` in their order, if both have names."""
     if frame is first or not column_names(first) or not column_names(frame):
         return frame
     if absent := [key for key in first.columns if key not in list(frame.columns)]:

@@ -36,18 +36,18 @@ class Precision:
 
 def lower(net: FloatNet, input_range: tuple[int, int], precision: Precision) -> tuple[tuple[Node, ...], Scaled]:
     """The integer nodes of a network whose every Quadratic is a plain square, and its output: one scale, no shift."""
-    lowering = Rounder(Builder(net.input_shape, (node.name for node in net.nodes)), precision)
+    rounder = Rounder(Builder(net.input_shape, (node.name for node in net.nodes)), precision)
     tensors, readers = {INPUT: input_tensor(net, input_range)}, net.readers
     for node in net.nodes:
-        x = lowering.apply(node, *(tensors[name] for name in node.inputs))
+        x = rounder.apply(node, *(tensors[name] for name in node.inputs))
         if (bits := int(max(-x.low.min(), x.high.max())).bit_length()) > MAX_WIDTH_BITS:
             raise WidthError(
                 f"{node.name}: values here can be {bits:,} bits wide and the limit is {MAX_WIDTH_BITS:,}; "
                 "use fewer weight bits, or remove a square at or before this layer"
             )
         tensors[node.name] = replace(x, private=x.private and readers[node.name] <= 1)
-    output = lowering.centred(lowering.levelled(tensors[net.output]), net.output)
-    return lowering.builder.finish(), output
+    output = rounder.centred(rounder.levelled(tensors[net.output]), net.output)
+    return rounder.builder.finish(), output
 
 
 def input_tensor(net: FloatNet, input_range: tuple[int, int]) -> Scaled:

@@ -299,8 +299,8 @@ def _common_unit(a: Fraction, b: Fraction) -> Fraction:
     if not lesser:
         return greater or Fraction(1)
     ratio, limit = greater / lesser, 1
-    while (
-        abs((near := ratio.limit_denominator(limit)) - ratio) * 2 ** (_NOISE_BITS if limit < 32 else _FINE_BITS) > ratio
-    ):
+    while True:
+        near, bits = ratio.limit_denominator(limit), _NOISE_BITS if limit < 32 else _FINE_BITS
+        if abs(near - ratio) * 2**bits <= ratio:
+            return lesser / near.denominator
         limit *= 2
-    return lesser / near.denominator

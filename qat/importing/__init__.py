@@ -1,1 +1,1 @@
-"""Users' own models, from PyTorch and from ONNX."""
+"""Users' own models, from PyTorch, ONNX and scikit-learn."""

@@ -23,9 +23,8 @@ def agreement(
     ours = through(last, network.dequantize(logits))
     if task == "regression":  # the worst target speaks for all
         with np.errstate(all="ignore"):
-            worst = np.nan_to_num(
-                np.abs(ours - theirs).mean(0) / (theirs.std(0) + 1e-3 * np.abs(theirs).mean(0))
-            ).argmax()
+            errors = np.abs(ours - theirs).mean(0) / (theirs.std(0) + 1e-3 * np.abs(theirs).mean(0))
+        worst = np.nan_to_num(errors).argmax()
         ours, theirs = ours[:, [worst]], theirs[:, [worst]]
     unit = np.abs(theirs).max() or 1.0
     error, size, spread = (

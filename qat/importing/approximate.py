@@ -42,7 +42,7 @@ def to_approximate(traced: Traced, input_range: InputRange | None, options: Impo
 
 
 def raw_input(traced: Traced, input_range: InputRange | None, options: ImportOptions) -> RawInput:
-    """Real inputs need no `input_bits` here: wide integers cost nothing."""
+    """What the user says of the raw input. Real inputs need no `input_bits` here: wide integers cost nothing."""
     raw = RawInput(traced.net.input_shape, input_range, **given_among(options, RawInput.__annotations__))
     if raw.is_whole(traced.quantiser) and raw.has_real_ends:
         return replace(raw, input_bits=_INPUT_BITS)

@@ -12,7 +12,7 @@ _BATCH = "it moves or cuts the batch axis; keep the batch first, and whole"
 
 
 def transpose(graph: Graph, x: Symbol, order: Sequence[int]) -> Symbol:
-    """Axes count the batch."""
+    """`x` with its axes in `order`, where the batch is axis 0."""
     first, *others = (axis % len(order) for axis in order)
     if first:
         raise NetworkError(_BATCH)

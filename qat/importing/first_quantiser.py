@@ -55,7 +55,7 @@ def split(net: FloatNet, first: FirstQuantiser, raw: RawInput) -> tuple[InputSpe
     nodes = [FloatNode(first.name, real, (INPUT,))]
     if (shape := net.shapes[first.name]) != net.input_shape:
         reshape = next(node.name for node in net.nodes if isinstance(node.op, Reshape))
-        nodes = [FloatNode(reshape, Reshape(shape), (first.name,)), *nodes][::-1]
+        nodes.append(FloatNode(reshape, Reshape(shape), (first.name,)))
         rest = tuple(replace(n, inputs=tuple(reshape if i == first.name else i for i in n.inputs)) for n in rest)
     return _spec(first.name, chain, real, raw), FloatNet(net.input_shape, (*nodes, *rest))
 

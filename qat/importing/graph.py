@@ -34,6 +34,7 @@ Runtime = Callable[[Floats], Floats]
 MAX_GATHERED = 2**24
 """The most entries of a matrix that only picks or sums values."""
 
+# The order in which a layer's operations get its name. Any other kind ranks as 2.
 _CLAIMS: dict[type, int] = {Weighted: 0, Quantiser: 1, Reshape: 3}
 _BATCH_MOVED = "it moves or merges the batch axis; keep the batch first, and flatten each input before a dense layer"
 
@@ -189,9 +190,8 @@ class Graph:
             else:
                 choice = Weighted(np.equal.outer(x.pick, np.arange(size)).astype(np.float64), np.zeros(len(x.pick)))
                 source = self.node_in(replace(x, pick=None), (size,))
-                self._gathered[key] = self._append(
-                    Entry(x.shaped_at or self.place, choice, (source,), x.pick.shape)
-                ).node
+                place = x.shaped_at or self.place
+                self._gathered[key] = self._append(Entry(place, choice, (source,), x.pick.shape)).node
         return replace(x, node=self._gathered[key], pick=None)
 
     def whole(self, x: Symbol) -> Symbol:

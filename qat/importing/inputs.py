@@ -54,7 +54,7 @@ class RawInput:
         return quantiser is None and self.input_bits is None
 
     def spec(self, quantiser: InputQuantiser | None) -> InputSpec:
-        """The model's own quantiser if it has one; else `bits` spread over the range; else the range's integers."""
+        """The model's own quantiser if any; else `input_bits` spread over the range; else the range's integers."""
         if quantiser is not None:
             return self._of_quantiser(quantiser)
         low, high = self.ends

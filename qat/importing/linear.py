@@ -71,12 +71,8 @@ def convolve(
 def pool(graph: Graph, x: Symbol, window: Window, divisor: int) -> Symbol:
     """The sum over each window, over `divisor`."""
     node, padding = _padded_image(graph, x, window)
-    return shaped_like(
-        x,
-        graph.emit(
-            FloatPool(per_image_axis(window.kernel, 1), per_image_axis(window.stride, 1), padding, 1 / divisor), node
-        ),
-    )
+    op = FloatPool(per_image_axis(window.kernel, 1), per_image_axis(window.stride, 1), padding, 1 / divisor)
+    return shaped_like(x, graph.emit(op, node))
 
 
 def sliding_pool(

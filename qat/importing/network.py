@@ -25,7 +25,8 @@ from qat.importing.obstacles import check_obstacles
 from qat.importing.options import ImportOptions, given_among
 from qat.importing.refusals import RoundingWarning
 
-_TRIALS, _UNLIKE = 32, 8
+_TRIALS = 32  # random inputs, which show how large a regression's targets are
+_UNLIKE = 8  # the ratio of sizes from which targets get units of their own
 _CLOSER = "raise weight_bits or input_bits, check input_range, mean and std, or fine-tune the model with fb.train"
 _TIES = (
     "sums often lie right on a step of {layers}, where the model's own float errors decide, so its scores will differ "
@@ -99,10 +100,10 @@ def _with_staircases(traced: Traced, raw: RawInput, output: OutputSpec, options:
     net = _with_unit_steps(net, options.get("weight_bits"), options.get("ptq_scale", "max"))
     precision = given_among({"fold_bits": _SCORE_BITS, "bias_bits": _SCORE_BITS, **options}, Precision.__annotations__)
     result = export(net, spec, output=output, dtype=traced.dtype, **precision)
-    network, is_whole = result.network, first is None and raw.is_whole(None)
+    network = result.network
     _check_weights_are_left(net, network)
     check_obstacles(result, traced.places, options.get("too_wide", "refuse"))
-    notes = {"input": input_note(spec, is_whole=is_whole)}
+    notes = {"input": input_note(spec, is_whole=first is None and raw.is_whole(None))}
     notes["staircases"] = ", ".join(node.name for node in network.nodes if isinstance(node.layer, Staircase)) or "none"
     if layers := _with_float_weights(net):
         notes["rounded"] = f"the weights of {', '.join(layers)}, so the activations can differ from the model's"

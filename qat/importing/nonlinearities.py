@@ -14,7 +14,7 @@ class Step(NamedTuple):
 
 
 def lone_quantisers(steps: Sequence[Step]) -> set[Hashable]:
-    """Those that must become activations, or two layers would merge into one linear map. Steps come as they run."""
+    """The quantisers that must become activations, or two layers would merge into one. `steps` come as they run."""
     reach_weights, reach_them_bare = set[Hashable](), set[Hashable]()
     for key, role, inputs in reversed(steps):
         if role == "weights" or key in reach_weights:

@@ -70,6 +70,12 @@ def model_input(model: onnx.ModelProto, given: Iterable[int] | None) -> tuple[st
     return inputs[0].name, shape, batch
 
 
+def input_type(model: onnx.ModelProto, name: str) -> int:
+    """The TensorProto type that a model declares for the values of an input."""
+    (declared,) = (value.type.tensor_type.elem_type for value in model.graph.input if value.name == name)
+    return int(declared)
+
+
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
     values = {entry.name: onnx.helper.get_attribute_value(entry) for entry in node.attribute}
     return {

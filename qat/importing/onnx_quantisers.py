@@ -77,7 +77,7 @@ def grid(kind: str, inputs: Sequence[Array], attributes: Attributes) -> tuple[Ar
 def limits(kind: str, inputs: Sequence[Array], attributes: Attributes) -> tuple[float, float]:
     """The least and the greatest integer that a node gives."""
     if kind == "BipolarQuant":
-        return -1, 0
+        return -1, 0  # the range of one signed bit, which stands for -1 and +1
     if kind == "QuantizeLinear":
         declared = onnx.helper.tensor_dtype_to_np_dtype(attributes.get("output_dtype") or onnx.TensorProto.UINT8)
         name = (inputs[2].dtype if len(inputs) > 2 else declared).name

@@ -11,9 +11,9 @@ from onnx import helper, numpy_helper
 from fewbits_base.errors import NetworkError
 from fiw.real.floatnet import Floats
 from qat.importing.graph import Runtime
-from qat.importing.onnx_file import attributes_of, with_graph
+from qat.importing.onnx_file import attributes_of, input_type, with_graph
 from qat.importing.onnx_quantisers import QONNX
-from qat.importing.onnx_support import opset_of
+from qat.importing.onnx_support import OWN_DOMAINS, opset_of
 
 _ROUNDING_OPSET = 11  # the first with Round
 _IR_VERSION = 10  # onnxruntime refuses a newer number than it knows, whatever the file holds
@@ -31,7 +31,7 @@ def runtime_of(
         runnable = with_graph(model, (each for node in model.graph.node for each in _written_out(node)), outputs)
         runnable.ir_version = min(runnable.ir_version, _IR_VERSION)
         if any(node.op_type in QONNX for node in model.graph.node):
-            for entry in (entry for entry in runnable.opset_import if entry.domain in ("", "ai.onnx")):
+            for entry in (entry for entry in runnable.opset_import if entry.domain in OWN_DOMAINS):
                 entry.version = max(opset_of(model), _ROUNDING_OPSET)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
@@ -39,11 +39,9 @@ def runtime_of(
         return onnxruntime.InferenceSession(runnable.SerializeToString(), options, ["CPUExecutionProvider"])
 
     def run(x: Floats) -> Floats:
-        (declared,) = (value.type.tensor_type.elem_type for value in model.graph.input if value.name == input_name)
+        dtype = helper.tensor_dtype_to_np_dtype(input_type(model, input_name))
         size = batch or len(x)
-        filled = np.resize(x, (-(-len(x) // size), size, *x.shape[1:])).astype(
-            helper.tensor_dtype_to_np_dtype(declared)
-        )
+        filled = np.resize(x, (-(-len(x) // size), size, *x.shape[1:])).astype(dtype)
         try:
             results = [session().run(None, {input_name: each}) for each in filled]
         except Exception as error:  # its own kinds have no common base
@@ -77,9 +75,8 @@ def _written_out(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
             return op(simple, x)
         if mode == "DPU":
             return op("Where", op("Equal", op("Mod", x, 1, fmod=1), -0.5), op("Ceil", x), op("Round", x))
-        kind, shift = {"UP": ("Ceil", 0), "HALF_UP": ("Floor", 0.5), "HALF_DOWN": ("Ceil", -0.5)}.get(
-            mode, ("Floor", 0)
-        )
+        on_magnitude = {"UP": ("Ceil", 0), "HALF_UP": ("Floor", 0.5), "HALF_DOWN": ("Ceil", -0.5)}
+        kind, shift = on_magnitude.get(mode, ("Floor", 0))
         return op("Mul", op("Sign", x), op(kind, op("Add", op("Abs", x), shift)))
 
     (x, scale, *others), given = node.input, attributes_of(node)

@@ -6,8 +6,10 @@ from typing import Any
 import onnx
 
 from fewbits_base.errors import NetworkError
+from qat.importing.onnx_quantisers import QONNX
 
 NEWEST_OPSET = 29
+OWN_DOMAINS = ("", "ai.onnx")  # both names of the domain of ONNX's own operators
 _ANY = None
 _FLOATS = (0, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 _WINDOW = {
@@ -16,7 +18,7 @@ _WINDOW = {
 }
 _REDUCTION = {"axes": _ANY, "keepdims": _ANY, "noop_with_empty_axes": (0,)}
 _BROADCAST, _AXIS, _AXES = ({name: _ANY} for name in ("broadcast", "axis", "axes"))
-_QONNX = dict.fromkeys(("narrow", "signed", "rounding_mode"))
+_QONNX_ATTRIBUTES = dict.fromkeys(("narrow", "signed", "rounding_mode"))
 _CAST = dict.fromkeys(("to", "saturate", "round_mode"))  # the last two are for float types of 8 bits, which are refused
 
 _ATTRIBUTES: dict[str, Mapping[str, tuple[Any, ...] | None]] = {
@@ -30,7 +32,7 @@ _ATTRIBUTES: dict[str, Mapping[str, tuple[Any, ...] | None]] = {
     **dict.fromkeys(("Softmax", "LogSoftmax", "Concat", "Gather", "Flatten"), _AXIS),
     **dict.fromkeys(("Squeeze", "Unsqueeze"), _AXES),
     **dict.fromkeys(("Cast", "CastLike"), _CAST),
-    **dict.fromkeys(("Quant", "IntQuant", "BipolarQuant", "Trunc"), _QONNX),
+    **dict.fromkeys(QONNX, _QONNX_ATTRIBUTES),
     "QuantizeLinear": {"precision": _FLOATS, **dict.fromkeys(("axis", "block_size", "output_dtype", "saturate"))},
     "DequantizeLinear": {"axis": _ANY, "block_size": _ANY, "output_dtype": _FLOATS},
     "Pad": dict.fromkeys(("mode", "pads", "value")),
@@ -49,7 +51,7 @@ _ATTRIBUTES: dict[str, Mapping[str, tuple[Any, ...] | None]] = {
 
 def opset_of(model: onnx.ModelProto) -> int:
     """The version of ONNX's own operators that a model uses."""
-    opset = max((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), default=13)
+    opset = max((entry.version for entry in model.opset_import if entry.domain in OWN_DOMAINS), default=13)
     if opset > (newest := min(NEWEST_OPSET, onnx.defs.onnx_opset_version())):
         raise NetworkError(
             f"the model has opset {opset}, and {newest} is the newest that is known; export it with that one"
@@ -58,7 +60,7 @@ def opset_of(model: onnx.ModelProto) -> int:
 
 
 def check_attributes(kind: str, attributes: Mapping[str, Any]) -> None:
-    """For an operator that the importer translates or runs by itself."""
+    """Refuse an attribute that is not implemented, of an operator that the importer translates or runs itself."""
     known = _ATTRIBUTES.get(kind, {})
     for name, value in attributes.items():
         if name != "consumed_inputs" and (name not in known or value not in (known[name] or (value,))):

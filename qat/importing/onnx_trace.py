@@ -21,12 +21,12 @@ from fiw.real.floatnet import Floats
 from qat.importing import onnx_ops, onnx_quantisers, pointwise, quantisers
 from qat.importing.graph import Choice, Graph, Keep, Place, Runtime, Symbol, Traced
 from qat.importing.nonlinearities import Role, Step, lone_quantisers
-from qat.importing.onnx_file import attributes_of, load_model, model_input, with_graph
+from qat.importing.onnx_file import attributes_of, input_type, load_model, model_input, with_graph
 from qat.importing.onnx_ml import as_standard
 from qat.importing.onnx_outputs import Scores, find_scores
 from qat.importing.onnx_quantisers import QONNX, QUANTISERS, Array, Attributes, limits
 from qat.importing.onnx_runtime import runtime_of
-from qat.importing.onnx_support import check_attributes, opset_of
+from qat.importing.onnx_support import OWN_DOMAINS, check_attributes, opset_of
 from qat.importing.probe import checked_trace, in_its_layout
 from qat.importing.refusals import ACTIVATION, UnsupportedModelError, no_integer_form, plain_name
 
@@ -66,7 +66,6 @@ def trace_onnx(
         traced = in_its_layout(lambda channels_last: run(np.zeros((batch or 2, *shape)), channels_last)[0], shape)
     else:
         traced = checked_trace(run, shape, batches=(batch or 2, batch or 1))
-    (declared,) = (value.type.tensor_type.elem_type for value in model.graph.input if value.name == name)
     columns, first = math.prod(traced.net.shapes[traced.net.output]), scores[0] if len(scores) == 1 else Scores("")
     kinds = {node.op_type for node in original.graph.node}
     is_svm = not traced.dropped and (
@@ -74,7 +73,7 @@ def trace_onnx(
     )
     return replace(
         traced,
-        dtype=np.float64 if declared == onnx.TensorProto.DOUBLE else np.float32,
+        dtype=np.float64 if input_type(model, name) == onnx.TensorProto.DOUBLE else np.float32,
         runtime=runtime_of(original, name, batch, [each.tensor for each in scores], columns),
         is_regression=("LinearRegressor" in kinds or original.producer_name == "skl2onnx") and not first.is_classifier,
         is_classifier=first.is_classifier,
@@ -154,7 +153,7 @@ class _OnnxTracer:
         self._graph = Graph(values[input_name].shape[1:], len(values[input_name]), channels_last, keep)
         self._symbols = {input_name: self._graph.input}
         self._ahead_of_sigmoid: dict[str, Array] = {}  # by the sigmoid's node, as a last one is dropped
-        self._steps: dict[str, Floats] = {}
+        self._weight_steps: dict[str, Floats] = {}
         self._limits: dict[str, tuple[float, float]] = {}  # of the integers between QuantizeLinear and DequantizeLinear
 
     def finish(self) -> tuple[Traced, Floats]:
@@ -184,7 +183,7 @@ class _OnnxTracer:
         inputs = {name: self._values[name] for name in node.input if name}
         sources = [self._symbols[name] for name in inputs if name in self._symbols]
         reads_no_value = kind in _READS_ONLY_THE_SHAPE or (kind == "CastLike" and node.input[0] not in self._symbols)
-        is_foreign = node.domain not in ("", "ai.onnx") or not onnx.defs.has(kind)
+        is_foreign = node.domain not in OWN_DOMAINS or not onnx.defs.has(kind)
         if kind in _HAS_SUBGRAPHS or (is_foreign and kind not in QONNX):
             first = next(iter(inputs.values()), np.zeros(1))
             symbol = self._graph.refuse(no_integer_form(kind), sources, first.shape[1:], fatal=True)
@@ -193,9 +192,9 @@ class _OnnxTracer:
         elif not sources or reads_no_value:
             self._evaluate(node, kind, inputs, attributes)
             if kind in QUANTISERS:
-                self._steps[node.output[0]] = self._values[node.input[1]].astype(np.float64).ravel()
-            elif kind in _KEEPS_STEPS and node.input[0] in self._steps:
-                self._steps[node.output[0]] = self._steps[node.input[0]]
+                self._weight_steps[node.output[0]] = self._values[node.input[1]].astype(np.float64).ravel()
+            elif kind in _KEEPS_STEPS and node.input[0] in self._weight_steps:
+                self._weight_steps[node.output[0]] = self._weight_steps[node.input[0]]
         else:
             if kind in ("Softmax", "LogSoftmax", "Cast", "CastLike", "Dropout"):  # each is dropped or refused
                 self._values |= dict.fromkeys(node.output, inputs[node.input[0]])
@@ -233,7 +232,7 @@ class _OnnxTracer:
 
     def _translate(self, node: onnx.NodeProto, kind: str, attributes: Attributes, shape: Shape, start: int) -> Symbol:
         operands = [self._symbols.get(n) or self._values[n].astype(np.float64) if n else None for n in node.input]
-        step = self._steps.get(node.input[1]) if len(node.input) > 1 else None
+        step = self._weight_steps.get(node.input[1]) if len(node.input) > 1 else None
         if kind in ("Softmax", "LogSoftmax"):
             attributes = {"axis": -1 if self._opset >= 13 else 1, **attributes}
             if self._opset < 13 and isinstance(x := operands[0], Symbol):  # it then covers all later axes too

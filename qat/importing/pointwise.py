@@ -25,6 +25,7 @@ Polynomial = list[Floats]
 """Per-channel coefficients, from the constant one upwards."""
 
 _MAX_POWER = 16
+_BY_SQUARING = ({1}, {2}, {4}, {8})  # the exponents, each for a whole tensor, that an exact network takes
 _X: Polynomial = [np.zeros(1), np.ones(1)]
 
 
@@ -87,13 +88,13 @@ def divide(graph: Graph, x: Operand, y: Operand) -> Symbol:
 def power(graph: Graph, x: Operand, exponent: Operand) -> Symbol:
     """x to the power of 1, 2, 4 or 8; or for an approximate network, of any small whole number."""
     powers = set() if isinstance(exponent, Symbol) else set(exponent.flat)
-    if graph.keep == "real" and isinstance(x, Symbol) and powers not in ({1}, {2}, {4}, {8}):
+    if graph.keep == "real" and isinstance(x, Symbol) and powers not in _BY_SQUARING:
         if len(powers) != 1 or not powers < set(np.arange(_MAX_POWER + 1.0)):
             raise NetworkError(f"its exponent is not one whole number from 0 to {_MAX_POWER}; use such a power")
         if not (count := int(powers.pop())):
             return affine(graph, x, np.zeros(()), np.ones(()))
         return apply_formula(graph, x, reduce(operator.mul, [X] * count))
-    if not isinstance(x, Symbol) or isinstance(exponent, Symbol) or set(exponent.flat) not in ({1}, {2}, {4}, {8}):
+    if not isinstance(x, Symbol) or isinstance(exponent, Symbol) or powers not in _BY_SQUARING:
         raise NetworkError("its exponent has no form in squares; use the power 2")
     for _ in range(int(math.log2(exponent.flat[0]))):
         x = multiply(graph, x, x)
@@ -117,13 +118,13 @@ def activate(graph: Graph, x: Symbol, op: Activation, operation: str) -> Symbol:
 
 
 def apply_formula(graph: Graph, x: Symbol, formula: Formula) -> Symbol:
-    """For an approximate network."""
+    """Record a function of each value of `x`, which only an approximate network can hold."""
     x = graph.whole(x)
     return replace(x, node=graph.emit(formula, x.node).node)
 
 
 def parametric_relu(graph: Graph, x: Symbol, slope: Floats) -> Symbol:
-    """For an approximate network, with slopes that broadcast against a batch of `x`."""
+    """Record a PReLU for an approximate network. The slopes broadcast against a batch of `x`."""
     base, (slopes,) = per_channel(graph, x := graph.whole(x), [slope])
     return replace(x, node=graph.emit(leaky_relu(slopes), base).node)
 

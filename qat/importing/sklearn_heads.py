@@ -21,7 +21,7 @@ _NO_LINEAR_MODEL = (
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """Dense layers as (weight, bias), with an `activation` between them. A linear model has one."""
+    """Dense layers as (weight, bias), with an `activation` between them. A linear model has a single layer."""
 
     layers: list[tuple[Floats, Floats]]
     activation: str
@@ -37,7 +37,7 @@ class Head:
 
 
 def head_of(estimator: Any) -> Head:
-    """Raises NetworkError with the cause and the remedy, if the estimator is of another kind."""
+    """The layers of a linear model or an MLP. Any other estimator raises NetworkError, with cause and remedy."""
     layers, activation = _layers(estimator)
     outputs = len(layers[-1][1])
     if not base.is_classifier(estimator):

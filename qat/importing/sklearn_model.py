@@ -36,7 +36,7 @@ class Fitted:
 
 
 def read_pipeline(model: Any, x: Any) -> Fitted:
-    """Refuses one with steps of other kinds, and names them all."""
+    """Read a fitted pipeline, and run it on the rows `x`. Refuses one with unsupported steps, and names them all."""
     try:
         check_is_fitted(model)
     except (exceptions.NotFittedError, TypeError, AttributeError) as error:

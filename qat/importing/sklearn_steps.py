@@ -22,6 +22,7 @@ _SCALERS = (
     preprocessing.RobustScaler,
 )
 _PROJECTIONS = (decomposition.PCA, decomposition.IncrementalPCA, decomposition.TruncatedSVD)
+_TAKING_UNKNOWN = ("infrequent_if_exist", "warn", "ignore", "use_encoded_value")  # values of handle_unknown
 _NOT_LINEAR = (
     "it is not a linear map; use scalers, PCA, SimpleImputer, OneHotEncoder and ColumnTransformer, "
     "or apply it to the data before the pipeline, on the client's side"
@@ -105,7 +106,8 @@ class Tracker:
     def _as_sum(self, column: Column) -> Combination:
         if isinstance(column, Combination):
             return column
-        self.features[column.name], weights = None, {column.name: column.gain}
+        self.features[column.name] = None
+        weights = {column.name: column.gain}
         if column.fill is not None and column.gain:
             fill = (float(column.fill) - column.shift) / column.gain  # type: ignore[arg-type]
             if not np.isclose(fill, first := self.fills.setdefault(column.name, fill), rtol=1e-9):
@@ -139,20 +141,15 @@ class Tracker:
     def _encoded(self, step: Any, columns: Sequence[Raw]) -> list[Column]:
         """Ask the encoder what each category becomes. An unknown one sets no feature, and so gives the constants."""
         usual = np.array([categories[0] for categories in step.categories_], dtype=object)
-        stray = getattr(step, "handle_unknown", "error") in (
-            "infrequent_if_exist",
-            "warn",
-            "ignore",
-            "use_encoded_value",
-        )
+        takes_unknown = getattr(step, "handle_unknown", "error") in _TAKING_UNKNOWN
         widths = _widths(step)
         found: list[Column] = []
         for index, (column, categories) in enumerate(zip(columns, step.categories_, strict=True)):
             unknown = "\0" if categories.dtype.kind in "OU" else np.nanmax(categories) + 1.5
-            rows = np.tile(usual, (len(categories) + stray, 1))
-            rows[:, index] = [*categories, *[unknown] * stray]
+            rows = np.tile(usual, (len(categories) + takes_unknown, 1))
+            rows[:, index] = [*categories, *[unknown] * takes_unknown]
             codes = _transformed(step, rows)[:, sum(widths[:index]) : sum(widths[: index + 1])]
-            constants = codes[-1] if stray else np.zeros(widths[index])
+            constants = codes[-1] if takes_unknown else np.zeros(widths[index])
             by_feature = {
                 self._feature(column, each): code - constants for each, code in zip(categories, codes, strict=False)
             }

@@ -1,8 +1,9 @@
 """Keep the sum that goes into each staircase an integer, and within what one table call takes.
 
 In each channel, that sum is a constant plus `unit` times an integer, the accumulator. Its terms are weighted layers
-and taps. A coarser unit shrinks both the accumulator's range and the span of the thresholds, at the price of coarser
-weights. So before each step, every channel gets the finest unit at which both fit, and its terms are rounded to that.
+and taps, which are branches that bring activations with no weights. A coarser unit shrinks both the accumulator's
+range and the span of the thresholds, at the price of coarser weights. So before each step, every channel gets the
+finest unit at which both fit, and its terms are rounded to that.
 This caps the staircase's step in accumulator units, and bounds the L1 norm of each row as Colbert et al.'s A2Q does.
 """
 

@@ -109,7 +109,7 @@ def plain_config(config: DictConfig, further_keys: Sequence[str] = ()) -> Config
 
 
 def folder_name(key: str, value: object) -> str:
-    """Hydra reads a name such as 2024 as a number."""
+    """The setting `key` as a path's text, since Hydra reads a name such as 2024 as a number."""
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise ConfigError(f"{key} is {value!r}; give a folder's path, such as ./name")
     return str(value)

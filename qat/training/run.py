@@ -78,7 +78,8 @@ def run(job: Job, model: Model, teacher: Teacher | None, folder: Path | None, la
             )
             metrics["proven_bits"] = network.proven_range.bits
             metrics["fold_cost_bits"] = {cost.name: cost.bits for cost in exported.fold_costs}
-    faults, approximate = {}, _approximate(job, model, notes, metrics) if job.quant.approximate else None
+    approximate = _approximate(job, model, notes, metrics) if job.quant.approximate else None
+    faults: dict[str, str] = {}
     if network is not None and model.staircases:
         faults, metrics["tables"] = misfits(network, job.quant), _table_figures(network)
     is_too_wide = job.quant.max_fiw is not None and metrics["proven_bits"] > job.quant.max_fiw

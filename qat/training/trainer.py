@@ -195,7 +195,5 @@ class Trainer:
 
     def _merit(self, record: dict[str, Any]) -> tuple[float, float]:
         """By default, accuracy for classes. Otherwise the loss, which is steadier on a small validation split."""
-        return record["accuracy"] if (self.data.task, self.settings.best_by) == (
-            "classes",
-            "accuracy",
-        ) else 0.0, -record["loss"]
+        by_accuracy = self.data.task == "classes" and self.settings.best_by == "accuracy"
+        return (record["accuracy"] if by_accuracy else 0.0), -record["loss"]

@@ -156,10 +156,8 @@ class WeightedBlock(Block):
         levels, gain = self._levels(), self.log_gain.exp()
         factor = gain / (spread * row_norm(levels))
         weight = (self._rounded(levels) * factor).view(self.geometry.weight.shape)
-        bias, step = (
-            gain * self.bias * self.alive[:, 0] - self._on_channels(weight, mean),
-            factor * self._unit() / self.top,
-        )
+        bias = gain * self.bias * self.alive[:, 0] - self._on_channels(weight, mean)
+        step = factor * self._unit() / self.top
         if self.reads_integers and self.bits is not None:
             bias = round_ste(bias / step) * step
         return weight, bias, step
