@@ -1,7 +1,7 @@
 """Compile an integer network, and run it on encrypted data.
 
-Each folder imports only from those below it. Two released methods reach upwards, and are plugged in here: `save` and
-the fingerprints need the formats, and `Engine(ray=...)` needs the cluster.
+The folders are layers, and each imports only from lower ones. Two released features need a higher one, and are plugged
+in here: `save` and the fingerprints need the formats, and `Engine(ray=...)` needs the cluster.
 """
 
 import fewbits_base  # noqa: F401 (it makes the old import paths work)

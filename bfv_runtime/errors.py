@@ -7,7 +7,7 @@ from fewbits_base.errors import FewbitsError
 
 
 class ParameterError(FewbitsError, ValueError):
-    """An option or a BFV parameter that is unknown, unusable or insecure."""
+    """An option or a parameter of a scheme that is unknown, unusable or insecure."""
 
 
 class InsecureError(ParameterError):

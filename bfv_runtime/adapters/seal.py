@@ -60,10 +60,8 @@ class SealContext:
 
     def transformed(self, residues: Residues, inverse: bool = False) -> Residues:
         """Residues [2, level, n] in NTT form; or with `inverse`, out of it."""
-        both, evaluator = (
-            self.context.from_cipher_str(self.ciphertext_bytes(residues, inverse)),
-            seal.Evaluator(self.context),
-        )
+        both = self.context.from_cipher_str(self.ciphertext_bytes(residues, inverse))
+        evaluator = seal.Evaluator(self.context)
         if inverse:
             return self.residues(evaluator.transform_from_ntt(both))
         return read_transformed(evaluator.transform_to_ntt(both).to_string(), *residues.shape[1:])

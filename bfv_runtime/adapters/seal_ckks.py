@@ -20,7 +20,7 @@ from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.ckks import CkksParams
 from bfv_runtime.schemes.embedding import exponents
 
-_AT_A_TIME = 3
+_AT_A_TIME = 3  # primes that a Transformer takes in one call of SEAL
 
 
 def _context(n: int, primes: tuple[int, ...]) -> seal.SEALContext:

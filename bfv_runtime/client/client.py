@@ -46,7 +46,7 @@ _NOT_THE_PLAN = (
 )
 
 _Reals = SealReals | ClearReals
-_Sealed = SealCipher | SealReals
+_OnSeal = SealCipher | SealReals
 
 
 class Client(Sender):
@@ -59,7 +59,7 @@ class Client(Sender):
     def __init__(self, spec: ClientSpec, backend: str = "native") -> None:
         _check_spec(spec, "Client()")
         if scheme_of(backend, params := spec.params).encrypts:
-            self._start(spec, _sealed(params))
+            self._start(spec, _new_seal_cipher(params))
         else:
             self._start(spec, ClearReals() if isinstance(params, CkksParams) else NoCipher(params))
 
@@ -76,17 +76,17 @@ class Client(Sender):
     def load(cls, path: PathLike) -> Self:
         """The client that `save` wrote. Evaluation keys that it made before still serve."""
         (spec, secret), client = load_secret_key(path), cls.__new__(cls)
-        client._start(spec, _sealed(spec.params, secret))
+        client._start(spec, _new_seal_cipher(spec.params, secret))
         return client
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the secret key and the spec to a file that only its owner can read. Never send that file."""
-        save_secret_key(SecretKey(self.spec, self._sealed().secret()), path, overwrite)
+        save_secret_key(SecretKey(self.spec, self._seal_cipher().secret()), path, overwrite)
 
     def fits(self, spec: ClientSpec) -> bool:
         """Whether the secret key serves that plan too. It belongs to the ring and its primes, and not to weights."""
         ours, theirs = self.spec.params, spec.params
-        return (ours.n, ours.q) == (theirs.n, theirs.q) and (ours == theirs or isinstance(self._cipher, _Sealed))
+        return (ours.n, ours.q) == (theirs.n, theirs.q) and (ours == theirs or isinstance(self._cipher, _OnSeal))
 
     @within_memory
     def for_spec(self, spec: ClientSpec) -> Self:
@@ -101,7 +101,7 @@ class Client(Sender):
                 "make a new key, or compile that plan with keys_of= (--keys-of) this one"
             )
         client, is_same = type(self).__new__(type(self)), spec.params == self.spec.params
-        client._start(spec, self._cipher if is_same else _sealed(spec.params, self._sealed().secret()))
+        client._start(spec, self._cipher if is_same else _new_seal_cipher(spec.params, self._seal_cipher().secret()))
         client._origin = replace(self._origin, plan_id=spec.plan_id)
         return client
 
@@ -109,14 +109,14 @@ class Client(Sender):
     def public_client(self) -> PublicClient:
         """A client for devices, which encrypts under a public key and cannot decrypt. This one reads the responses."""
         public_form(self.spec)
-        key = self._sealed().seeded_public_key(self.spec.params.top_level)
+        key = self._seal_cipher().seeded_public_key(self.spec.params.top_level)
         return PublicClient(StoredPublicKey(self.spec, self.key_id, key))
 
     @within_memory
     def evaluation_keys(self) -> Keys:
         """The public keys that the server needs: only those that the plan uses.
 
-        Those for staircases take gigabytes, so they are made one at a time, whenever they are saved, sent or loaded.
+        Those under CKKS take gigabytes, so they are made one at a time, whenever they are saved, sent or loaded.
         """
         return self._keys
 
@@ -174,16 +174,16 @@ class Client(Sender):
         raise ParameterError("a client holds a secret key and cannot be copied; send its evaluation_keys() instead")
 
     def _start(self, spec: ClientSpec, cipher: Cipher | _Reals) -> None:
-        name = key_id(cipher.secret()) if isinstance(cipher, _Sealed) else secrets.token_hex(8)
+        name = key_id(cipher.secret()) if isinstance(cipher, _OnSeal) else secrets.token_hex(8)
         scheme = CLEAR if isinstance(cipher, NoCipher | ClearReals) else spec.params.scheme
         self.spec, self._cipher = spec, cipher
         self._measured_bits: WeakKeyDictionary[Response, int] = WeakKeyDictionary()  # the budgets that decrypt found
         self._origin = Origin(spec.plan_id, name, scheme)
         whole = Form() if spec.transport and isinstance(cipher, HasPublicKey) else None
-        self._form = spec.request_form if isinstance(cipher, _Sealed) else whole
+        self._form = spec.request_form if isinstance(cipher, _OnSeal) else whole
 
-    def _sealed(self) -> _Sealed:
-        if not isinstance(self._cipher, _Sealed):
+    def _seal_cipher(self) -> _OnSeal:
+        if not isinstance(self._cipher, _OnSeal):
             raise ParameterError("this client has no secret key of SEAL's to save or share; make it with Client(spec)")
         return self._cipher
 
@@ -191,7 +191,7 @@ class Client(Sender):
     def _keys(self) -> Keys:
         spec, cipher, public = self.spec, self._cipher, None
         origin = replace(self._origin, plan_id=spec.keys_id)
-        if self._form is not None and isinstance(cipher, _Sealed):
+        if self._form is not None and isinstance(cipher, _OnSeal):
             public = cipher.seeded_public_key(spec.params.public_level)
         elif self._form is not None and isinstance(cipher, HasPublicKey):
             public = PublicKey(cipher.public_key())
@@ -260,5 +260,5 @@ def check_takes_ciphers(spec: ClientSpec) -> None:
         )
 
 
-def _sealed(params: Params, secret: Residues | None = None) -> _Sealed:
+def _new_seal_cipher(params: Params, secret: Residues | None = None) -> _OnSeal:
     return SealReals(params, secret) if isinstance(params, CkksParams) else SealCipher(params, secret)

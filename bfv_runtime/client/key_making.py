@@ -5,7 +5,6 @@ is (e - a s + P t, a), where t is the secret that the key switches away from. No
 """
 
 import math
-import secrets
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from bfv_runtime.adapters.seal import ErrorSampler
 from bfv_runtime.adapters.seal_ckks import Sampler, Transformer
+from bfv_runtime.client.seeding import fresh_seed
 from bfv_runtime.plan.keys import SeededKey
 from bfv_runtime.schemes import Params
 from bfv_runtime.schemes.base import Residues
@@ -24,7 +24,7 @@ from bfv_runtime.schemes.geometry import Rotation
 from bfv_runtime.schemes.keyswitch import RELINEARISATION, KeySwitchBasis
 from bfv_runtime.schemes.residues import multiply
 from bfv_runtime.schemes.security import SPARSE_WEIGHT, sparse_spacing
-from bfv_runtime.schemes.seeds import SEED_BYTES, SeededKeys, public_half
+from bfv_runtime.schemes.seeds import SeededKeys, public_half
 
 Secret = NDArray[np.int64]
 """[primes, n], in NTT form."""
@@ -39,7 +39,7 @@ class _Halves:
 
     def __call__(self, basis: KeySwitchBasis, level: int, under: Secret, hidden: Secret) -> tuple[bytes, Residues]:
         """A fresh seed and [digits, primes, n], for a key that takes the secret `hidden` to the secret `under`."""
-        primes, seed, n = basis.key_primes(level), secrets.token_bytes(SEED_BYTES), self._params.n
+        primes, seed, n = basis.key_primes(level), fresh_seed(), self._params.n
         key, special = np.empty((basis.digits(level), len(primes), n), dtype=np.uint64), math.prod(basis.special)
         for digit, limbs in enumerate(key):
             masks = public_half(seed, digit, primes, n).view(np.int64)
@@ -80,7 +80,7 @@ def ckks_keys(params: CkksParams, secret: Residues, names: Iterable[KeyName]) ->
 def sparse_secret(sampler: Sampler, n: int) -> NDArray[np.int64]:
     """Coefficients of which SPARSE_WEIGHT are 1 or -1, at places that uniform residues pick.
 
-    A prime is 1 modulo 2n, so a residue's low bits are uniform but for a share of 2^-31.
+    A prime is 1 modulo 2n, so a residue's low bits are uniform but for a share of 2n / prime.
     """
     words, coefficients = sampler.uniform(), np.zeros(n, dtype=np.int64)
     places = words * sparse_spacing(n) % n

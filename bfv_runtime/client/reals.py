@@ -41,11 +41,8 @@ class SealReals:
         return ckks_keys(self._params, self._secret, names)
 
     def seeded_public_key(self, level: int) -> PublicKey:
-        sample, primes = (
-            SealCkks(self._params, level, self._secret).make_public_key(),
-            self._params.public_primes(level),
-        )
-        return seeding.seeded_public_key(sample, self._secret[: level + 1], primes)
+        sample = SealCkks(self._params, level, self._secret).make_public_key()
+        return seeding.seeded_public_key(sample, self._secret[: level + 1], self._params.public_primes(level))
 
     def encrypt_with_mask(self, slots: NDArray[Any], mask: Residues) -> Residues:
         sample, level = self._encrypting.encrypt(slots.astype(np.float64)), len(mask)

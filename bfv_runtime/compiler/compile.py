@@ -14,7 +14,7 @@ from bfv_runtime.compiler.ckks.planner import plan_tables
 from bfv_runtime.compiler.frontend.stages import MAX_PRODUCTS, products
 from bfv_runtime.compiler.frontend.width import choose_width, miss_chance
 from bfv_runtime.compiler.lowering.detours import no_fit
-from bfv_runtime.compiler.lowering.draft import Draft, Note
+from bfv_runtime.compiler.lowering.draft import AS_SENT, Draft
 from bfv_runtime.compiler.methods import Method
 from bfv_runtime.compiler.options import SERIES, Goal, Options
 from bfv_runtime.compiler.search.planner import Planner
@@ -60,8 +60,8 @@ def compile(
 ) -> Plan:
     """Lay out `net` on ciphertexts, and choose 128-bit parameters under which it decrypts exactly.
 
-    A network with staircases or max pools runs under CKKS, and any other under BFV. Only BFV takes a method, fixed
-    parameters, a width or flooding.
+    An exact network with staircases or max pools runs under CKKS, and any other exact one under BFV. Of the two, only
+    BFV takes a method, fixed parameters, a width or flooding.
 
     goal="latency" runs one input at a time, and goal="throughput" thousands at once. The planner chooses all the
     rest, unless a `method`, by name or of your own, or `n`, `q` and `moduli` are fixed. Limits are in bytes.
@@ -154,7 +154,7 @@ def plan_at(net: Network, planner: Planner, width: Width) -> Plan:
     )
     layers = []
     for name, members in groupby(range(len(best.steps)), key=lambda index: best.steps[index].layer):
-        steps, note = list(members), draft.notes.get(name, Note("as it is sent"))
+        steps, note = list(members), draft.notes.get(name, AS_SENT)
         operations = count_operations(best.steps, (task for task in draft.schedule.tasks if task.step in steps))
         cost = sum(best.step_costs[index] for index in steps) * len(best.params.moduli)
         budget_bits, level = math.floor(best.budgets[steps[-1]]), best.steps[steps[-1]].level

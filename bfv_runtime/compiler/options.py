@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
+from bfv_runtime.compiler.layouts import power_of_two
 from bfv_runtime.compiler.methods import METHODS, BaseMethod, Method
 from bfv_runtime.compiler.methods.throughput import Throughput
 from bfv_runtime.errors import ParameterError
@@ -77,7 +78,7 @@ class Options:
             if not method.takes_copies:
                 names = " and ".join(name for name, each in METHODS.items() if each.takes_copies)
                 raise ParameterError(f"copies is for the methods {names}; leave it out")
-            if not _is_whole(self.copies) or self.copies & (self.copies - 1):
+            if not _is_count(self.copies) or self.copies & (self.copies - 1):
                 raise ParameterError(f"copies={self.copies!r} is unusable; give a power of two")
         for name, limit in self.limits.items():
             if isinstance(limit, bool) or not (isinstance(limit, Real) and 0 <= float(limit) < math.inf):
@@ -90,7 +91,7 @@ class Options:
         check_one_of("public_key", self.public_key, (True, False), ParameterError)
         for name, most in (("batch_size", MAX_BATCH), ("flooding_bits", MAX_FLOODING_BITS)):
             if (value := getattr(self, name)) is not None:
-                if not _is_whole(value) or value > most:
+                if not _is_count(value) or value > most:
                     raise ParameterError(f"{name}={value!r} is unusable; give a whole number from 1 to {most:,}")
                 store_checked(self, **{name: int(value)})
         if self.link_mbit is not None:
@@ -111,7 +112,7 @@ class Options:
     @property
     def side_by_side(self) -> int:
         """How many inputs share a ciphertext at least: `batch_size`, up to the next power of two."""
-        return 1 << ((self.batch_size or 1) - 1).bit_length()
+        return power_of_two(self.batch_size or 1)
 
     @property
     def chosen_method(self) -> BaseMethod:
@@ -139,12 +140,12 @@ def _as_tuple(name: str, given: Iterable[int] | None) -> tuple[int, ...] | None:
     if given is None:
         return None
     values = tuple(given) if isinstance(given, Iterable) else ()
-    if not values or not all(map(_is_whole, values)):
+    if not values or not all(map(_is_count, values)):
         raise ParameterError(f"{name}={given!r} is unusable; give a list of primes, or of their bits")
     return tuple(map(int, values))
 
 
-def _is_whole(value: object) -> bool:
+def _is_count(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
 
 

@@ -29,13 +29,13 @@ def keys_chunks(keys: Keys) -> Iterator[Chunk]:
 def read_keys(stream: Stream, spec: ClientSpec, source: str) -> Keys:
     """Evaluation keys for the plan of `spec`. `source` names the stream in errors.
 
-    Those for staircases are read as a server loads them: only once, and `stream` must stay open until then.
+    Those under CKKS are read as a server loads them: only once, and `stream` must stay open until then.
     """
     return _read(Source(stream, KEYS, spec, source))
 
 
 def load_keys(path: PathLike, spec: ClientSpec) -> Keys:
-    """The evaluation keys in a file, which must be for the plan of `spec`. Those for staircases stay there."""
+    """The evaluation keys in a file, which must be for the plan of `spec`. Those under CKKS stay there."""
     return load(_read, path, KEYS, spec)
 
 

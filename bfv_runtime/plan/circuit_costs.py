@@ -7,7 +7,8 @@ from typing import assert_never
 
 from bfv_runtime.program import circuit as gates
 from bfv_runtime.program.circuit import Circuit, Gate, Operation, Plaintexts, keys_of
-from bfv_runtime.schemes.ckks import RESIDUE_BYTES, CkksParams
+from bfv_runtime.schemes.bfv import RESIDUE_BYTES
+from bfv_runtime.schemes.ckks import CkksParams
 from bfv_runtime.schemes.keyswitch import KeySwitchBasis
 
 _NTT = 0.97  # speed.py scales from a smaller ring, which stays in the cache
@@ -16,7 +17,7 @@ _MOVE = 0.24  # one limb read from memory or written to it
 _KEY = 0.45  # one limb times the two of a key
 _RUN = 0.13  # the two limbs of a ciphertext times a plaintext that repeats
 _SHARED = 0.35  # what a series saves of that, as its sums share their operands
-_PACKED = 0.15  # the same product with a plaintext that does not repeat
+_PACKED = 0.15  # the product of _RUN, with a plaintext that does not repeat
 _LEAST_RUN = 16  # the core's kLeastRun
 
 

@@ -10,7 +10,8 @@ from bfv_runtime.plan.plan import Plan, SchemeName
 from bfv_runtime.program import Diagonals, deviations
 from bfv_runtime.program.circuit import Circuit
 from bfv_runtime.program.expansion import circuit_of
-from bfv_runtime.schemes.ckks import RESIDUE_BYTES, CkksParams
+from bfv_runtime.schemes.bfv import RESIDUE_BYTES
+from bfv_runtime.schemes.ckks import CkksParams
 
 _LOADING = 5  # while the largest key is read, expanded and packed, it takes this many times the size of its half
 

@@ -5,17 +5,16 @@ from typing import assert_never
 from bfv_runtime import program
 from bfv_runtime.plan.sizes import EAGER_REQUEST_BYTES
 from bfv_runtime.program.schedule import Schedule, Task, held_levels
-from bfv_runtime.schemes.bfv import BfvParams
+from bfv_runtime.schemes.bfv import RESIDUE_BYTES, BfvParams
 from bfv_runtime.schemes.keyswitch import KeySwitchBasis
 
-_PACKED = 6  # bytes of a residue of a key or a diagonal; any other takes 8
-_TENSORS = 16  # that a sum of squares holds at a time
+_TENSORS = 16  # products of two ciphertexts that a sum of squares holds at a time
 _TABLES = 60  # limbs that SEAL and the core keep for each pair of a plaintext modulus and a prime of q
 
 
 def encoded_bytes(step: program.Diagonals, params: BfvParams) -> int:
     """The memory of all diagonals of a step, encoded under every plaintext modulus."""
-    return len(step.diagonals) * params.basis.raised_limbs(step.level) * params.n * _PACKED * len(params.moduli)
+    return len(step.diagonals) * params.basis.raised_limbs(step.level) * params.n * RESIDUE_BYTES * len(params.moduli)
 
 
 def weight_bytes(steps: tuple[program.Step, ...], params: BfvParams) -> int:
@@ -31,7 +30,7 @@ def peak_bytes(steps: tuple[program.Step, ...], schedule: Schedule, params: BfvP
     if request > EAGER_REQUEST_BYTES:  # it comes instance by instance, and several workers have one more waiting
         request = request // len(params.moduli) * (workers + (workers > 1))
     tables = _TABLES * len(params.moduli) * len(params.q) * params.n * 8
-    keys = params.key_bytes(program.key_levels(steps)) // 8 * (4 + _PACKED)
+    keys = params.key_bytes(program.key_levels(steps)) // 8 * (4 + RESIDUE_BYTES)
     return tables + weight_bytes(steps, params) + keys + request + workers * working_bytes(steps, schedule, params)
 
 
@@ -51,7 +50,7 @@ def _limbs(step: program.Step, task: Task, basis: KeySwitchBasis) -> int:
             scratch = tensor * (_TENSORS + (outputs if len(task.uses) > len(task.reads) else 1))
         case program.Diagonals():
             for babies, rows in step.rounds[task.tile.start]:
-                encoded = 0 if step.stored else sum(map(len, rows.values())) * (8 + _PACKED) // 8
+                encoded = 0 if step.stored else sum(map(len, rows.values())) * (8 + RESIDUE_BYTES) // 8
                 scratch = max(scratch, _baby_limbs(step, babies, basis) + 2 * len(rows) + encoded)
         case program.RotateSum() | program.Combine() | program.AddPlain() | program.Square() | program.Conceal():
             pass

@@ -24,9 +24,7 @@ class PlannedLayer:
     skipped_values: int  # outputs that are constant or never read
     operations: dict[str, int]
     level: int  # how many primes of q its output has
-    budget_bits: (
-        int  # the noise budget that is left at least; in an approximate plan, the precision of the scores so far
-    )
+    budget_bits: int  # the least noise budget that is left; in an approximate plan, the scores' precision so far
     cost: float = field(repr=False)  # of all instances, in NTTs of degree n
     n: int = field(repr=False)
 

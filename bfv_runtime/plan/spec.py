@@ -75,7 +75,8 @@ class ClientSpec(Saved):
     """All that a client needs in order to make keys, encrypt and decrypt. It holds no weights.
 
     Its plan sets `program_id`, the fingerprint of the steps and their weights, and `plan_id`. That covers all
-    fields but `transport` and `keys_of`, so that a client of version 1, which never sees those, has the same plan.
+    but `transport`, `keys_of` and the look of images, so that a client of version 1, which never sees those, has the
+    same plan.
     """
 
     plan_id: str

@@ -107,7 +107,7 @@ def _on_demand(tiles: list[Task], last_step: int) -> list[Task]:
     """The tasks that the last step needs, in depth-first order."""
     starts = np.array([tile.writes.start for tile in tiles])
     stack = [(index, False) for index in reversed(range(len(tiles))) if tiles[index].step == last_step]
-    ordered, seen = [], {-1}  # -1 makes the request
+    ordered, seen = [], {-1}  # no tile makes the request, whose ciphertexts are found at -1
     while stack:
         index, is_ready = stack.pop()
         if is_ready:

@@ -91,7 +91,7 @@ class Remote(AbstractContextManager["Remote"]):
         self._locks = defaultdict[int, threading.RLock](threading.RLock)  # by process: a fork may copy one that is held
         self.url = link.url
         self._upload: KeyUpload | None = None  # one that is unfinished
-        self._most_batches = _REQUEST_BYTES  # in a request, until one is refused for its size
+        self._most_batches = _REQUEST_BYTES  # in one request: in effect no limit, until one is refused for its size
         spec = self._fetch_spec()
         if key is None or isinstance(key, Client):
             client, handle, self._lasting = key or Client(spec), secrets.token_hex(32), False

@@ -22,7 +22,7 @@ _PARTING_SECONDS = 5
 
 
 class KeyUpload:
-    """Keys for staircases are made anew each time that they are read, so a piece is held until the service has it."""
+    """Keys under CKKS are made anew each time that they are read, so a piece is held until the service has it."""
 
     _pieces: Iterator[bytes]
     _piece: bytes
@@ -79,7 +79,7 @@ class Job:
     def __init__(self, link: "Link", request: Request, reply_bytes: int) -> None:
         self._link, self._request, self._reply_bytes = link, request, reply_bytes
         self._route, self._is_sent, self._starts = routes.JOB_ROUTE.format(job=request.request_id), False, 0
-        self.answers = 0  # that it is still at work
+        self.answers = 0  # how often the service has said that it is still at work
 
     def result(self) -> Reply:
         try:

@@ -13,6 +13,8 @@ from fiw.primes import is_prime
 
 NATIVE_PRIME_BITS = 48
 """The native core takes primes under 2^48, so the compiler picks no others."""
+RESIDUE_BYTES = NATIVE_PRIME_BITS // 8
+"""The core packs each residue of a key or a diagonal into so many bytes. Any other residue takes 8."""
 
 FLOODED_BUDGET_BITS = 6
 """The noise budget that flooding leaves at least, and less than one bit more at most."""

@@ -22,7 +22,6 @@ LEAST_PRIME_BITS = 28
 _ONE_DIGIT = 4  # up to this level, one digit makes a key smaller and no slower
 
 RESPONSE_LEVEL = 2
-RESIDUE_BYTES = NATIVE_PRIME_BITS // 8
 
 KeyKind = Literal["rotation", "square", "to sparse", "from sparse"]
 

@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from bfv_runtime.schemes.base import Residues, RingParams, Scheme
 from bfv_runtime.schemes.geometry import Rotation
 
-_REAL_WORDS, _REAL_UNIT = 2**63, 2.0**16
+_REAL_WORDS = 2**63  # a real slot travels as a word below this, with zero in the middle
+_REAL_UNIT = 2.0**16  # the step between the words of two whole numbers
 
 
 class Clear(Scheme):

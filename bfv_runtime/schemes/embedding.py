@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 LEAST_PERIOD = 64
+"""A shorter row of slots is repeated up to this length before it is encoded."""
 COEFFICIENT_BITS = 47
+"""The core takes coefficients of this size at most."""
 _BLOCK = 2**20  # slots that are transformed at a time
 
 Slots = NDArray[np.float64] | NDArray[np.complex128]

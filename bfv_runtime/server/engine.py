@@ -37,7 +37,7 @@ class Engine(AbstractContextManager["Engine"]):
     on_cluster: ClassVar[Callable[[Plan, type[Backend], int, str], Executor]]
     """Makes the executor for `ray=`. The cluster builds on the server, so `bfv_runtime/__init__.py` plugs it in."""
 
-    checks_ranges = True  # every back end refuses a residue that is not below its modulus
+    checks_ranges = True  # a released name; every back end refuses a residue that is not below its modulus
 
     def __init__(
         self, plan: Plan, backend: str = "native", workers: int = 1, ray: str | None = None, noise: float = 0

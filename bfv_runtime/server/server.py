@@ -52,7 +52,7 @@ class Server(AbstractContextManager["Server"]):
     ) -> Response:
         """The encrypted logits. `on_instance` is called as each instance ends, for a progress bar. Thread-safe.
 
-        With staircases, and without Ray, `on_layer` is told each layer's name as that begins. A terminal shows it too.
+        Under CKKS, and without Ray, `on_layer` is told each layer's name as that begins. A terminal shows it too.
         """
         check_request(request)
         if (runner := self._runner) is None or self._engine.closed:

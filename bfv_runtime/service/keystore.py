@@ -68,7 +68,7 @@ class KeyStore:
         self._victim(name)
 
     async def admit(self, name: KeySetName, file: IO[bytes], engine: Engine) -> None:
-        """Load an upload, and take over its file. One for staircases makes room first, as no spare set would fit."""
+        """Load an upload, and take over its file. One under CKKS makes room first, as no spare set would fit."""
         entry = self._admitting[name] = _Entry(self._clock(), file)
         weakref.finalize(entry, file.close)
         if engine.plan.scheme == "ckks":

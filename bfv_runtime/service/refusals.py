@@ -25,8 +25,12 @@ class HttpRefusal(Exception):
         return JSONResponse({"error": self.code, "message": str(self)}, self.code.status, headers.get(self.code.status))
 
 
+def is_foreseen(error: Exception) -> bool:
+    """Whether its message tells the operator enough, so that the log needs no traceback."""
+    return isinstance(error, FewbitsError | MemoryError | OSError)
+
+
 def failure(what: str, error: Exception) -> HttpRefusal:
     """Log `error` for the operator, and give the refusal that tells the client only `what` went wrong."""
-    is_foreseen = isinstance(error, FewbitsError | MemoryError | OSError)
-    logging.getLogger(__name__).error("the service %s: %r", what, error, exc_info=not is_foreseen)
+    logging.getLogger(__name__).error("the service %s: %r", what, error, exc_info=not is_foreseen(error))
     return HttpRefusal(Code.FAILED, f"the service {what}; its log has the cause")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from bfv_runtime.server.engine import Engine
 from bfv_runtime.service.access import Tokens
+from bfv_runtime.service.refusals import is_foreseen
 from bfv_runtime.service.state import State
-from fewbits_base.errors import FewbitsError
 
 
 @dataclass(frozen=True)
@@ -34,5 +34,4 @@ class Reloader:
 
 
 def _report(what: str, error: Exception) -> None:
-    is_foreseen = isinstance(error, FewbitsError | MemoryError | OSError)
-    logging.getLogger(__name__).error("the %s stay as they were: %s", what, error, exc_info=not is_foreseen)
+    logging.getLogger(__name__).error("the %s stay as they were: %s", what, error, exc_info=not is_foreseen(error))

@@ -71,7 +71,7 @@ class InCoefficients(Style):
 
     @classmethod
     def span(cls, stages: Stages, options: Options) -> int:
-        shapes = {INPUT: stages.input_shape} | {stage.name: stage.sum.shape for stage in stages.stages}
+        shapes = stages.shapes
         found = filter(None, (_Convolution.of(stage, shapes) for stage in stages.stages))
         return max([super().span(stages, options), *(power_of_two(int(np.prod(each.least()))) for each in found)])
 
@@ -104,9 +104,8 @@ class InCoefficients(Style):
         wanted = self._layout(stage, conv.source, conv.stride, pitch, lanes)
         if wanted != sources[0] or name not in self._sizes:
             moves = Sum.of(name, conv.source).as_stage(stage.label)
-            value = by_diagonals(moves, sources, wanted, self._context, [BitFolds()]).write(
-                writer, moves, sources, (value,)
-            )
+            extraction = by_diagonals(moves, sources, wanted, self._context, [BitFolds()])
+            value = extraction.write(writer, moves, sources, (value,))
         self._sizes[stage.name] = pitch, lanes
         self._layouts[stage.name] = layout = self._layout(stage, conv.shape, (1, 1), pitch, lanes)
         return Written(layout, value, self._fields(stage, conv, wanted, layout))
@@ -118,12 +117,10 @@ class InCoefficients(Style):
         return in_lanes(bit_reversal(self.slots)[coefficients], self.slots, self.slots)
 
     def _fields(self, stage: Stage, conv: _Convolution, source: Layout, layout: Layout) -> dict[str, object]:
-        """Refuses a sum that turns out to be no convolution."""
-        (pitch, lanes), (output, lane, rows, columns), (matrix,) = (
-            self._sizes[stage.name],
-            conv.entries,
-            stage.sum.matrices,
-        )
+        """The convolution's fields of the Bootstrap step. Refuses a sum that turns out to be no convolution."""
+        pitch, lanes = self._sizes[stage.name]
+        output, lane, rows, columns = conv.entries
+        (matrix,) = stage.sum.matrices
         taps, tap = np.unique(rows * pitch + columns, return_inverse=True)
         kernel = np.zeros((len(taps), lanes, lanes))
         kernel[tap, output, lane] = matrix.weights
@@ -132,9 +129,8 @@ class InCoefficients(Style):
         step = Bootstrap(layer="", sources=(), count=1, period=1, kernel=integers, taps=taps, bias=bias, shift=shift)
         trial = np.random.default_rng(0).normal(size=len(source.address))
         wanted = np.bincount(matrix.rows, matrix.weights * trial[matrix.columns], len(layout.address))
-        if not np.allclose(
-            convolved(step, spread(source, trial, 0, self.slots, self.slots)[0])[layout.address], wanted
-        ):
+        found = convolved(step, spread(source, trial, 0, self.slots, self.slots)[0])
+        if not np.allclose(found[layout.address], wanted):
             raise CapacityError(f"{stage.label}: {_REMEDY}")
         return {"kernel": integers, "taps": taps, "bias": bias, "shift": shift}
 

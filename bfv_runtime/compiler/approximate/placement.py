@@ -49,8 +49,8 @@ class Ladders:
     def __init__(self, linear: Linear) -> None:
         curves = {block.stage.name: block.stage.curve for block in linear.blocks if block.stage.curve}
         self.rungs = {name: list(linear.style.ladder(curve)) for name, curve in curves.items()}
-        levels = (name for name, curve in curves.items() if curve.offset is not None and linear.style.may_level)
-        self.levelled = {name: Levelled(curves[name]) for name in levels}
+        quadratics = (name for name, curve in curves.items() if curve.offset is not None and linear.style.may_level)
+        self.levelled = {name: Levelled(curves[name]) for name in quadratics}
 
 
 class _Path(NamedTuple):
@@ -147,9 +147,8 @@ class _Search:
             if isinstance(step, Diagonals):
                 rotated = [source for source, rotation in step.babies if rotation]
                 counts = Products(0, len(set(rotated)), len(rotated), sum(map(len, step.rows)), step.outputs)
-                cost += LinearCosts(self._costs(level), max(step.diagonals.shape[1], LEAST_PERIOD)).diagonals(
-                    counts, "double"
-                )
+                period = max(step.diagonals.shape[1], LEAST_PERIOD)
+                cost += LinearCosts(self._costs(level), period).diagonals(counts, "double")
             elif isinstance(step, RotateSum):
                 cost += self._costs(level).rotate_sum(step.counts(range(step.outputs))["rotations"], step.outputs)
         return cost, level

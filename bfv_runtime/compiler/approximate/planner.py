@@ -43,7 +43,8 @@ _PRIME_BITS = (48, 44, 40, 37, 35, 33, 32, 31, 30)
 _SPREAD = 0.98  # the least prime against the greatest; powers would magnify a wider gap
 _SMALL = 2**21  # products; on such a network Orion's copies may beat our grids, and are quick to try
 _LAXEST, _NEARLY = 10, 1.1  # where the default is out of reach, about the best will do, up to so many times it
-_TIER_STEP, _MUCH_KEY_BYTES = 3, 2e9
+_TIER_STEP = 3  # the least distance between two levels that have keys for the layers' rotations
+_MUCH_KEY_BYTES = 2e9  # keys that would take more are made for the highest of those levels alone
 
 
 class Planned(NamedTuple):

@@ -26,7 +26,8 @@ from fiw.real.network import ApproximateNetwork
 from fiw.real.survey import spread_over
 
 _POINTS = 2**13  # of a table, which is read between its points along a line
-_COMPARED, _MISJUDGED = 256, 2
+_COMPARED = 256  # inputs on which the scores are compared with the model's
+_MISJUDGED = 2  # an error of over so many times the predicted one gets a warning
 _FAINT = 0.55 * REACH  # no smaller value adds anything to the alarm
 
 

@@ -96,6 +96,11 @@ class Stages(NamedTuple):
     input_unit: float
     score_unit: float
 
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """The shape of the input and of each stage, by name."""
+        return {INPUT: self.input_shape} | {stage.name: stage.sum.shape for stage in self.stages}
+
 
 class _Tensor(NamedTuple):
     """`scale` times a sum, plus `shift`, value by value. These wait for the next weights, which take them for free."""
@@ -137,9 +142,8 @@ class _Builder:
         x = inputs[0]
         match op:
             case Weighted():  # the integer layer holds each weight's number
-                numbers = np.arange(1, op.weight.size + 1).reshape(op.weight.shape) * (
-                    (op.weight != 0) | (not op.weight.any())
-                )
+                is_kept = (op.weight != 0) | (not op.weight.any())
+                numbers = np.arange(1, op.weight.size + 1).reshape(op.weight.shape) * is_kept
                 layer = op.layer(numbers, np.zeros(len(numbers), dtype=np.int64))
                 result = self._through(node, x, layer, np.append(0, op.weight)).then(np.ones(1), op.bias)
             case FloatPool():

@@ -44,7 +44,7 @@ class Style(ABC):
     def __init__(self, stages: Stages, n: int, options: Options) -> None:
         self.slots = self.lanes = n // 2
         self._stages = stages
-        self._shapes = {INPUT: stages.input_shape} | {stage.name: stage.sum.shape for stage in stages.stages}
+        self._shapes = stages.shapes
         costs = cast(Costs, LinearCosts(typical_costs(n), self.slots))  # the rest is for scalar sums, which none offers
         self._context = Context(ckks_geometry(n), costs, keys=KeyPolicy(KEY_PRICE, False), copies=options.copies)
 

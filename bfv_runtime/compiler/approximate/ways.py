@@ -22,11 +22,11 @@ from bfv_runtime.schemes.ckks import CkksParams
 from fiw.real.floatnet import Floats
 
 WEIGHT_BITS = 30
-_SHORT_EXPONENTIAL = 2.0**-13  # how far that is off
+_SHORT_EXPONENTIAL = 2.0**-13  # how far the phase is off with the shorter series that small primes take
 _SWITCHES = 3  # a linear layer's output has about the noise of so many key switches, besides that of its sources
 _IN_STEP = 2  # a fit's errors follow the values, and so add up to more than independent ones would
 _ANYWHERE, _RARE = 32, 0.01  # so many points stand for this share of the values
-_MANY = 3  # equal quantiles
+_MANY = 3  # a value counts as one that many share if more quantiles than this equal it
 _MARGIN = 1 - 2.0**-8  # a composite's input stays within this
 
 

@@ -9,6 +9,7 @@ from bfv_runtime.compiler.approximate import alarm
 from bfv_runtime.compiler.approximate.stages import Stage, Stages
 from bfv_runtime.compiler.approximate.styles import Style, Written
 from bfv_runtime.compiler.approximate.ways import WEIGHT_BITS, Bootstrapped, Slots, Way
+from bfv_runtime.compiler.ckks.grids import lane_addresses
 from bfv_runtime.compiler.ckks.sums import spread
 from bfv_runtime.compiler.frontend.stages import Indices
 from bfv_runtime.compiler.layouts import Layout
@@ -51,7 +52,7 @@ class Linear:
 
     def draft(self, ways: Mapping[str, Way], input_order: Indices) -> Draft:
         """The program with a way for each stage that has a curve."""
-        style, new, powers = self.style, {0: 0}, []
+        style, new, phases = self.style, {0: 0}, []  # `new` renumbers the values
         slots, lanes = style.slots, style.lanes
         writer = Writer(self.request.ciphertexts, ckks_geometry(2 * slots))
         for block in self.blocks:
@@ -61,20 +62,19 @@ class Linear:
             note = f"{layout.ciphertexts} ct"
             if way := ways.get(stage.name):
                 channel = np.arange(stage.sum.shape[0]).repeat(len(stage.sum.bias) // stage.sum.shape[0])
-                own = Slots(
-                    writer, stage.label, np.append(channel, EMPTY)[layout.contents(slots)[:, :lanes]], style.clears
-                )
+                slot_channels = np.append(channel, EMPTY)[layout.contents(slots)[:, :lanes]]
+                own = Slots(writer, stage.label, slot_channels, style.clears)
                 if isinstance(way, Bootstrapped):
                     period = way.basis.period
                     value = writer.add(Bootstrap(**own.fields(value), period=period, **block.written.convolution))
-                    powers.append((value, period, spread(layout, channel, EMPTY, slots, lanes)))
+                    phases.append((value, period, spread(layout, channel, EMPTY, slots, lanes)))
                 value, note = way.write(own, value), f"{note}, {way}"
             new[block.result], writer.notes[stage.label] = value, Note(note)
-        outputs, ends = layout.address // slots * lanes + layout.address % slots, [value]
-        if powers:
-            ends.append(alarm.write_total(writer, [alarm.write_powers(writer, *each) for each in powers], lanes))
+        outputs, ends = lane_addresses(layout, slots, lanes), [value]
+        if phases:
+            ends.append(alarm.write_total(writer, [alarm.write_powers(writer, *each) for each in phases], lanes))
             outputs, writer.notes[alarm.LABEL] = np.append(outputs, layout.ciphertexts * lanes), Note("1 ct")
-        writer.add(Conceal(layer=writer.steps[-1].layer, sources=tuple(ends), count=layout.ciphertexts + bool(powers)))
+        writer.add(Conceal(layer=writer.steps[-1].layer, sources=tuple(ends), count=layout.ciphertexts + bool(phases)))
         inputs = np.append(input_order.ravel(), EMPTY)[self.request.contents(slots)[:, :lanes]]
         return Draft(Packing(slots // lanes, inputs, outputs, side_by_side=True), tuple(writer.steps), writer.notes)
 

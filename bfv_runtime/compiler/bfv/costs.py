@@ -1,7 +1,7 @@
 """What BFV's operations cost on the native core, in NTTs of one limb.
 
 experiments/costs.py fits the constants to the times of the shipped models' steps. They are fixed, so that every machine
-compiles the same plan; speed.py turns a cost into seconds on this one.
+compiles the same plan; plan/speed.py turns a cost into seconds on this one.
 """
 
 from itertools import chain

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from bfv_runtime.compiler.lowering.detours import no_fit
-from bfv_runtime.compiler.lowering.draft import Draft, Note
+from bfv_runtime.compiler.lowering.draft import AS_SENT, Draft, Note
 from bfv_runtime.compiler.objective import waited_seconds
 from bfv_runtime.compiler.options import LIMITS, Needs, Options
 from bfv_runtime.plan import ClientSpec, PlannedLayer, Width, speed
@@ -96,6 +96,6 @@ def with_layers(plan: _Plan, notes: Mapping[str, Note], bits_of: Callable[[Seque
     for name, indices in members.items():
         operations = count_operations(steps, (task for task in plan.schedule.tasks if task.step in indices))
         level = last.out_level if isinstance(last := steps[indices[-1]], Lookup) else last.level
-        note = notes.get(name, ("as it is sent", 0, 0))
+        note = notes.get(name, AS_SENT)
         layers.append(PlannedLayer(name, *note, operations, level, bits_of(indices), costs[name], plan.params.n))
     return replace(plan, layers=tuple(layers))

@@ -59,6 +59,11 @@ def in_lanes(addresses: Indices, slots: int, lanes: int) -> Layout:
     return replace(Layout.of(ciphertext * slots + lane, slots), period=slots)
 
 
+def lane_addresses(layout: Layout, slots: int, lanes: int) -> Indices:
+    """The inverse of `in_lanes`: ciphertext * lanes + lane for each value, as a Packing names its logits."""
+    return layout.address // slots * lanes + layout.address % slots
+
+
 def padded_size(image: Image, spacing: int) -> int:
     """The slots that a compact grid spans."""
     return spacing << sum(map(_bits, image))

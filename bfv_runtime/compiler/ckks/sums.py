@@ -1,4 +1,4 @@
-"""Lay out a sum on a grid with the channels innermost, and write its steps with the one lowering."""
+"""Lay out a sum on a grid with the channels innermost, and write its steps by diagonals or in blocks."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Lay out each stage of a network with staircases, and write its steps with the one lowering."""
+"""Lay out each stage of a network with staircases, and write its steps."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from bfv_runtime.compiler.ckks.grids import lane_addresses
 from bfv_runtime.compiler.ckks.sums import Placed, SumWriter, spread, typical_costs
 from bfv_runtime.compiler.ckks.tables import Group, Tables
 from bfv_runtime.compiler.frontend.stages import Indices
@@ -19,7 +20,7 @@ from bfv_runtime.schemes.ckks import ckks_geometry
 from fewbits_base.arrays import Shape
 from fiw.graph import INPUT
 
-_SERIES_LEVEL = 11
+_SERIES_LEVEL = 11  # at which the cost of a table's series is estimated, ahead of any levels
 
 
 class ProgramWriter:
@@ -41,7 +42,7 @@ class ProgramWriter:
             self._write(writer, group)
         logits = self._placed[name := groups[-1].members[0].name]
         writer.value[name] = logits.value
-        outputs = logits.layout.address // self._slots * self._lanes + logits.layout.address % self._slots
+        outputs = lane_addresses(logits.layout, self._slots, self._lanes)
         inputs = self._spread(request, np.arange(len(request.address)), EMPTY)
         return writer.finish(name, Packing(self._slots // self._lanes, inputs, outputs, side_by_side=True))
 
@@ -71,10 +72,8 @@ class ProgramWriter:
             self._placed[member.name] = Placed(replace(layout, address=address), grid, value)
 
     def _write_sum(self, writer: Writer, x: Sum, label: str, spacing: int, tables: Tables | None) -> Placed:
-        sources, table_cost = (
-            [self._placed[each.source] for each in x.matrices],
-            partial(self._table_cost, tables=tables),
-        )
+        sources = [self._placed[each.source] for each in x.matrices]
+        table_cost = partial(self._table_cost, tables=tables)
         layout, grid, value = self._sums.write(writer, x, label, sources, spacing, table_cost)
         return Placed(layout, grid, writer.bias(label, value, self._spread(layout, x.bias, 0)))
 

@@ -21,7 +21,7 @@ from fiw.network import Network
 from fiw.tables import low_digit_bits
 
 _MAX_BITS = 44  # of any value: a slot has 96 bits at the end, and 48 of them are its scale
-_LEAST_PERIOD = 32
+_LEAST_PERIOD = 32  # of the table for a low digit: no table is shorter
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,9 +104,8 @@ class _Builder:
                 every, all_kept = np.ones(x.shape, dtype=bool), np.ones(math.prod(shape), dtype=bool)
                 weights = replace(stages.linear_matrix(layer, "", every, all_kept, skips=True), taps=NO_TAPS)
                 stride = stages.stride_of(layer)
-                result = self._through(x, weights, shape, stride).shifted(
-                    np.resize(layer.bias, shape[0]).astype(np.int64)
-                )
+                bias = np.resize(layer.bias, shape[0]).astype(np.int64)
+                result = self._through(x, weights, shape, stride).shifted(bias)
             case layers.Add():
                 result = x.plus(inputs[1])
             case layers.Concat():
@@ -141,9 +140,8 @@ class _Builder:
         return result
 
     def _picked(self, x: Sum, values: Indices, shape: Shape, stride: Shape = (1, 1)) -> Sum:
-        return self._through(
-            x, matrix("", np.arange(values.size), values.ravel(), np.ones(values.size, int)), shape, stride
-        )
+        picks = matrix("", np.arange(values.size), values.ravel(), np.ones(values.size, int))
+        return self._through(x, picks, shape, stride)
 
     def _channels(self, x: Sum, channels: Sequence[int]) -> Sum:
         values = np.arange(len(x.bias)).reshape(x.shape[0], -1)[list(channels)]

@@ -15,7 +15,7 @@ from bfv_runtime.compiler.frontend.fusion import sparse_product
 from bfv_runtime.compiler.frontend.stages import Affine, Indices, Matrix
 from fewbits_base.arrays import Shape
 
-_EXACT = 2.0**52
+_EXACT = 2.0**52  # floats hold the integers below this exactly
 NO_TAPS = np.zeros(0, dtype=np.int64)
 
 

@@ -1,4 +1,4 @@
-"""The one lowering of a linear layer: a sparse matrix between two layouts, cut into its non-zero diagonals.
+"""The general lowering of a linear layer: a sparse matrix between two layouts, cut into its non-zero diagonals.
 
 A weight joins a source slot to a slot of its output, and their distance is a rotation. That is split by its bits:
 

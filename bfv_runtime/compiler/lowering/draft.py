@@ -29,6 +29,10 @@ class Note(NamedTuple):
     skipped_values: int = 0
 
 
+AS_SENT = Note("as it is sent")
+"""The note of a layer that wrote none, since it leaves the request's layout as it is."""
+
+
 @dataclass(frozen=True, eq=False)
 class Outline:
     """All that parameters are chosen by: the steps of a program, and its packing."""

@@ -20,10 +20,8 @@ def on_earlier_keys(
     def usable(levels: list[int], raised: int, step: int) -> list[Rotation]:
         return [rotation for rotation, level in held.items() if level >= min(levels[step] + raised, levels[0])]
 
-    found, refusal = (
-        list[Candidate](),
-        no_fit("it is too noisy for their parameters, or for the levels that they serve"),
-    )
+    found: list[Candidate] = []
+    refusal = no_fit("it is too noisy for their parameters, or for the levels that they serve")
     direct = [each for each in with_parameters(draft, ring) if isinstance(each, Candidate)]
     for levels in dict.fromkeys(tuple(step.level for step in each.steps) for each in direct):
         for raised in (0, 1):

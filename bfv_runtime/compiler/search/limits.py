@@ -8,6 +8,7 @@ from bfv_runtime.program import key_levels
 from bfv_runtime.schemes.forms import Form
 
 NEARLY = 1.15
+"""A program counts as nearly the fastest within so many times the least time."""
 
 
 def needs_of(candidate: Candidate, options: Options) -> Needs:

@@ -37,7 +37,7 @@ from fiw.network import Network
 DEFAULT_MEMORY = 12e9
 """Without a limit, a plan that would take more than this encodes weights as they are needed, as far as that helps."""
 
-_FEW_LANES = 256
+_FEW_LANES = 256  # with no more slots than this for each input, the program for a full batch competes too
 
 Refused = NoiseError | CapacityError
 Outcome = Candidate | Needs | Refused
