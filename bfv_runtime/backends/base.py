@@ -101,7 +101,7 @@ class Backend(ABC):
 
     def with_keys(self, keys: Mapping[Rotation, Residues]) -> Self:
         """This back end under another key set. Its evaluators take the diagonals that this one's have encoded."""
-        return type(self)(self.params, keys)
+        return type(self)(self.params, dict(keys))  # seeded keys are made whole once
 
     def occupied(self) -> AbstractContextManager[None]:
         """Held by each thread while it runs an instance, so that operations are split over the other cores only."""

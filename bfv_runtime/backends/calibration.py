@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from bfv_runtime.plan import speed
 from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS
+from bfv_runtime.schemes.core import instruction_set
 from fiw.primes import primes_below
 
 if TYPE_CHECKING:
@@ -44,6 +45,5 @@ def ntt_seconds(n: int) -> float:
 @cache
 def _ring(n: int) -> "Ring":
     from bfv_runtime import _core
-    from bfv_runtime.backends.native import instruction_set
 
     return _core.Ring(n, list(islice(primes_below(2**NATIVE_PRIME_BITS, n), 2)), instruction_set())

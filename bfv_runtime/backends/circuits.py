@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bfv_runtime import _core
-from bfv_runtime.backends.native import instruction_set
 from bfv_runtime.plan.keys import SeededKey
 from bfv_runtime.plan.messages import Watch, out_of_range
 from bfv_runtime.program import circuit as gates
 from bfv_runtime.program.circuit import Circuit, Operation
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.ckks import RESPONSE_LEVEL, KeyName
+from bfv_runtime.schemes.core import instruction_set
 from bfv_runtime.schemes.embedding import Slots, to_coefficients
 from bfv_runtime.schemes.seeds import with_public_halves
 

@@ -1,6 +1,5 @@
 """The default back end: our C++ core."""
 
-import os
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cache, partial
@@ -14,17 +13,9 @@ from bfv_runtime.errors import ParameterError
 from bfv_runtime.plan.messages import out_of_range
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS, BfvParams
+from bfv_runtime.schemes.core import instruction_set
 from bfv_runtime.schemes.geometry import Rotation
 from bfv_runtime.schemes.keyswitch import RELINEARISATION
-
-
-def instruction_set() -> str:
-    """The fastest kernels that this processor runs, unless the environment variable FEWBITS_SIMD names others."""
-    available = _core.instruction_sets()
-    name = os.environ.get("FEWBITS_SIMD") or available[0]
-    if name not in available:
-        raise ParameterError(f"FEWBITS_SIMD={name!r} does not run here; unset it, or pick from {', '.join(available)}")
-    return name
 
 
 class NativeBackend(Backend):

@@ -16,7 +16,7 @@ from bfv_runtime.adapters.seal import ErrorSampler, SealContext
 from bfv_runtime.plan.messages import PublicKey
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS, BfvParams
-from bfv_runtime.schemes.core import built_core
+from bfv_runtime.schemes.core import built_core, instruction_set
 from bfv_runtime.schemes.residues import multiply
 from bfv_runtime.schemes.seeds import SEED_BYTES, public_half
 
@@ -59,7 +59,7 @@ def masked_encryption(
 
 
 def _on_the_core(core: ModuleType, params: BfvParams, key: Residues) -> MaskedEncryption:
-    ring, fresh_errors = core.Ring(params.n, params.q, core.instruction_sets()[0]), ErrorSampler(params.n, params.q[0])
+    ring, fresh_errors = core.Ring(params.n, params.q, instruction_set()), ErrorSampler(params.n, params.q[0])
     encoders = [core.Encoder(ring, t) for t in params.moduli]
 
     def encrypt(rows: Iterable[NDArray[np.int64]], modulus: int, ciphertexts: Residues) -> None:

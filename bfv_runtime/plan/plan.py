@@ -102,7 +102,8 @@ class Plan(Saved):
 
     def peak_bytes(self, workers: int = 1) -> int:
         """The most memory that a server takes for keys, weights, a request and its work."""
-        return memory.peak_bytes(self.steps, self.schedule, self.client_spec.bfv, workers)
+        spec = self.client_spec
+        return memory.peak_bytes(self.steps, self.schedule, spec.bfv, workers, seeded=spec.transport is not None)
 
     def __repr__(self) -> str:
         params = self.params

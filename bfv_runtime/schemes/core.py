@@ -1,7 +1,10 @@
 """The native core, for work that is faster on it and is also done without it."""
 
+import os
 from importlib import import_module
 from types import ModuleType
+
+from bfv_runtime.errors import ParameterError
 
 
 def built_core() -> ModuleType | None:
@@ -10,3 +13,12 @@ def built_core() -> ModuleType | None:
         return import_module("bfv_runtime._core")
     except ImportError:
         return None
+
+
+def instruction_set() -> str:
+    """The fastest kernels that this processor runs, unless the environment variable FEWBITS_SIMD names others."""
+    available: list[str] = import_module("bfv_runtime._core").instruction_sets()
+    name = os.environ.get("FEWBITS_SIMD") or available[0]
+    if name not in available:
+        raise ParameterError(f"FEWBITS_SIMD={name!r} does not run here; unset it, or pick from {', '.join(available)}")
+    return name

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from bfv_runtime.schemes.base import Residues
-from bfv_runtime.schemes.core import built_core
+from bfv_runtime.schemes.core import built_core, instruction_set
 from bfv_runtime.schemes.geometry import Rotation
 from bfv_runtime.schemes.keyswitch import KeySwitchBasis
 
@@ -65,7 +65,7 @@ class SeededKeys(Mapping[Rotation, Residues]):
 
 def _fill(seed: bytes, index: int, primes: tuple[int, ...], limbs: Residues) -> None:
     if core := built_core():
-        core.expand(core.instruction_sets()[0], [_message(seed, index, prime) for prime in primes], primes, limbs)
+        core.expand(instruction_set(), [_message(seed, index, prime) for prime in primes], primes, limbs)
     else:
         limbs[:] = [public_limb(seed, index, prime, limbs.shape[1]) for prime in primes]
 

@@ -21,7 +21,7 @@ from bfv_runtime.plan.messages import Part, PublicKey
 from bfv_runtime.schemes import Params
 from bfv_runtime.schemes.base import Residues
 from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS, BfvParams
-from bfv_runtime.schemes.core import built_core
+from bfv_runtime.schemes.core import built_core, instruction_set
 from bfv_runtime.schemes.forms import Form
 from bfv_runtime.schemes.residues import multiply
 
@@ -75,7 +75,7 @@ def _zeros(params: Params, key: PublicKey, level: int) -> Callable[[], Residues]
 def _ring(n: int, primes: tuple[int, ...]) -> Any:
     core = built_core()
     assert core is not None
-    return core.Ring(n, primes, core.instruction_sets()[0])
+    return core.Ring(n, primes, instruction_set())
 
 
 def small_polynomials(n: int) -> NDArray[np.int64]:

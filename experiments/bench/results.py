@@ -16,6 +16,7 @@ import psutil
 from bench.environments import LATTIGO, PEERS
 from bench.players.protocol import Figures
 from bfv_runtime.backends import native_is_built
+from bfv_runtime.schemes.core import instruction_set
 from fewbits.sweep.machine import processor
 from fewbits_base.errors import FileError
 from fewbits_base.files import write_atomically
@@ -105,7 +106,5 @@ def _versions() -> list[str]:
     found = [f"Python {platform.python_version()}", f"seal-python {version('seal-python')}"]
     found += [pins[0].replace("==", " ") for pins in PEERS.values()] + [LATTIGO]
     if native_is_built():
-        from bfv_runtime.backends.native import instruction_set
-
         found.append(f"the native core's `{instruction_set()}` kernels")
     return found

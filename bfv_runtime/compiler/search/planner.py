@@ -60,7 +60,8 @@ class Planner:
             is_unfit = options.keys_of and isinstance(found, NoiseError)
             return no_fit("it is too noisy for their parameters") if is_unfit else found
         if options.goal == "latency" and options.limits.keys() & {"max_key_bytes", "max_memory"}:
-            return self._search(rings, USUAL_KEYS, FEW_KEYS)
+            unpaired = (UNPAIRED_KEYS,) if "max_key_bytes" in options.limits else ()
+            return self._search(rings, USUAL_KEYS, *unpaired, FEW_KEYS)
         found = self._search(rings, USUAL_KEYS)
         is_automatic = (options.goal, options.method) == ("latency", "auto")
         if isinstance(found, NoiseError) and is_automatic and (options.q or options.moduli):

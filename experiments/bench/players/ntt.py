@@ -15,8 +15,8 @@ import seal
 from bench.players.protocol import Figures, play
 from bfv_runtime.adapters.seal import SealContext
 from bfv_runtime.backends import calibration
-from bfv_runtime.backends.native import instruction_set
 from bfv_runtime.schemes.bfv import NATIVE_PRIME_BITS, BfvParams
+from bfv_runtime.schemes.core import instruction_set
 from fiw.primes import primes_below
 
 N = 8192

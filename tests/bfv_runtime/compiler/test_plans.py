@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from bfv_runtime.backends.clear import ClearEvaluator
 from bfv_runtime.client import Client
 from bfv_runtime.compiler.compile import compile
 from bfv_runtime.errors import NoiseError, ParameterError
-from bfv_runtime.plan import operation_counts
+from bfv_runtime.plan import memory, operation_counts
+from bfv_runtime.program import RotateSum
+from bfv_runtime.program.schedule import Schedule
 from bfv_runtime.schemes.bfv import BfvParams
 from bfv_runtime.schemes.keyswitch import RELINEARISATION
 from fewbits.shipped import pretrained
@@ -119,3 +122,12 @@ def test_insecure_or_unusable_parameters_are_refused():
         BfvParams(8192, q[:3], (65539,))
     with pytest.raises(ParameterError, match="occurs twice"):
         BfvParams(8192, q[:3], q[:1])
+
+
+def test_the_servers_memory_counts_whole_keys_of_version_1_and_raised_polynomials():
+    plan = compile(sequential((4096,), (0, 3), Square(), dense(ternary(0, 8, 4096))))
+    whole = replace(plan, client_spec=replace(plan.client_spec, transport=None))
+    assert whole.peak_bytes() - plan.peak_bytes() == plan.params.key_bytes(plan.client_spec.key_levels) // 2
+    steps = (RotateSum(layer="", sources=(0,), level=2, rows=(((0, 1),),) * 1000),)
+    limbs = memory.working_bytes(steps, Schedule.of(steps, 1), plan.params) / (8 * plan.params.n)
+    assert 7000 < limbs < 7100  # two polynomials on two primes, and the first on three
