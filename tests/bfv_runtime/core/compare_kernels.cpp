@@ -49,14 +49,18 @@ Values results(Word p, Size n, const Kernels& kernels) {
         kernels.limb_products(&out[0], &out[n], tensors.data(), count, &limbs[n], n, prime.modulus()), keep();
         kernels.scaled_pairs(&out[0], &out[n], pairs.data(), &limbs[0], count, 0, n, prime.modulus()), keep();
         for (const LimbPair b : {LimbPair{}, pairs[1]}) {
-            kernels.relinearise(&out[0], &out[n], {keys.data(), count, pairs[0], b, limbs[0], limbs[1]}, n, prime.modulus()), keep();
+            kernels.relinearise(&out[0], &out[n], {keys.data(), count, pairs[0], b, limbs[0], limbs[1]}, n,
+                                prime.modulus()),
+                keep();
         }
     }
     std::vector<const double*> sources;
     for (const LimbPair& pair : pairs) sources.push_back(pair.first);
     const Values inverses(kTerms, prime.modulus().inverse);
-    const Conversion::Target targets[] = {{&out[0], &limbs[0], prime.modulus()}, {&out[n], &limbs[50], prime.modulus()}};
-    for (const Size count : {2, 7, 16, 17, 40}) kernels.convert({sources.data(), inverses.data(), count, targets, 2}, 0, n), keep();
+    const Conversion::Target targets[] = {{&out[0], &limbs[0], prime.modulus()},
+                                          {&out[n], &limbs[50], prime.modulus()}};
+    for (const Size count : {2, 7, 16, 17, 40})
+        kernels.convert({sources.data(), inverses.data(), count, targets, 2}, 0, n), keep();
     kernels.multiply(&out[0], &limbs[0], &limbs[n], n, prime.modulus()), keep();
     std::vector<Index> source(n);
     for (Size i = 0; i < n; ++i) source[i] = static_cast<Index>((i / 8 * 5 + 3) * 8 + ((i ^ i / 8) % 8));
