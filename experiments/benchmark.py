@@ -1,6 +1,6 @@
 """Time fewbits and its peers side by side, on Linux, and write the tables and the plot of docs/performance.md.
 
-    make bench                                           # about 30 minutes, on a machine with 24 GB
+    make bench                                           # about an hour, on a machine with 24 GB
     python experiments/benchmark.py '^lola-mnist-2bit/'  # only the contenders that match; the other results stay
     python experiments/benchmark.py --studies '^kernels' # the long studies of experiments/README.md
     python experiments/benchmark.py --regression         # this checkout against the last release

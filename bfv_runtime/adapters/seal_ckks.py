@@ -1,7 +1,7 @@
 """SEAL's CKKS on our arrays of residues: its secret keys, fresh samples, encryption and decryption."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import seal
@@ -67,7 +67,8 @@ class Transformer:
 
     def __init__(self, n: int, q: tuple[int, ...]) -> None:
         self._most = min(_AT_A_TIME, len(q) - 1)
-        self._context_of = cache(lambda primes: _context(n, (*primes, min(set(q) - set(primes)))))
+        keep = lru_cache(maxsize=len(q) // self._most + 2)  # those of one key; each takes megabytes
+        self._context_of = keep(lambda primes: _context(n, (*primes, min(set(q) - set(primes)))))
 
     def __call__(self, pair: NDArray[np.int64], primes: tuple[int, ...]) -> Iterator[NDArray[np.int64]]:
         """For each of some primes of q, two small polynomials [2, n] in NTT form."""

@@ -6,7 +6,7 @@ is (e - a s + P t, a), where t is the secret that the key switches away from. No
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +35,7 @@ class _Halves:
 
     def __init__(self, params: Params) -> None:
         self._params, self.transform = params, Transformer(params.n, params.q)
-        self._fresh, self._errors = ErrorSampler(params.n, params.q[0]), cache(self._transformed_errors)
+        self._fresh, self._errors = ErrorSampler(params.n, params.q[0]), lru_cache(1)(self._transformed_errors)
 
     def __call__(self, basis: KeySwitchBasis, level: int, under: Secret, hidden: Secret) -> tuple[bytes, Residues]:
         """A fresh seed and [digits, primes, n], for a key that takes the secret `hidden` to the secret `under`."""
