@@ -37,7 +37,7 @@ def networks(results: Results) -> str:
 
 
 PARTS = {
-    "A bootstrap of 32,768 complex slots": (f"{RESNET}/bootstrap", "Lattigo", f"{RESNET}/lattigo"),
+    "A bootstrap of 32,768 complex slots": ("bootstrap/native", "Lattigo", "bootstrap/lattigo"),
     "An 8-bit table on 32,768 values": ("table/native", "OpenFHE", "table/openfhe"),
     "A 2-bit MLP, one image": ("tfc/native", "Concrete ML", "tfc/concrete"),
 }

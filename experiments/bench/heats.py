@@ -58,7 +58,7 @@ def peer(heat: str, name: str, model: str, rounds: int = 15) -> Contender:
 
 
 def lattigo(heat: str, rounds: int = 3) -> Contender:
-    """It holds 11 GB. Its garbage is kept small enough for one of our servers to fit beside it."""
+    """It takes 13 GB with its garbage, which leaves room for only one of our servers."""
     return Contender(
         f"{heat}/lattigo", "lattigo_peer", {}, rounds, enough_s=math.inf, variables={"GOMEMLIMIT": "13GiB"}
     )
@@ -105,12 +105,9 @@ def _staircases() -> Iterator[Contender]:
     def long(name: str, model: str, rounds: int, **choices: Any) -> Contender:
         return replace(ours(name, model, rounds, **choices), enough_s=math.inf)
 
-    yield from (
-        lattigo(RESNET),
-        Contender(f"{RESNET}/bootstrap", "fewbits_bootstrap", {}, 3),
-        long(f"{RESNET}/native", RESNET, 3),
-    )
-    yield from (lattigo(FAST), long(f"{FAST}/native", FAST, 3))
+    yield from (lattigo("bootstrap"), Contender("bootstrap/native", "fewbits_bootstrap", {}, 3))
+    for model in (RESNET, FAST):
+        yield from (lattigo(model), long(f"{model}/native", model, 3))
     for model in (RESNET, FAST):
         yield long(f"{model} by workers/native", model, 2)
         yield long(f"{model} by workers/two workers", model, 2, workers=2)

@@ -97,7 +97,7 @@ def _deep(results: Results) -> Iterator[Target]:
     for name, figure, most in (("the server's memory", "server_bytes", 7e9), ("keys", "key_bytes", 2e9)):
         yield Target(f"`{RESNET}`, {name}", results.get(f"{RESNET}/native", figure), most, True, cells.size)
     yield Target("An 8-bit table: against OpenFHE", results.ratio("table/openfhe", "table/native"), 15)
-    yield Target("A bootstrap: against Lattigo", results.ratio(f"{RESNET}/lattigo", f"{RESNET}/bootstrap"), 8)
-    yield Target("the same, its bits", results.median(f"{RESNET}/bootstrap", "bits"), 19, shown=cells.number)
+    yield Target("A bootstrap: against Lattigo", results.ratio("bootstrap/lattigo", "bootstrap/native"), 8)
+    yield Target("the same, its bits", results.median("bootstrap/native", "bits"), 19, shown=cells.number)
     gain = quotient(results.median("tfc/concrete"), deep.per_image(results, "tfc/batch"))
     yield Target("A 2-bit MLP, per image of a batch: against Concrete ML's one image", gain, 100)
