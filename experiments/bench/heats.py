@@ -108,14 +108,14 @@ def _staircases() -> Iterator[Contender]:
     yield from (lattigo("bootstrap"), Contender("bootstrap/native", "fewbits_bootstrap", {}, 3))
     for model in (RESNET, FAST):
         yield from (lattigo(model), long(f"{model}/native", model, 3))
-    for model in (RESNET, FAST):
-        yield long(f"{model} by workers/native", model, 2)
-        yield long(f"{model} by workers/two workers", model, 2, workers=2)
+    for model, rounds in ((RESNET, 2), (FAST, 5)):
+        yield long(f"{model} by workers/native", model, rounds)
+        yield long(f"{model} by workers/two workers", model, rounds, workers=2)
     yield long("table/native", "table", 3)
     yield Contender("table/openfhe", "openfhe_peer", TABLE, 2, enough_s=math.inf, peer="openfhe")
     yield long("tfc/native", "tfc", 2)
     yield long("tfc/batch", "tfc", 2, goal="throughput")
-    yield Contender("tfc/concrete", "concrete_peer", {}, 1, limit_s=900, peer="concrete")
+    yield Contender("tfc/concrete", "concrete_peer", {}, 3, peer="concrete")
 
 
 def _ablation() -> Iterator[Contender]:

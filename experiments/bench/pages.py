@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench import analysis, blocks, cells, comparison, deep, regression, studies, targets, wire_figures
+from bench import analysis, blocks, cells, comparison, deep, studies, targets, wire_figures
 from bench.results import Results
 from fewbits_base.files import read_bytes, write_atomically
 
@@ -74,6 +74,5 @@ _BLOCKS: dict[str, Callable[[Results], str]] = {
     "parts": deep.parts,
     "stages": analysis.stages,
     "approximate": studies.approximate,
-    "regression": regression.table,
     "hardware": _hardware,
 }

@@ -75,7 +75,7 @@ class Concrete:
         return {"process_bytes": memory_bytes(), "key_bytes": keys, **self.sizes}
 
 
-class ExactConcrete(Concrete):
+class BrevitasConcrete(Concrete):
     """On the Brevitas network that we run too."""
 
     def __init__(self) -> None:
@@ -84,7 +84,7 @@ class ExactConcrete(Concrete):
 
     def compiled(self) -> tuple[Any, str]:
         module = compile_brevitas_qat_model(self.model, self.images, configuration=CONFIGURATION)
-        return module, "the Brevitas network with no rounding, and with ranges from 100 inputs"
+        return module, "the Brevitas network at its defaults, which round ties upwards, and with ranges from 100 inputs"
 
 
 def _module(layer: dict[str, Any]) -> Any:
@@ -97,4 +97,4 @@ def _module(layer: dict[str, Any]) -> Any:
 
 
 if __name__ == "__main__":
-    play(lambda **outline: Concrete(**outline) if outline else ExactConcrete())
+    play(lambda **outline: Concrete(**outline) if outline else BrevitasConcrete())
