@@ -82,6 +82,7 @@ def peers_wins(results: Results) -> str:
         "keys": lambda name: results.get(name, "key_bytes"),
         "request": lambda name: results.get(name, "request_bytes"),
         "response": lambda name: results.get(name, "response_bytes"),
+        "error": lambda name: (bits := results.median(name, "bits")) and 2**-bits,
     }
     table = [["Work", "Peer", "Where it takes less, and how many times"]]
     duels = [

@@ -47,7 +47,7 @@ def points(results: Results) -> Iterator[Point]:
     percent = {model: 100 * each["correct"] / each["images"] for model, each in exact.items()}
     for model, side in (("hcnn-cifar-2bit", _BELOW), (PADDED, _ABOVE), (FAST, _LEFT), (RESNET, _RIGHT)):
         yield Point(_EXACT, model, results.median(f"{model}/native"), percent[model], side)
-    yield Point(_PEER, "Orion, on that architecture", results.median(f"{PADDED} alone/orion"), percent[PADDED])
+    yield Point(_PEER, "Orion, on the padded architecture", results.median(f"{PADDED} alone/orion"), percent[PADDED])
     for model in sorted(approximate.keys() & speed.keys()):
         accuracy = 100 * approximate[model]["correct_in_simulation"] / approximate[model]["images"]
         yield Point(_APPROXIMATE, model, speed[model]["seconds"], accuracy, _LEFT)
@@ -71,7 +71,7 @@ def plot(results: Results, file_format: str = "svg") -> bytes:
         axes.minorticks_off()
         axes.grid(color="#e8e8e8", linewidth=0.6)
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(loc="lower right", frameon=False)
+        figure.legend(loc="outside upper center", ncols=len(_KINDS), frameon=False, handletextpad=0, columnspacing=1)
         picture = io.BytesIO()
         metadata = {"Date": None, "Creator": None} if file_format == "svg" else None
         figure.savefig(picture, format=file_format, metadata=metadata)

@@ -72,8 +72,9 @@ def plot(file_format: str = "svg") -> bytes:
         for axes, (name, title, shown) in zip(figure.subplots(1, 2), panels, strict=True):
             values = [each[name] / each["inputs"] for each in batches]
             axes.loglog(counts, values, marker="o", markersize=4, color="#0072b2")
-            for count, value in zip(counts, values, strict=True):
-                offset, side = ((2, -10), "right") if 2 * count in counts else ((3, 4), "left")
+            for count, value, following in zip(counts, values, [*values[1:], 0], strict=True):
+                is_crowded = 2 * count in counts or following > value
+                offset, side = ((2, -10), "right") if is_crowded else ((3, 4), "left")
                 axes.annotate(shown(value), (count, value), offset, textcoords="offset points", fontsize=7, ha=side)
             axes.set_xticks(counts, [f"{count:,}" for count in counts], fontsize=7)
             axes.set(
