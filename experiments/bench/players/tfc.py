@@ -16,7 +16,7 @@ _STEPS = (1, 32, 4, 4)
 
 
 def model() -> Any:
-    rng, layers = np.random.default_rng(0), []
+    rng, layers = np.random.default_rng(0), list[Any]()
     for (inputs, outputs), step in zip(pairwise(SIZES), np.cumprod(_STEPS).tolist(), strict=True):
         kind = qnn.QuantReLU if layers else qnn.QuantIdentity  # Concrete ML would run a first ReLU under encryption
         layers.append(kind(Uint8ActPerTensorFloat, bit_width=BITS, scaling_impl_type="const", scaling_init=3.0 * step))
