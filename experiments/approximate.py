@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 from bench import heats, referee
+from bench.results import FOLDER
 
 import fewbits as fb
 from fewbits.approximate_evaluation import compare
@@ -25,7 +26,7 @@ from fewbits.evaluation import EngineFactory
 from fewbits.loading import load_any_model
 from fewbits_base.files import write_atomically
 
-RESULTS = Path(__file__).parent / "results" / "approximate.json"
+RESULTS = FOLDER / "approximate.json"
 SPEED = RESULTS.with_name("approximate-speed.json")
 ENCRYPTED, MOST_LOST = 10, 0.003
 MOST_BOOTSTRAPS, MOST_BYTES = {"resnet20-silu": 2.2, "resnet20-cifar-aespa": 1.5}, 10e9

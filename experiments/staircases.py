@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from bench.results import FOLDER
 
 import fewbits as fb
 from fewbits.cli import planning, serving, sources
@@ -17,7 +18,7 @@ from fewbits.evaluation import EngineFactory, evaluate
 from fewbits.loading import load_model
 from fiw.search import widest_input
 
-RESULTS = Path(__file__).parent / "results" / "staircases"
+RESULTS = FOLDER / "staircases"
 TEST_IMAGES = 30
 
 

@@ -17,10 +17,6 @@ def two_workers(results: Results, model: str) -> float | None:
     return results.ratio(f"{model} by workers/native", f"{model} by workers/two workers")
 
 
-def per_image(results: Results, name: str) -> float | None:
-    return quotient(results.median(name), results.get(name, "images"))
-
-
 def networks(results: Results) -> str:
     head = ["Model", "Table calls", "Server", "L", "Time in L", "Two workers gain", "Set-up", "Keys", "Request"]
     table = [[*head, "Server's memory"]]
@@ -54,7 +50,7 @@ def parts(results: Results) -> str:
 
     table += [row(work, ours, results.median(ours), *peer) for work, (ours, *peer) in PARTS.items()]
     batch = f"The same, per image of a batch of {cells.whole(results.get('tfc/batch', 'images'))}"
-    table.append(row(batch, "tfc/batch", per_image(results, "tfc/batch"), "Concrete ML", "tfc/concrete"))
+    table.append(row(batch, "tfc/batch", results.per_image("tfc/batch"), "Concrete ML", "tfc/concrete"))
     ran = results.get("tfc/concrete", "ran")
     return cells.markdown(table) + (f"\n\nConcrete ML ran {ran}." if ran else "")
 

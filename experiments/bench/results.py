@@ -69,6 +69,10 @@ class Results:
         samples = self.get(name, figure)
         return statistics.median(samples) if samples else None
 
+    def per_image(self, name: str) -> float | None:
+        """The server's median time for each image of a contender's batch."""
+        return quotient(self.median(name), self.get(name, "images"))
+
     def ratio(self, slower: str, faster: str, figure: str = "server_s") -> float | None:
         """The ratio of two contenders' medians."""
         return quotient(self.median(slower, figure), self.median(faster, figure))

@@ -71,8 +71,7 @@ def _against_orion(results: Results) -> Iterator[Target]:
     yield Target("the same, our peak memory as a share of Orion's", share, 0.5, True, cells.percent)
 
     for model, batch in ((HCNN, "batch/native"), (LOLA, "lola batch/native")):
-        per_image = quotient(results.median(batch), results.get(batch, "images"))
-        gain = quotient(results.median(f"{model}/orion"), per_image)
+        gain = quotient(results.median(f"{model}/orion"), results.per_image(batch))
         yield Target(f"`{model}`, per image of a batch: against Orion's one image", gain, 500)
 
 
@@ -99,5 +98,5 @@ def _deep(results: Results) -> Iterator[Target]:
     yield Target("An 8-bit table: against OpenFHE", results.ratio("table/openfhe", "table/native"), 15)
     yield Target("A bootstrap: against Lattigo", results.ratio("bootstrap/lattigo", "bootstrap/native"), 8)
     yield Target("the same, its bits", results.median("bootstrap/native", "bits"), 19, shown=cells.number)
-    gain = quotient(results.median("tfc/concrete"), deep.per_image(results, "tfc/batch"))
+    gain = quotient(results.median("tfc/concrete"), results.per_image("tfc/batch"))
     yield Target("A 2-bit MLP, per image of a batch: against Concrete ML's one image", gain, 100)
